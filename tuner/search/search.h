@@ -1,0 +1,68 @@
+/* Chooses which variants to try. It sees a space only as a grid of value positions, and knows nothing of GPUs. */
+#ifndef KW_TUNER_SEARCH_H
+#define KW_TUNER_SEARCH_H
+
+#include "core/error.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum {
+    KW_SEARCH_MAX_AXES = 32,
+    KW_SEARCH_MAX_VALUES = 1024
+};
+
+/* One variant: for each parameter, the position of its value. Entries past the last axis are 0. */
+typedef struct kw_point {
+    uint16_t at[KW_SEARCH_MAX_AXES];
+} kw_point;
+
+typedef struct kw_axis {
+    int count;
+    bool ordered; /* positions follow ascending numbers; otherwise the values are unrelated names */
+} kw_axis;
+
+typedef enum kw_strategy {
+    KW_STRATEGY_AUTO, /* exhaustive when every allowed variant fits in max_trials, otherwise the model */
+    KW_STRATEGY_MODEL,
+    KW_STRATEGY_RANDOM,
+    KW_STRATEGY_EXHAUSTIVE
+} kw_strategy;
+
+typedef struct kw_search_options {
+    int axis_count;
+    kw_axis axes[KW_SEARCH_MAX_AXES];
+    bool (*allows)(void *user, const kw_point *point); /* a point that is not allowed is never proposed */
+    void *user;
+    kw_strategy strategy;
+    uint64_t seed;
+    int max_trials;
+} kw_search_options;
+
+typedef enum kw_search_step {
+    KW_SEARCH_TRY,  /* try this point, and report it later */
+    KW_SEARCH_WAIT, /* report the oldest outstanding point first */
+    KW_SEARCH_DONE  /* nothing more will be proposed; outstanding points may still be reported */
+} kw_search_step;
+
+typedef struct kw_search kw_search;
+
+kw_status kw_search_create(const kw_search_options *options, kw_search **out, kw_error *err);
+void kw_search_free(kw_search *search);
+
+/* Asks for a point to be tried before the search's own choices. One that is not allowed, or is known, is ignored. */
+void kw_search_hint(kw_search *search, const kw_point *point);
+
+/* Never proposes a point twice. Several points may be outstanding, so that compiling overlaps timing. */
+kw_search_step kw_search_next(kw_search *search, kw_point *point);
+
+/*
+ * `time` is positive, in any one unit, or INFINITY for a failed trial. A point that was never proposed may be
+ * reported too, to resume an earlier search: it counts towards max_trials.
+ */
+void kw_search_report(kw_search *search, const kw_point *point, double time);
+
+kw_status kw_strategy_parse(const char *name, kw_strategy *out, kw_error *err);
+const char *kw_strategy_name(kw_strategy strategy);
+
+#endif
