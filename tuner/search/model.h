@@ -1,0 +1,26 @@
+/* A Gaussian process over the grid. It predicts a merit, where more is better. */
+#ifndef KW_TUNER_SEARCH_MODEL_H
+#define KW_TUNER_SEARCH_MODEL_H
+
+#include "tuner/search/search.h"
+
+/* A fit costs the cube of their sum, so these bound the cost of a proposal. */
+enum {
+    KW_MODEL_MAX_SAMPLES = 144,
+    KW_MODEL_MAX_PENDING = 24
+};
+
+typedef struct kw_model kw_model;
+
+/* NULL when memory runs out. */
+kw_model *kw_model_create(const kw_axis *axes, int axis_count);
+void kw_model_free(kw_model *model);
+
+/* Replaces the samples, of which there is at least one. Each fit also learns a little more of which axes matter. */
+void kw_model_fit(kw_model *model, const kw_point *points, const double *merits, int count);
+/* Until the next fit, assumes that a point being tried turns out as predicted, so that its like gain little. */
+void kw_model_assume(kw_model *model, const kw_point *point);
+/* By how much the point is expected to improve on the best merit. */
+double kw_model_gain(const kw_model *model, const kw_point *point);
+
+#endif
