@@ -32,11 +32,11 @@ typedef enum kw_strategy {
 typedef struct kw_search_options {
     int axis_count;
     kw_axis axes[KW_SEARCH_MAX_AXES];
-    bool (*allows)(void *user, const kw_point *point); /* a point that is not allowed is never proposed */
+    bool (*allows)(void *user, const kw_point *point); /* a point that is not allowed is never proposed; may be NULL */
     void *user;
     kw_strategy strategy;
     uint64_t seed;
-    int max_trials;
+    int max_trials; /* at least 1; it limits every strategy */
 } kw_search_options;
 
 typedef enum kw_search_step {
@@ -50,15 +50,23 @@ typedef struct kw_search kw_search;
 kw_status kw_search_create(const kw_search_options *options, kw_search **out, kw_error *err);
 void kw_search_free(kw_search *search);
 
-/* Asks for a point to be tried before the search's own choices. One that is not allowed, or is known, is ignored. */
+/*
+ * Asks for a point to be tried before the search's own choices. One that is not allowed, or is known, is ignored.
+ * A hint reopens a search that is DONE with trials to spare.
+ */
 void kw_search_hint(kw_search *search, const kw_point *point);
 
-/* Never proposes a point twice. Several points may be outstanding, so that compiling overlaps timing. */
+/*
+ * Never proposes a point twice. Several points may be outstanding, so that compiling overlaps timing: max_trials / 12,
+ * from 4 to 24. A seed repeats if the caller asks until WAIT or DONE, reports the oldest point, and asks again.
+ * Running out of memory ends the search with DONE.
+ */
 kw_search_step kw_search_next(kw_search *search, kw_point *point);
 
 /*
  * `time` is positive, in any one unit, or INFINITY for a failed trial. A point that was never proposed may be
- * reported too, to resume an earlier search: it counts towards max_trials.
+ * reported too, to resume an earlier search: it counts towards max_trials. A second report of a point, or one outside
+ * the grid, is ignored.
  */
 void kw_search_report(kw_search *search, const kw_point *point, double time);
 

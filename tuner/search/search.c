@@ -1,0 +1,218 @@
+#include "tuner/search/search.h"
+
+#include "core/random.h"
+#include "core/text.h"
+#include "tuner/search/guide.h"
+#include "tuner/search/model.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum {
+    MIN_WINDOW = 4,
+    MAX_WINDOW = KW_MODEL_MAX_PENDING,
+    TRIALS_PER_WINDOW_SLOT = 12,
+    /* When every variant is going to be tried the order matters only early on, in case the run is cut short. */
+    GUIDED_BEFORE_SWEEP = 128
+};
+
+struct kw_search {
+    kw_grid grid;
+    kw_guide *guide; /* NULL when the walk alone chooses */
+    kw_points hints;
+    int hints_used;
+    kw_point pending[MAX_WINDOW]; /* oldest first */
+    int pending_count, window;
+    bool sweep_considered;
+    bool exhausted; /* DONE was given for want of points; only a hint reopens the search */
+    bool out_of_memory;
+};
+
+static const char *const strategy_names[] = {
+    [KW_STRATEGY_AUTO] = "auto",
+    [KW_STRATEGY_MODEL] = "model",
+    [KW_STRATEGY_RANDOM] = "random",
+    [KW_STRATEGY_EXHAUSTIVE] = "exhaustive",
+};
+
+const char *kw_strategy_name(kw_strategy strategy)
+{
+    return (size_t)strategy < KW_COUNT(strategy_names) ? strategy_names[strategy] : "unknown";
+}
+
+kw_status kw_strategy_parse(const char *name, kw_strategy *out, kw_error *err)
+{
+    for (size_t i = 0; i < KW_COUNT(strategy_names); i++) {
+        if (strcmp(name, strategy_names[i]) == 0) {
+            *out = (kw_strategy)i;
+            return KW_OK;
+        }
+    }
+    kw_text names = {0};
+    for (size_t i = 0; i < KW_COUNT(strategy_names); i++)
+        kw_text_printf(&names, "%s%s", i > 0 ? ", " : "", strategy_names[i]);
+    kw_error_set(err, KW_ERROR_INPUT, "there is no strategy \"%s\" (strategies: %s)", name, kw_text_string(&names));
+    kw_text_free(&names);
+    return KW_ERROR_INPUT;
+}
+
+static kw_status check_options(const kw_search_options *options, kw_error *err)
+{
+    if (options->axis_count < 0 || options->axis_count > KW_SEARCH_MAX_AXES)
+        return kw_fail(err, KW_ERROR_INPUT, "the space has %d parameters; a search takes 0 to %d", options->axis_count,
+                       KW_SEARCH_MAX_AXES);
+    for (int axis = 0; axis < options->axis_count; axis++)
+        if (options->axes[axis].count < 1 || options->axes[axis].count > KW_SEARCH_MAX_VALUES)
+            return kw_fail(err, KW_ERROR_INPUT, "parameter %d has %d values; a search takes 1 to %d", axis + 1,
+                           options->axes[axis].count, KW_SEARCH_MAX_VALUES);
+    if ((size_t)options->strategy >= KW_COUNT(strategy_names))
+        return kw_fail(err, KW_ERROR_INPUT, "there is no strategy number %d", (int)options->strategy);
+    if (options->max_trials < 1)
+        return kw_fail(err, KW_ERROR_INPUT, "a search needs at least 1 trial, not %d", options->max_trials);
+    return KW_OK;
+}
+
+kw_status kw_search_create(const kw_search_options *options, kw_search **out, kw_error *err)
+{
+    *out = NULL;
+    KW_TRY(check_options(options, err));
+    kw_search *search = calloc(1, sizeof *search);
+    if (!search)
+        return kw_fail_memory(err);
+
+    uint64_t seed = options->strategy == KW_STRATEGY_EXHAUSTIVE ? 0 : options->seed;
+    kw_grid_init(&search->grid, options, kw_random_next(&seed));
+    if (options->strategy == KW_STRATEGY_AUTO || options->strategy == KW_STRATEGY_MODEL) {
+        search->guide = kw_guide_create(&search->grid, kw_random_next(&seed));
+        if (!search->guide) {
+            kw_search_free(search);
+            return kw_fail_memory(err);
+        }
+    }
+    int window = options->max_trials / TRIALS_PER_WINDOW_SLOT;
+    search->window = window < MIN_WINDOW ? MIN_WINDOW : window > MAX_WINDOW ? MAX_WINDOW : window;
+    *out = search;
+    return KW_OK;
+}
+
+void kw_search_free(kw_search *search)
+{
+    if (!search)
+        return;
+    kw_guide_free(search->guide);
+    kw_points_free(&search->hints);
+    kw_grid_free(&search->grid);
+    free(search);
+}
+
+void kw_search_hint(kw_search *search, const kw_point *point)
+{
+    if (kw_grid_contains(&search->grid, point) && kw_points_find(&search->hints, point) < 0 &&
+        kw_grid_offers(&search->grid, point) && !kw_points_add(&search->hints, point))
+        search->out_of_memory = true;
+}
+
+static bool choose_hint(kw_search *search, kw_point *point)
+{
+    while (search->hints_used < search->hints.count) {
+        *point = search->hints.items[search->hints_used++];
+        if (kw_points_find(&search->grid.taken, point) < 0)
+            return true;
+    }
+    return false;
+}
+
+static bool choose_near_hint(kw_search *search, kw_point *point)
+{
+    int trial = search->grid.taken.count;
+
+    return search->hints.count > 0 &&
+           kw_guide_stray(search->guide, &search->hints.items[trial / 2 % search->hints.count], point);
+}
+
+/* Dropping the guide saves only CPU time: left to itself, it also reaches every point. */
+static void consider_sweeping(kw_search *search)
+{
+    const kw_grid *grid = &search->grid;
+
+    if (grid->options.strategy != KW_STRATEGY_AUTO || search->sweep_considered ||
+        grid->taken.count < GUIDED_BEFORE_SWEEP)
+        return;
+    search->sweep_considered = true;
+    if (kw_grid_fits(grid, grid->options.max_trials)) {
+        kw_guide_free(search->guide);
+        search->guide = NULL;
+    }
+}
+
+/* Until the model can speak, every second trial stays near a hint, which is the best guess there is. */
+static bool choose_guided(kw_search *search, kw_point *point)
+{
+    if (!kw_guide_is_ready(search->guide))
+        return search->grid.taken.count % 2 == 0 && choose_near_hint(search, point);
+    return kw_guide_choose(search->guide, search->pending, search->pending_count, point);
+}
+
+/* Every point that the walk finds is proposed, so nothing that it passed is left when it ends. */
+static bool choose(kw_search *search, kw_point *point)
+{
+    if (choose_hint(search, point)) {
+        search->exhausted = false;
+        return true;
+    }
+    if (search->exhausted)
+        return false;
+    consider_sweeping(search);
+    if (!search->guide)
+        return kw_grid_walk(&search->grid, point);
+    return choose_guided(search, point) || kw_grid_walk(&search->grid, point) || choose_near_hint(search, point);
+}
+
+static bool take(kw_search *search, const kw_point *point)
+{
+    if (!kw_points_add(&search->grid.taken, point))
+        search->out_of_memory = true;
+    return !search->out_of_memory;
+}
+
+kw_search_step kw_search_next(kw_search *search, kw_point *point)
+{
+    if (search->out_of_memory || search->grid.taken.count >= search->grid.options.max_trials)
+        return KW_SEARCH_DONE;
+    if (search->pending_count == search->window)
+        return KW_SEARCH_WAIT;
+    if (!choose(search, point)) {
+        /* An outstanding result can still lead the guide to points that the walk gave up on. */
+        if (search->guide && search->pending_count > 0 && !search->exhausted)
+            return KW_SEARCH_WAIT;
+        search->exhausted = true;
+        return KW_SEARCH_DONE;
+    }
+    if (!take(search, point))
+        return KW_SEARCH_DONE;
+    search->pending[search->pending_count++] = *point;
+    return KW_SEARCH_TRY;
+}
+
+static bool remove_pending(kw_search *search, const kw_point *point)
+{
+    for (int i = 0; i < search->pending_count; i++) {
+        if (kw_point_equal(&search->pending[i], point)) {
+            search->pending_count--;
+            memmove(&search->pending[i], &search->pending[i + 1], (search->pending_count - i) * sizeof *point);
+            return true;
+        }
+    }
+    return false;
+}
+
+void kw_search_report(kw_search *search, const kw_point *point, double time)
+{
+    if (!remove_pending(search, point)) {
+        bool is_new = kw_grid_contains(&search->grid, point) && kw_points_find(&search->grid.taken, point) < 0;
+        if (!is_new || !take(search, point))
+            return;
+    }
+    if (search->guide)
+        kw_guide_learn(search->guide, point, time > 0 ? time : INFINITY); /* this way round, NaN is a failure */
+}
