@@ -1,0 +1,45 @@
+/* Shapes, as people type them, and the keys that they fall under. */
+#ifndef KW_CORE_SHAPE_H
+#define KW_CORE_SHAPE_H
+
+#include "core/signature.h"
+#include "core/text.h"
+
+/* A value for each of a signature's symbols. Parsing fills in the dimensions and leaves the rest 0. */
+typedef struct kw_shape {
+    int64_t values[KW_MAX_SYMBOLS];
+} kw_shape;
+
+typedef struct kw_bounds {
+    int64_t min, max;
+} kw_bounds;
+
+typedef enum kw_shape_need {
+    KW_NEED_ALL, /* every dimension without a default must be given */
+    KW_NEED_KEY  /* free dimensions may be left out, and then take their least value */
+} kw_shape_need;
+
+typedef enum kw_shape_form {
+    KW_FORM_SHAPE, /* every dimension, except choices at their default */
+    KW_FORM_KEY,   /* the same with buckets' bounds, and without free dimensions */
+    KW_FORM_FAMILY /* compiled-in dimensions alone: keys of one family can run each other's variants */
+} kw_shape_form;
+
+/* Reads "tokens=8, heads=16", "8x16x2048", or a key, whose bucket "5..8" stands for its last value. */
+kw_status kw_shape_parse(const kw_signature *signature, const char *text, kw_shape_need need, kw_shape *out,
+                         kw_error *err);
+void kw_shape_append(kw_text *text, const kw_signature *signature, const kw_shape *shape, kw_shape_form form);
+
+/* An object of every dimension's value, with choices spelt as the script spells them. */
+json_t *kw_shape_to_json(const kw_signature *signature, const kw_shape *shape);
+
+/* The bucket that holds `value`. */
+kw_bounds kw_dim_bucket(const kw_dim *dim, int64_t value);
+
+/* The same shape with each bucketed dimension at the end of its bucket. */
+kw_shape kw_shape_largest(const kw_signature *signature, const kw_shape *shape);
+
+/* How far apart two shapes are, in doublings; a choice that differs counts as one. Free dimensions do not count. */
+double kw_shape_distance(const kw_signature *signature, const kw_shape *a, const kw_shape *b);
+
+#endif

@@ -1,0 +1,43 @@
+#include "core/target.h"
+
+#include "core/names.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const kw_target known[] = {
+    {"sm_75", 75, 64 << 10, 40},     {"sm_80", 80, 163 << 10, 108},    {"sm_86", 86, 99 << 10, 84},
+    {"sm_87", 87, 163 << 10, 16},    {"sm_89", 89, 99 << 10, 128},     {"sm_90a", 90, 227 << 10, 132},
+    {"sm_90", 90, 227 << 10, 132},   {"sm_100", 100, 227 << 10, 148},  {"sm_100a", 100, 227 << 10, 148},
+    {"sm_103", 103, 227 << 10, 160}, {"sm_103a", 103, 227 << 10, 160}, {"sm_120", 120, 99 << 10, 170},
+    {"sm_120a", 120, 99 << 10, 170}, {"sm_121", 121, 99 << 10, 48},
+};
+
+kw_status kw_target_parse(const char *arch, kw_target *out, kw_error *err)
+{
+    const char *names[KW_COUNT(known)];
+
+    for (size_t i = 0; i < KW_COUNT(known); i++)
+        names[i] = known[i].arch;
+    int position = kw_names_find(arch, names, KW_COUNT(known));
+    if (position < 0)
+        return kw_names_unknown("Kernwright", "architecture", arch, names, KW_COUNT(known), err);
+    *out = known[position];
+    return KW_OK;
+}
+
+void kw_target_name(int sm, char arch[16])
+{
+    snprintf(arch, 16, "sm_%d%s", sm, sm == 90 ? "a" : "");
+}
+
+bool kw_target_runs(const kw_target *target, const char *arch)
+{
+    char *suffix;
+
+    if (strncmp(arch, "sm_", 3) != 0)
+        return false;
+    long sm = strtol(arch + 3, &suffix, 10);
+    return *suffix ? sm == target->sm : sm / 10 == target->sm / 10 && sm <= target->sm;
+}
