@@ -1,0 +1,32 @@
+# Finds what the build needs, and installs nothing. Of CUDA it needs only headers: the libraries are opened at run time.
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+
+set(kw_advice "On Debian or Ubuntu, ./autotune installs what is missing; see docs/installation.md.")
+function(kw_require prefix)
+  pkg_search_module(${prefix} QUIET IMPORTED_TARGET GLOBAL ${ARGN})
+  if(NOT ${prefix}_FOUND)
+    message(FATAL_ERROR "The development files of ${ARGV1} were not found. ${kw_advice}")
+  endif()
+endfunction()
+kw_require(SQLITE sqlite3>=3.35)
+kw_require(JANSSON jansson>=2.13)
+kw_require(XXHASH libxxhash>=0.8)
+kw_require(LUA lua5.4 lua-5.4 lua54 lua>=5.4)
+
+# A toolkit, or NVIDIA's Python packages: those that ./autotune fetched, or those of a wheel's build environment.
+set(kw_cuda_roots ${KERNWRIGHT_CUDA} $ENV{CUDA_HOME} $ENV{CUDA_PATH} ${CMAKE_BINARY_DIR}/nvidia/cu13)
+foreach(prefix IN LISTS CMAKE_PREFIX_PATH)
+  list(APPEND kw_cuda_roots ${prefix}/nvidia/cu13)
+endforeach()
+find_path(KERNWRIGHT_CUDA_INCLUDE cudaTypedefs.h HINTS ${kw_cuda_roots} PATHS /usr/local/cuda /opt/cuda PATH_SUFFIXES include)
+if(NOT KERNWRIGHT_CUDA_INCLUDE OR NOT EXISTS ${KERNWRIGHT_CUDA_INCLUDE}/nvrtc.h)
+  message(FATAL_ERROR "CUDA's headers were not found; pass -DKERNWRIGHT_CUDA=FOLDER. ${kw_advice}")
+endif()
+file(STRINGS ${KERNWRIGHT_CUDA_INCLUDE}/cuda.h kw_cuda_version REGEX "^#define CUDA_VERSION ")
+string(REGEX MATCH "[0-9]+" kw_cuda_version "${kw_cuda_version}")
+if(kw_cuda_version LESS 12040)
+  message(FATAL_ERROR "The CUDA headers in ${KERNWRIGHT_CUDA_INCLUDE} are older than 12.4. ${kw_advice}")
+endif()
+find_path(KERNWRIGHT_NVRTC_FOLDER NAMES libnvrtc.so.13 libnvrtc.so.12 NO_DEFAULT_PATH
+          PATHS ${KERNWRIGHT_CUDA_INCLUDE}/../lib64 ${KERNWRIGHT_CUDA_INCLUDE}/../lib)

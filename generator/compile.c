@@ -1,0 +1,152 @@
+#include "generator/compile.h"
+
+#include "generator/libnvrtc.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const char *const fixed_options[] = {"--std=c++17", "--no-source-include", "--ptxas-options=-v"};
+
+kw_status kw_unit_identify(const kw_unit *unit, kw_hash *out, kw_error *err)
+{
+    const kw_nvrtc *nvrtc;
+    kw_text rest = {0};
+
+    KW_TRY(kw_nvrtc_get(&nvrtc, err));
+    kw_text_printf(&rest, "%s %d.%d ", unit->arch, nvrtc->major, nvrtc->minor);
+    for (size_t i = 0; i < KW_COUNT(fixed_options); i++)
+        kw_text_printf(&rest, "%s ", fixed_options[i]);
+    kw_json_append(&rest, unit->plan ? unit->plan : json_null());
+
+    *out = (kw_hash){0};
+    kw_hash_add(out, unit->source.data, unit->source.size);
+    kw_hash_add(out, rest.data, rest.size);
+    kw_status status = kw_text_status(&rest, err);
+    kw_text_free(&rest);
+    return status;
+}
+
+/* The number that ends just before `unit` on this line, or 0. */
+static json_int_t number_before(const char *line, const char *unit)
+{
+    const char *at = strstr(line, unit);
+
+    if (!at)
+        return 0;
+    while (at > line && at[-1] >= '0' && at[-1] <= '9')
+        at--;
+    return strtoll(at, NULL, 10);
+}
+
+/* Reads ptxas's report. Destroys `log`. */
+static json_t *read_resources(char *log)
+{
+    static const char entry[] = "Compiling entry function '";
+    json_t *all = json_object(), *function = NULL;
+    json_int_t spill_bytes = 0;
+
+    for (char *rest, *line = strtok_r(log, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest)) {
+        char *name = strstr(line, entry);
+        if (name) {
+            name += sizeof entry - 1;
+            name[strcspn(name, "'")] = '\0';
+            function = json_object();
+            if (json_object_set_new(all, name, function) != 0)
+                function = NULL;
+            spill_bytes = 0;
+        } else if (strstr(line, " bytes spill stores")) {
+            spill_bytes += number_before(line, " bytes spill stores");
+        } else if (function && strstr(line, " registers")) {
+            json_object_set_new(function, "registers", json_integer(number_before(line, " registers")));
+            json_object_set_new(function, "static_smem_bytes", json_integer(number_before(line, " bytes smem")));
+            json_object_set_new(function, "spill_bytes", json_integer(spill_bytes));
+            function = NULL;
+        }
+    }
+    return all;
+}
+
+/* The log from its first error on, so that warnings cannot push that out of the message. */
+static kw_status report_errors(kw_text *log, const char *summary, kw_error *err)
+{
+    while (log->size > 0 && log->data[log->size - 1] == '\n')
+        log->data[--log->size] = '\0';
+    const char *text = kw_text_string(log), *first = strstr(text, "error");
+    while (first && first > text && first[-1] != '\n')
+        first--;
+    return kw_fail(err, KW_ERROR_COMPILE, "%s", first ? first : *text ? text : summary);
+}
+
+static kw_status check_functions(const kw_unit *unit, const json_t *resources, kw_error *err)
+{
+    const json_t *step;
+    size_t i;
+
+    json_array_foreach (json_object_get(unit->plan, "launches"), i, step) {
+        const char *name = kw_json_string(step, "function"),
+                   *place = json_string_value(json_array_get(unit->places, i));
+        if (!json_object_get(resources, name))
+            return kw_fail(err, KW_ERROR_COMPILE, "%s: the template has no extern \"C\" __global__ function \"%s\"",
+                           place ? place : "the plan", name);
+    }
+    return KW_OK;
+}
+
+static nvrtcResult run_compiler(const kw_nvrtc *nvrtc, nvrtcProgram program, const char *arch)
+{
+    char target[40], headers[PATH_MAX + 16], cccl[PATH_MAX + 16];
+    const char *options[KW_COUNT(fixed_options) + 4];
+    int count = KW_COUNT(fixed_options);
+
+    memcpy((void *)options, (const void *)fixed_options, sizeof fixed_options);
+    snprintf(target, sizeof target, "--gpu-architecture=%s", arch);
+    options[count++] = target;
+    if (nvrtc->major * 100 + nvrtc->minor >= 1209) /* its own cache starts CUDA, and a hit drops ptxas's report */
+        options[count++] = "--no-cache";
+    if (nvrtc->headers[0]) {
+        snprintf(headers, sizeof headers, "-I%s", nvrtc->headers);
+        snprintf(cccl, sizeof cccl, "-I%s/cccl", nvrtc->headers);
+        options[count++] = headers;
+        options[count++] = cccl;
+    }
+    return nvrtc->nvrtcCompileProgram(program, count, options);
+}
+
+kw_status kw_unit_compile(const kw_unit *unit, kw_cubin *out, kw_error *err)
+{
+    const kw_nvrtc *nvrtc;
+    nvrtcProgram program;
+    kw_text log = {0};
+    kw_status status = KW_OK;
+    size_t size;
+
+    *out = (kw_cubin){0};
+    KW_TRY(kw_nvrtc_get(&nvrtc, err));
+    KW_TRY(kw_unit_identify(unit, &out->hash, err));
+    if (nvrtc->nvrtcCreateProgram(&program, kw_text_string(&unit->source), "kernel.cu", 0, NULL, NULL) != NVRTC_SUCCESS)
+        return kw_fail_memory(err);
+
+    nvrtcResult result = run_compiler(nvrtc, program, unit->arch);
+    if (nvrtc->nvrtcGetProgramLogSize(program, &size) == NVRTC_SUCCESS && size > 0 && kw_text_grow(&log, size - 1))
+        nvrtc->nvrtcGetProgramLog(program, log.data);
+    if (result != NVRTC_SUCCESS) {
+        status = report_errors(&log, nvrtc->nvrtcGetErrorString(result), err);
+        goto done;
+    }
+    if (nvrtc->nvrtcGetCUBINSize(program, &size) != NVRTC_SUCCESS || !kw_text_grow(&out->code, size) ||
+        nvrtc->nvrtcGetCUBIN(program, out->code.data) != NVRTC_SUCCESS || !kw_text_grow(&log, 0)) {
+        status = kw_fail_memory(err);
+        goto done;
+    }
+    memcpy(out->arch, unit->arch, sizeof out->arch);
+    out->plan = json_incref(unit->plan);
+    out->resources = read_resources(log.data);
+    status = check_functions(unit, out->resources, err);
+done:
+    if (status != KW_OK)
+        kw_cubin_free(out);
+    kw_text_free(&log);
+    nvrtc->nvrtcDestroyProgram(&program);
+    return status;
+}

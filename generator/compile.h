@@ -1,0 +1,14 @@
+/* From source to cubin. Safe from any thread. */
+#ifndef KW_GENERATOR_COMPILE_H
+#define KW_GENERATOR_COMPILE_H
+
+#include "core/cubin.h"
+#include "generator/unit.h"
+
+/* The hash that the unit's cubin will have, so that a stored one can stand in for a compile. */
+kw_status kw_unit_identify(const kw_unit *unit, kw_hash *out, kw_error *err);
+
+/* On failure *out is empty, and err holds the compiler's errors. */
+kw_status kw_unit_compile(const kw_unit *unit, kw_cubin *out, kw_error *err);
+
+#endif

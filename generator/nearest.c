@@ -1,0 +1,98 @@
+#include "generator/nearest.h"
+
+#include <limits.h>
+#include <stdlib.h>
+
+enum {
+    MAX_LOOKS = 50000 /* under a second, however large the space */
+};
+
+typedef struct walk {
+    const kw_problem *problem;
+    const json_t *settings;
+    json_t *variant, *best;
+    int best_steps, looks;
+    kw_text reason;
+} walk;
+
+static kw_status look(walk *w, int steps, kw_error *err)
+{
+    w->looks++;
+    KW_TRY(kw_problem_decline(w->problem, w->variant, false, &w->reason, err));
+    if (w->reason.size == 0) {
+        json_decref(w->best);
+        w->best = json_copy(w->variant);
+        w->best_steps = steps;
+    }
+    return KW_OK;
+}
+
+/* Looks at every way to change exactly `changes` of the parameters from `first` on. */
+static kw_status change(walk *w, size_t first, size_t changes, int steps, kw_error *err)
+{
+    const json_t *space = w->problem->script->space;
+    kw_status status = KW_OK;
+
+    if (changes == 0)
+        return look(w, steps, err);
+    for (size_t p = first; status == KW_OK && p + changes <= json_array_size(space) && w->looks < MAX_LOOKS; p++) {
+        const char *name = kw_space_name(space, p);
+        if (json_object_get(w->settings, name))
+            continue;
+        json_t *original = json_incref(json_object_get(w->variant, name)), *value;
+        int origin = kw_space_position(space, p, original);
+        size_t i;
+        json_array_foreach (kw_space_values(space, p), i, value) {
+            int further = steps + (json_is_number(value) ? abs((int)i - origin) : 1);
+            if (status != KW_OK || json_equal(value, original) || further >= w->best_steps || w->looks >= MAX_LOOKS)
+                continue;
+            json_object_set(w->variant, name, value);
+            status = change(w, p + 1, changes - 1, further, err);
+        }
+        json_object_set_new(w->variant, name, original);
+    }
+    return status;
+}
+
+static kw_status refuse(walk *w, kw_error *err)
+{
+    const kw_signature *signature = w->problem->script->signature;
+    kw_text what = {0};
+
+    KW_TRY(kw_problem_decline(w->problem, w->variant, false, &w->reason, err));
+    kw_shape_append(&what, signature, &w->problem->shape, KW_FORM_KEY);
+    if (json_object_size(w->settings) > 0) {
+        kw_text_printf(&what, " with ");
+        kw_json_append_pairs(&what, w->settings);
+    }
+    kw_error_set(err, KW_ERROR_INPUT, "%s declines %s on %s: %s", signature->name, kw_text_string(&what),
+                 w->problem->target.arch, kw_text_string(&w->reason));
+    kw_text_free(&what);
+    return KW_ERROR_INPUT;
+}
+
+kw_status kw_problem_nearest(const kw_problem *problem, const json_t *start, const json_t *settings, json_t **out,
+                             kw_error *err)
+{
+    const json_t *space = problem->script->space;
+    json_t *preferred = NULL;
+
+    *out = NULL;
+    if (!start)
+        KW_TRY(kw_problem_preferred(problem, &preferred, err));
+    walk w = {.problem = problem, .settings = settings, .best_steps = INT_MAX};
+    w.variant = kw_space_complete(space, settings, start ? start : preferred);
+
+    kw_status status = w.variant ? KW_OK : kw_fail_memory(err);
+    for (size_t changes = 0; status == KW_OK && !w.best && changes <= json_array_size(space); changes++)
+        status = change(&w, 0, changes, 0, err);
+    if (status == KW_OK && !w.best)
+        status = refuse(&w, err);
+    if (status == KW_OK)
+        *out = json_incref(w.best);
+    json_decref(w.best);
+    json_decref(w.variant);
+    json_decref(preferred);
+    kw_text_free(&w.reason);
+    return status;
+}

@@ -1,0 +1,204 @@
+#include "generator/script.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static kw_status load(const char *kernel, kw_script *script, kw_error *err)
+{
+    KW_TRY(kw_sources_open(kernel, &script->sources, err));
+    KW_TRY(kw_sandbox_open(&script->sources, &script->sandbox, err));
+    KW_TRY(kw_sandbox_call(script->sandbox, "load", json_pack("[o]", kw_json_text(script->sources.files[0].name)),
+                           &script->description, err));
+    KW_TRY(kw_signature_parse(json_object_get(script->description, "signature"), &script->signature, err));
+    script->space = json_object_get(script->description, "space");
+
+    const char *place = kw_json_string(script->description, "place");
+    const char *support = kw_json_string(script->description, "support");
+    KW_TRY(kw_sources_add_template(&script->sources, kw_json_string(script->description, "template"), place,
+                                   &script->template, err));
+    script->support = script->template;
+    if (*support)
+        KW_TRY(kw_sources_add_template(&script->sources, support, place, &script->support, err));
+    script->revision = kw_sources_hash(&script->sources);
+    return KW_OK;
+}
+
+kw_status kw_script_open(const char *kernel, kw_script **out, kw_error *err)
+{
+    kw_script *script = calloc(1, sizeof *script);
+
+    *out = NULL;
+    if (!script)
+        return kw_fail_memory(err);
+    kw_status status = load(kernel, script, err);
+    if (status == KW_OK)
+        *out = script;
+    else
+        kw_script_close(script);
+    return status;
+}
+
+void kw_script_close(kw_script *script)
+{
+    if (!script)
+        return;
+    kw_sandbox_close(script->sandbox);
+    kw_sources_free(&script->sources);
+    kw_signature_free(script->signature);
+    json_decref(script->description);
+    free(script);
+}
+
+json_t *kw_script_describe(const kw_script *script)
+{
+    json_t *json = json_copy(script->signature->json);
+
+    json_object_update_new(json,
+                           json_pack("{s:s, s:O, s:O}", "revision", script->revision.hex, "parameters", script->space,
+                                     "profiles", json_object_get(script->description, "profiles")));
+    return json;
+}
+
+static json_t *bounds_to_json(const kw_signature *signature, const kw_shape *shape)
+{
+    json_t *all = json_object();
+
+    for (int i = 0; i < signature->dim_count; i++) {
+        const kw_dim *dim = &signature->dims[i];
+        kw_bounds bounds = {dim->min, dim->max};
+        if (dim->kind == KW_DIM_BUCKET)
+            bounds = kw_dim_bucket(dim, shape->values[i]);
+        if (kw_dim_is_run_time(dim))
+            json_object_set_new(all, dim->name,
+                                json_pack("{s:I, s:I}", "min", (json_int_t)bounds.min, "max", (json_int_t)bounds.max));
+    }
+    return all;
+}
+
+static kw_status select_problem(const kw_problem *problem, kw_error *err)
+{
+    kw_script *script = problem->script;
+    const kw_target *target = &problem->target;
+
+    if (script->has_selection && memcmp(&script->selected_shape, &problem->shape, sizeof problem->shape) == 0 &&
+        memcmp(&script->selected_target, target, sizeof *target) == 0)
+        return KW_OK;
+    script->has_selection = false;
+    json_t *args = json_pack("[oo{s:s, s:i, s:i, s:i}]", kw_shape_to_json(script->signature, &problem->shape),
+                             bounds_to_json(script->signature, &problem->shape), "arch", target->arch, "sm", target->sm,
+                             "smem_bytes", target->smem_bytes, "sm_count", target->sm_count);
+    KW_TRY(kw_sandbox_call(script->sandbox, "select", args, NULL, err));
+    script->has_selection = true;
+    script->selected_shape = problem->shape;
+    script->selected_target = *target;
+    return KW_OK;
+}
+
+/* Takes over `args`. */
+static kw_status ask(const kw_problem *problem, const char *question, json_t *args, json_t **answer, kw_error *err)
+{
+    kw_status status = select_problem(problem, err);
+
+    *answer = NULL;
+    if (status == KW_OK)
+        return kw_sandbox_call(problem->script->sandbox, question, args, answer, err);
+    json_decref(args);
+    return status;
+}
+
+kw_status kw_problem_decline(const kw_problem *problem, const json_t *variant, bool searching, kw_text *reason,
+                             kw_error *err)
+{
+    json_t *answer;
+
+    kw_text_free(reason);
+    KW_TRY(ask(problem, "decline", json_pack("[Ob]", variant, searching), &answer, err));
+    if (json_is_string(answer))
+        kw_text_printf(reason, "%s", json_string_length(answer) ? json_string_value(answer) : "no reason given");
+    json_decref(answer);
+    return kw_text_status(reason, err);
+}
+
+kw_status kw_problem_preferred(const kw_problem *problem, json_t **out, kw_error *err)
+{
+    const kw_script *script = problem->script;
+    json_t *answer, *settings = json_object();
+    kw_error why;
+
+    *out = NULL;
+    kw_status status = ask(problem, "default", json_array(), &answer, err);
+    if (status == KW_OK &&
+        kw_space_read_settings(script->space, script->signature->name, answer, settings, &why) != KW_OK)
+        status = kw_fail(err, KW_ERROR_SCRIPT, "%s: in default(): %s", kw_json_string(script->description, "place"),
+                         why.message);
+    if (status == KW_OK && !(*out = kw_space_complete(script->space, settings, NULL)))
+        status = kw_fail_memory(err);
+    json_decref(answer);
+    json_decref(settings);
+    return status;
+}
+
+static kw_status generate(const kw_problem *problem, const char *question, json_t *args, const kw_source *file,
+                          const json_t *variant, kw_unit *out, kw_error *err)
+{
+    json_t *answer;
+
+    *out = (kw_unit){0};
+    memcpy(out->arch, problem->target.arch, sizeof out->arch);
+    KW_TRY(ask(problem, question, args, &answer, err));
+    out->plan = json_incref(json_object_get(answer, "plan"));
+    out->places = json_incref(json_object_get(answer, "places"));
+    json_decref(answer);
+    return kw_sandbox_expand(problem->script->sandbox, file, variant, &out->source, err);
+}
+
+kw_status kw_problem_generate(const kw_problem *problem, const json_t *variant, kw_unit *out, kw_error *err)
+{
+    return generate(problem, "plan", json_pack("[O]", variant), problem->script->template, variant, out, err);
+}
+
+kw_status kw_problem_generate_support(const kw_problem *problem, const json_t *variant, kw_unit *out, kw_error *err)
+{
+    return generate(problem, "support_plan", json_pack("[s]", "reference"), problem->script->support, variant, out,
+                    err);
+}
+
+kw_status kw_problem_support_plan(const kw_problem *problem, const char *name, json_t **out, kw_error *err)
+{
+    json_t *answer;
+
+    *out = NULL;
+    KW_TRY(ask(problem, "support_plan", json_pack("[s]", name), &answer, err));
+    *out = json_incref(json_object_get(answer, "plan"));
+    json_decref(answer);
+    return KW_OK;
+}
+
+/* Every tensor moved once; one that is updated in place, twice. */
+static kw_status count_tensor_bytes(const kw_problem *problem, double *bytes, kw_error *err)
+{
+    const kw_signature *signature = problem->script->signature;
+    int64_t extents[KW_MAX_RANK], elements;
+
+    for (const kw_argument *arg = signature->args; arg < signature->args + signature->arg_count; arg++) {
+        if (arg->role == KW_ROLE_SCALAR || !kw_argument_is_present(arg, problem->shape.values))
+            continue;
+        KW_TRY(kw_argument_extents(arg, problem->shape.values, extents, &elements, err));
+        *bytes += (double)elements * kw_argument_type(signature, arg, problem->shape.values)->bytes *
+                  (arg->role == KW_ROLE_INOUT ? 2 : 1);
+    }
+    return KW_OK;
+}
+
+kw_status kw_problem_cost(const kw_problem *problem, const json_t *valid, kw_cost *out, kw_error *err)
+{
+    json_t *answer;
+
+    KW_TRY(ask(problem, "cost", json_pack("[O]", valid), &answer, err));
+    *out = (kw_cost){kw_json_number(answer, "bytes"), kw_json_number(answer, "flops")};
+    json_decref(answer);
+    if (out->bytes > 0)
+        return KW_OK;
+    out->bytes = 0;
+    return count_tensor_bytes(problem, &out->bytes, err);
+}

@@ -1,0 +1,62 @@
+/* A loaded kernel script. One thread uses it at a time. */
+#ifndef KW_GENERATOR_SCRIPT_H
+#define KW_GENERATOR_SCRIPT_H
+
+#include "core/shape.h"
+#include "core/target.h"
+#include "generator/sandbox.h"
+#include "generator/space.h"
+#include "generator/unit.h"
+
+typedef struct kw_script {
+    kw_signature *signature;
+    kw_hash revision;
+    json_t *description; /* from generator/lua/kernel.lua: profiles, hostile, tolerance, repeatable, has_probe */
+    const json_t *space;
+
+    kw_sources sources;
+    const kw_source *template, *support;
+    kw_sandbox *sandbox;
+    bool has_selection; /* what Lua was last told, so that a search does not repeat it for each variant */
+    kw_shape selected_shape;
+    kw_target selected_target;
+} kw_script;
+
+/* One kernel at one shape, for one target. */
+typedef struct kw_problem {
+    kw_script *script;
+    kw_shape shape;
+    kw_target target;
+} kw_problem;
+
+typedef struct kw_cost {
+    double bytes, flops; /* flops is 0 when the script does not say */
+} kw_cost;
+
+/* `kernel` is a built-in name or the path of a script. */
+kw_status kw_script_open(const char *kernel, kw_script **out, kw_error *err);
+void kw_script_close(kw_script *script);
+
+/* {name, revision, dimensions, arguments, parameters, profiles} */
+json_t *kw_script_describe(const kw_script *script);
+
+/* Leaves `reason` empty when the variant applies. `searching` also declines those that the script prunes. */
+kw_status kw_problem_decline(const kw_problem *problem, const json_t *variant, bool searching, kw_text *reason,
+                             kw_error *err);
+
+/* The script's default for this problem, which may decline it. */
+kw_status kw_problem_preferred(const kw_problem *problem, json_t **out, kw_error *err);
+
+/* A variant's source and plan. Free `out` after a failure too, here and below. */
+kw_status kw_problem_generate(const kw_problem *problem, const json_t *variant, kw_unit *out, kw_error *err);
+
+/* The source that holds the reference, the input generators and the probe; its plan is the reference's. */
+kw_status kw_problem_generate_support(const kw_problem *problem, const json_t *variant, kw_unit *out, kw_error *err);
+
+/* The plan of "reference", "probe", or a named input generator. */
+kw_status kw_problem_support_plan(const kw_problem *problem, const char *name, json_t **out, kw_error *err);
+
+/* `valid` counts the entries of 0 or more in each steering input. */
+kw_status kw_problem_cost(const kw_problem *problem, const json_t *valid, kw_cost *out, kw_error *err);
+
+#endif
