@@ -1,0 +1,86 @@
+#include "cache/keys.h"
+
+#include "core/names.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#define LATEST_OF_KERNEL "FROM revision WHERE kernel = ?1 AND stored_at NOT NULL ORDER BY stored_at DESC, hash LIMIT 1"
+
+json_t *kw_key_text(const kw_key *key, kw_shape_form form)
+{
+    kw_text text = {0};
+
+    kw_shape_append(&text, key->signature, &key->shape, form);
+    json_t *string = text.failed ? NULL : json_string(kw_text_string(&text));
+    kw_text_free(&text);
+    return string;
+}
+
+kw_status kw_keys_intern(kw_store *store, const kw_key *key, int64_t *id, kw_error *err)
+{
+    int64_t revision_id;
+
+    KW_TRY(kw_sql_id(store->db,
+                     "INSERT INTO revision (kernel, hash, signature) VALUES (?1, ?2, ?3) "
+                     "ON CONFLICT (kernel, hash) DO UPDATE SET signature = ?3 RETURNING id",
+                     json_pack("[ssO]", key->signature->name, key->revision, key->signature->json), &revision_id, err));
+    return kw_sql_id(
+        store->db,
+        "INSERT INTO shape_key (revision_id, key, family) VALUES (?1, ?2, ?3) "
+        "ON CONFLICT (revision_id, key) DO UPDATE SET family = ?3 RETURNING id",
+        json_pack("[Ioo]", (json_int_t)revision_id, kw_key_text(key, KW_FORM_KEY), kw_key_text(key, KW_FORM_FAMILY)),
+        id, err);
+}
+
+kw_status kw_keys_make_latest(kw_store *store, const kw_key *key, kw_error *err)
+{
+    int64_t is_latest;
+
+    KW_TRY(kw_sql_id(store->db, "SELECT hash = ?2 AS id " LATEST_OF_KERNEL,
+                     json_pack("[ss]", key->signature->name, key->revision), &is_latest, err));
+    if (is_latest)
+        return KW_OK;
+    /* Later than every other revision, even if the clock was set back. */
+    return kw_sql_run(store->db,
+                      "UPDATE revision SET stored_at = max(" KW_SQL_NOW
+                      ", (SELECT coalesce(max(stored_at), 0) + 1 FROM revision WHERE kernel = ?1)) "
+                      "WHERE kernel = ?1 AND hash = ?2",
+                      json_pack("[ss]", key->signature->name, key->revision), NULL, err);
+}
+
+static kw_status refuse_unknown(kw_store *store, const char *kernel, kw_error *err)
+{
+    const char *names[32];
+    json_t *rows;
+
+    KW_TRY(kw_sql_run(store->db, "SELECT DISTINCT kernel FROM revision WHERE stored_at NOT NULL ORDER BY 1 LIMIT ?",
+                      json_pack("[i]", (int)KW_COUNT(names)), &rows, err));
+    for (size_t i = 0; i < json_array_size(rows); i++)
+        names[i] = kw_json_string(json_array_get(rows, i), "kernel");
+    kw_names_unknown(store->path, "kernel", kernel, names, (int)json_array_size(rows), err);
+    json_decref(rows);
+    if (err)
+        err->status = KW_ERROR_NOT_FOUND;
+    return KW_ERROR_NOT_FOUND;
+}
+
+kw_status kw_keys_read_latest(kw_store *store, const char *kernel, kw_signature **signature, kw_hash *revision,
+                              kw_error *err)
+{
+    json_t *rows;
+    kw_error why;
+    kw_status status = KW_OK;
+
+    *signature = NULL;
+    KW_TRY(kw_sql_run(store->db, "SELECT hash, signature " LATEST_OF_KERNEL, json_pack("[s]", kernel), &rows, err));
+    const json_t *row = json_array_get(rows, 0);
+    *revision = (kw_hash){0};
+    snprintf(revision->hex, sizeof revision->hex, "%s", kw_json_string(row, "hash"));
+    if (!row)
+        status = refuse_unknown(store, kernel, err);
+    else if (kw_signature_parse(json_object_get(row, "signature"), signature, &why) != KW_OK)
+        status = kw_fail(err, KW_ERROR_DATABASE, "%s: %s: %s", store->path, kernel, why.message);
+    json_decref(rows);
+    return status;
+}

@@ -1,0 +1,32 @@
+/* Revisions and keys: what everything else in the database belongs to. */
+#ifndef KW_CACHE_KEYS_H
+#define KW_CACHE_KEYS_H
+
+#include "cache/store.h"
+#include "core/hash.h"
+#include "core/shape.h"
+
+/* Milliseconds since 1970, as an SQL expression. */
+#define KW_SQL_NOW "CAST((julianday('now') - 2440587.5) * 86400000 AS INTEGER)"
+
+/* One key of one revision of a kernel. */
+typedef struct kw_key {
+    const kw_signature *signature;
+    const char *revision;
+    kw_shape shape; /* any shape under the key */
+} kw_key;
+
+/* The key in one of its forms, as a JSON string. */
+json_t *kw_key_text(const kw_key *key, kw_shape_form form);
+
+/* The key's row, added if it is new. Call it inside a transaction. */
+kw_status kw_keys_intern(kw_store *store, const kw_key *key, int64_t *id, kw_error *err);
+
+/* Makes the key's revision the one last stored under its kernel's name. Writes nothing if it is that already. */
+kw_status kw_keys_make_latest(kw_store *store, const kw_key *key, kw_error *err);
+
+/* The revision last stored under a name. KW_ERROR_NOT_FOUND lists the names that there are. */
+kw_status kw_keys_read_latest(kw_store *store, const char *kernel, kw_signature **signature, kw_hash *revision,
+                              kw_error *err);
+
+#endif

@@ -1,0 +1,176 @@
+#include "cache/store.h"
+
+#include "core/names.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum {
+    BUSY_TIMEOUT_MS = 60000
+};
+
+static const char *variable(const char *name)
+{
+    const char *value = getenv(name);
+    return value && *value ? value : NULL;
+}
+
+/* The path is made absolute, so that SQLite never takes it for a URI or for ":memory:". */
+static kw_status choose_path(const char *path, kw_text *out, kw_error *err)
+{
+    const char *cache = variable("XDG_CACHE_HOME"), *home = variable("HOME");
+
+    if (!path)
+        path = variable("KERNWRIGHT_DB");
+    if (path && !*path)
+        return kw_fail(err, KW_ERROR_INPUT, "the database's path is empty");
+    if (path && *path != '/') {
+        char *folder = getcwd(NULL, 0);
+        kw_text_printf(out, "%s/", folder ? folder : ".");
+        free(folder);
+    }
+    if (path)
+        kw_text_printf(out, "%s", path);
+    else if (cache && *cache == '/')
+        kw_text_printf(out, "%s/kernwright/kernwright.db", cache);
+    else if (home && *home == '/')
+        kw_text_printf(out, "%s/.cache/kernwright/kernwright.db", home);
+    else
+        return kw_fail(err, KW_ERROR_INPUT, "there is no home folder to keep the database in; set KERNWRIGHT_DB");
+    return kw_text_status(out, err);
+}
+
+/* A folder that cannot be made shows when the file is opened. */
+static void make_folders(char *path)
+{
+    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        mkdir(path, 0777);
+        *slash = '/';
+    }
+}
+
+static kw_status connect(const char *path, int flags, sqlite3 **db, kw_error *err)
+{
+    if (sqlite3_open_v2(path, db, SQLITE_OPEN_READWRITE | flags, NULL) != SQLITE_OK) {
+        int reason = sqlite3_system_errno(*db);
+        return kw_fail(err, KW_ERROR_DATABASE, "cannot open the database %s: %s", path,
+                       reason ? strerror(reason) : sqlite3_errmsg(*db));
+    }
+    sqlite3_busy_timeout(*db, BUSY_TIMEOUT_MS);
+    return KW_OK;
+}
+
+/* A file that may not be changed is upgraded in a private copy. */
+static kw_status switch_to_copy(kw_store *store, kw_error *err)
+{
+    sqlite3 *copy = NULL;
+    kw_status status = connect(":memory:", 0, &copy, err);
+
+    if (status == KW_OK && store->db) {
+        sqlite3_backup *backup = sqlite3_backup_init(copy, "main", store->db, "main");
+        int code = backup ? sqlite3_backup_step(backup, -1) : SQLITE_NOMEM;
+        sqlite3_backup_finish(backup);
+        if (code != SQLITE_DONE)
+            status = kw_fail(err, KW_ERROR_DATABASE, "%s: %s", store->path, sqlite3_errstr(code));
+    }
+    sqlite3_close(store->db);
+    store->db = copy;
+    return status;
+}
+
+static kw_status open_file(const kw_schema *schema, kw_access access, kw_store *store, kw_error *err)
+{
+    struct stat file;
+    bool missing = stat(store->path, &file) != 0;
+    int version = 0;
+
+    if (missing && access != KW_ACCESS_WRITE && errno != ENOENT)
+        return kw_fail(err, KW_ERROR_DATABASE, "cannot open the database %s: %s", store->path, strerror(errno));
+    if (missing && access == KW_ACCESS_READ)
+        return kw_fail(err, KW_ERROR_NOT_FOUND, "there is no database at %s; make one with autotune", store->path);
+    if (!missing && !S_ISREG(file.st_mode))
+        return kw_fail(err, KW_ERROR_DATABASE, "cannot open the database %s: it is not a file", store->path);
+    if (missing && access == KW_ACCESS_WRITE)
+        make_folders(store->path);
+
+    /* Even a reader asks for write access, which it needs to undo a killed writer's half-made commit. */
+    if (!missing || access == KW_ACCESS_WRITE) {
+        KW_TRY(connect(store->path, access == KW_ACCESS_WRITE ? SQLITE_OPEN_CREATE : 0, &store->db, err));
+        KW_TRY(kw_schema_check_header(schema, store->db, err));
+        KW_TRY(kw_schema_check(schema, store->db, &version, err));
+        store->writable = access == KW_ACCESS_WRITE && !sqlite3_db_readonly(store->db, "main");
+    }
+    if (version < schema->version && !store->writable)
+        KW_TRY(switch_to_copy(store, err));
+    if (version < schema->version)
+        KW_TRY(kw_schema_upgrade(schema, store->db, err));
+    return kw_sql_script(store->db, store->writable ? "PRAGMA foreign_keys = ON" : "PRAGMA query_only = ON", err);
+}
+
+kw_status kw_store_open_as(const kw_schema *schema, const char *path, kw_access access, kw_store **out, kw_error *err)
+{
+    kw_store *store = calloc(1, sizeof *store);
+    kw_text chosen = {0};
+
+    *out = NULL;
+    if (!store)
+        return kw_fail_memory(err);
+    kw_status status = choose_path(path, &chosen, err);
+    store->path = chosen.data;
+    if (status == KW_OK)
+        status = open_file(schema, access, store, err);
+    if (status == KW_OK)
+        *out = store;
+    else
+        kw_store_close(store);
+    return status;
+}
+
+kw_status kw_store_open(const char *path, kw_access access, kw_store **out, kw_error *err)
+{
+    return kw_store_open_as(&kw_current_schema, path, access, out, err);
+}
+
+void kw_store_close(kw_store *store)
+{
+    if (!store)
+        return;
+    sqlite3_close(store->db);
+    free(store->path);
+    free(store);
+}
+
+static int allow_reading(void *user, int action, const char *a, const char *b, const char *c, const char *d)
+{
+    (void)user, (void)a, (void)b, (void)c, (void)d;
+    bool reads =
+        action == SQLITE_SELECT || action == SQLITE_READ || action == SQLITE_FUNCTION || action == SQLITE_RECURSIVE;
+    return reads ? SQLITE_OK : SQLITE_DENY;
+}
+
+kw_status kw_store_query(kw_store *store, const char *sql, json_t *params, json_t **rows, kw_error *err)
+{
+    sqlite3_set_authorizer(store->db, allow_reading, NULL);
+    kw_status status = kw_sql_run(store->db, sql, params, rows, err);
+    bool denied = status != KW_OK && sqlite3_errcode(store->db) == SQLITE_AUTH;
+    sqlite3_set_authorizer(store->db, NULL, NULL);
+    return denied ? kw_fail(err, KW_ERROR_INPUT, "a query may only read the database; use SELECT") : status;
+}
+
+kw_status kw_profile_check(const char *name, kw_error *err)
+{
+    size_t length = strnlen(name, KW_NAME_BYTES);
+    json_t *utf8 = length < KW_NAME_BYTES ? json_string(name) : NULL;
+    bool valid = utf8 && length > 0;
+
+    json_decref(utf8);
+    for (size_t i = 0; i < length; i++)
+        valid = valid && (unsigned char)name[i] >= ' ';
+    return valid ? KW_OK
+                 : kw_fail(err, KW_ERROR_INPUT,
+                           "a profile's name is 1 to %d bytes of UTF-8, with no control characters", KW_NAME_BYTES - 1);
+}
