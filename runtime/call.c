@@ -1,0 +1,60 @@
+/* The public entry points that take a kw_call. */
+#include "runtime/kernel.h"
+
+static kw_status refuse_null(kw_error *err)
+{
+    return kw_fail(err, KW_ERROR_INPUT, "the call, its kernel, or the place for its result is null");
+}
+
+kw_status kw_call_prepare(const kw_call *call, kw_ready *out, int *count, kw_error *err)
+{
+    kw_frame frame;
+    bool empty;
+
+    *count = 0;
+    if (!call || !call->kernel)
+        return refuse_null(err);
+    KW_TRY(kw_binding_fill(&call->kernel->binding, call, &frame, &empty, err));
+    return empty ? KW_OK : kw_program_prepare(&call->kernel->program, &frame, out, count, err);
+}
+
+kw_status kw_call_workspace_bytes(const kw_call *call, size_t *out, kw_error *err)
+{
+    uint64_t offsets[KW_MAX_REGIONS], bytes;
+    kw_frame frame;
+
+    if (!call || !call->kernel || !out)
+        return refuse_null(err);
+    *out = 0;
+    KW_TRY(kw_binding_fill_dims(&call->kernel->binding, call, &frame, err));
+    KW_TRY(kw_plan_workspace(call->kernel->program.plan, frame.symbols, offsets, &bytes, err));
+    *out = bytes;
+    return KW_OK;
+}
+
+kw_status kw_call_launch(const kw_call *call, CUstream stream, kw_error *err)
+{
+    kw_ready launches[KW_MAX_STEPS];
+    bool pushed;
+    int count;
+
+    KW_TRY(kw_call_prepare(call, launches, &count, err));
+    KW_TRY(kw_context_enter(call->kernel->context, &pushed, err));
+    kw_status status = kw_ready_launch(launches, (size_t)count, stream, err);
+    kw_context_leave(pushed);
+    return status;
+}
+
+kw_status kw_call_expand(const kw_call *call, void (*visit)(void *user, const kw_launch *launch), void *user,
+                         kw_error *err)
+{
+    kw_ready launches[KW_MAX_STEPS];
+    int count;
+
+    if (!visit)
+        return refuse_null(err);
+    KW_TRY(kw_call_prepare(call, launches, &count, err));
+    for (int i = 0; i < count; i++)
+        visit(user, &launches[i].launch);
+    return KW_OK;
+}

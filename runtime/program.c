@@ -1,0 +1,184 @@
+#include "runtime/program.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "a 4-byte parameter is the low half of its 8-byte slot");
+
+enum {
+    PORTABLE_CLUSTER_BLOCKS = 8
+};
+
+/* A launch with the wrong parameters would run on garbage, and the driver would not say so. */
+static kw_status check_params(CUfunction function, const kw_step *step, kw_error *err)
+{
+    size_t offset, bytes;
+
+    for (int i = 0; i < step->param_count; i++) {
+        if (kw_cu.FuncGetParamInfo(function, (size_t)i, &offset, &bytes) != CUDA_SUCCESS)
+            return kw_fail(err, KW_ERROR_SCRIPT, "%s takes %d parameters, but the plan passes %d", step->function, i,
+                           step->param_count);
+        if (bytes != (size_t)step->params[i].bytes)
+            return kw_fail(err, KW_ERROR_SCRIPT,
+                           "parameter %d of %s has %zu bytes, but the plan passes %d; a dimension arrives as an int, "
+                           "and a stride or wide() as a long long",
+                           i + 1, step->function, bytes, step->params[i].bytes);
+    }
+    if (kw_cu.FuncGetParamInfo(function, (size_t)step->param_count, &offset, &bytes) == CUDA_SUCCESS)
+        return kw_fail(err, KW_ERROR_SCRIPT, "%s takes more than the %d parameters that the plan passes",
+                       step->function, step->param_count);
+    return KW_OK;
+}
+
+static kw_status load_step(CUmodule module, const kw_plan *plan, const kw_step *step, CUfunction *function,
+                           kw_error *err)
+{
+    unsigned smem_bytes = 0;
+
+    if (kw_cu.ModuleGetFunction(function, module, step->function) != CUDA_SUCCESS)
+        return kw_fail(err, KW_ERROR_SCRIPT, "the template has no extern \"C\" __global__ function \"%s\"",
+                       step->function);
+    KW_TRY(kw_cuda(kw_cu.FuncLoad(*function), "load the kernel", err));
+    KW_TRY(check_params(*function, step, err));
+
+    for (const kw_step *use = plan->steps; use < plan->steps + plan->step_count; use++)
+        if (strcmp(use->function, step->function) == 0 && use->smem_bytes > smem_bytes)
+            smem_bytes = use->smem_bytes;
+    if (smem_bytes > 0) /* static shared memory counts against the default limit too */
+        KW_TRY(
+            kw_cuda(kw_cu.FuncSetAttribute(*function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, (int)smem_bytes),
+                    "reserve the kernel's shared memory", err));
+    if ((uint64_t)step->cluster[0] * step->cluster[1] * step->cluster[2] > PORTABLE_CLUSTER_BLOCKS)
+        KW_TRY(kw_cuda(kw_cu.FuncSetAttribute(*function, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1),
+                       "allow the kernel's cluster size", err));
+    return KW_OK;
+}
+
+kw_status kw_program_open(CUmodule module, json_t *plan, const kw_signature *signature, kw_program *out, kw_error *err)
+{
+    kw_status status = KW_OK;
+
+    *out = (kw_program){0};
+    KW_TRY(kw_plan_parse(plan, signature, &out->plan, err));
+    for (int i = 0; status == KW_OK && i < out->plan->step_count; i++)
+        status = load_step(module, out->plan, &out->plan->steps[i], &out->functions[i], err);
+    if (status != KW_OK)
+        kw_program_close(out);
+    return status;
+}
+
+void kw_program_close(kw_program *program)
+{
+    kw_plan_free(program->plan);
+    *program = (kw_program){0};
+}
+
+void kw_ready_relink(kw_ready *ready)
+{
+    ready->launch.params = ready->pointers;
+    for (int i = 0; i < ready->launch.param_count; i++)
+        ready->pointers[i] = &ready->values[i];
+}
+
+static kw_status prepare_step(const kw_step *step, const kw_frame *frame, const uint64_t *offsets, kw_ready *ready,
+                              kw_error *err)
+{
+    kw_launch *launch = &ready->launch;
+
+    KW_TRY(kw_step_grid(step, frame->symbols, launch->grid, err));
+    memcpy(launch->block, step->block, sizeof launch->block);
+    memcpy(launch->cluster, step->cluster, sizeof launch->cluster);
+    launch->smem_bytes = step->smem_bytes;
+    launch->dependent = step->dependent;
+    launch->param_count = step->param_count;
+    for (int i = 0; i < step->param_count; i++) {
+        const kw_param *param = &step->params[i];
+        int64_t value;
+        if (param->kind == KW_PARAM_ARGUMENT)
+            ready->values[i] = frame->args[param->position];
+        else if (param->kind == KW_PARAM_REGION)
+            ready->values[i] = frame->workspace + offsets[param->position];
+        else if (kw_expr_evaluate(&param->value, frame->symbols, &value) &&
+                 (param->kind == KW_PARAM_INT64 || value == (int32_t)value))
+            ready->values[i] = (uint64_t)value;
+        else
+            return kw_fail(err, KW_ERROR_INPUT,
+                           "at this shape parameter %d of %s overflows %d bits, or divides by zero", i + 1,
+                           step->function, 8 * param->bytes);
+    }
+    kw_ready_relink(ready);
+    return KW_OK;
+}
+
+kw_status kw_program_prepare(const kw_program *program, const kw_frame *frame, kw_ready *out, int *count, kw_error *err)
+{
+    const kw_plan *plan = program->plan;
+    uint64_t offsets[KW_MAX_REGIONS], needed;
+
+    *count = 0;
+    KW_TRY(kw_plan_workspace(plan, frame->symbols, offsets, &needed, err));
+    if (needed > frame->workspace_bytes)
+        return kw_fail(err, KW_ERROR_INPUT, "the workspace has %" PRIu64 " bytes, and this call needs %" PRIu64,
+                       frame->workspace_bytes, needed);
+    if (needed > 0 && (!frame->workspace || frame->workspace % 16))
+        return kw_fail(err, KW_ERROR_INPUT, "the workspace is %s", frame->workspace ? "not 16-byte aligned" : "null");
+
+    for (int i = 0; i < plan->step_count; i++) {
+        kw_ready *ready = &out[*count];
+        KW_TRY(prepare_step(&plan->steps[i], frame, offsets, ready, err));
+        ready->launch.function = program->functions[i];
+        *count += ready->launch.grid[0] && ready->launch.grid[1] && ready->launch.grid[2];
+    }
+    return KW_OK;
+}
+
+static CUresult launch_one(const kw_launch *launch, CUstream stream)
+{
+    CUlaunchAttribute attributes[2];
+    unsigned count = 0;
+
+    if (launch->dependent) {
+        attributes[count].id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+        attributes[count++].value.programmaticStreamSerializationAllowed = 1;
+    }
+    if ((launch->cluster[0] | launch->cluster[1] | launch->cluster[2]) > 1) {
+        attributes[count].id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
+        attributes[count].value.clusterDim.x = launch->cluster[0];
+        attributes[count].value.clusterDim.y = launch->cluster[1];
+        attributes[count++].value.clusterDim.z = launch->cluster[2];
+    }
+    const CUlaunchConfig config = {
+        launch->grid[0],  launch->grid[1],    launch->grid[2], launch->block[0], launch->block[1],
+        launch->block[2], launch->smem_bytes, stream,          attributes,       count};
+    return kw_cu.LaunchKernelEx(&config, launch->function, launch->params, NULL);
+}
+
+kw_status kw_ready_launch(const kw_ready *launches, size_t count, CUstream stream, kw_error *err)
+{
+    for (size_t i = 0; i < count; i++)
+        KW_TRY(kw_cuda(launch_one(&launches[i].launch, stream), "launch the kernel", err));
+    return KW_OK;
+}
+
+kw_status kw_program_run(const kw_program *program, const kw_frame *frame, CUstream stream, kw_error *err)
+{
+    kw_ready launches[KW_MAX_STEPS];
+    int count;
+
+    KW_TRY(kw_program_prepare(program, frame, launches, &count, err));
+    return kw_ready_launch(launches, (size_t)count, stream, err);
+}
+
+bool kw_scalar_bits(const kw_dtype *type, int64_t integer, double real, uint64_t *out)
+{
+    float single = (float)real;
+
+    *out = 0;
+    if (type->exponent_bits == 0)
+        *out = (uint64_t)integer;
+    else if (type->bytes == sizeof single)
+        memcpy(out, &single, sizeof single);
+    else
+        memcpy(out, &real, sizeof real);
+    return type->exponent_bits > 0 || type->bytes == 8 || integer == (int32_t)integer;
+}

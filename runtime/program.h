@@ -1,0 +1,47 @@
+/* A plan tied to the functions of a loaded module, and the launches that it gives for a set of values. */
+#ifndef KW_RUNTIME_PROGRAM_H
+#define KW_RUNTIME_PROGRAM_H
+
+#include "core/plan.h"
+#include "runtime/driver.h"
+
+#include <kernwright.h>
+
+typedef struct kw_program {
+    kw_plan *plan;
+    CUfunction functions[KW_MAX_STEPS];
+} kw_program;
+
+/* Everything that a plan can refer to. */
+typedef struct kw_frame {
+    uint64_t args[KW_MAX_ARGS]; /* a tensor's address or a scalar's bits; 0 for an absent one */
+    uint64_t workspace;
+    uint64_t workspace_bytes;
+    int64_t symbols[KW_MAX_SYMBOLS];
+} kw_frame;
+
+/* A launch with its parameters' storage. It points into itself, so call kw_ready_relink after moving one. */
+typedef struct kw_ready {
+    kw_launch launch;
+    uint64_t values[KW_MAX_PARAMS];
+    void *pointers[KW_MAX_PARAMS];
+} kw_ready;
+
+/* Finishes loading the functions, and checks their parameters against the plan. Needs a current context. */
+kw_status kw_program_open(CUmodule module, json_t *plan, const kw_signature *signature, kw_program *out, kw_error *err);
+void kw_program_close(kw_program *program);
+
+/* Evaluates the plan into `out`, which has room for all its steps. A launch with an empty grid is left out. */
+kw_status kw_program_prepare(const kw_program *program, const kw_frame *frame, kw_ready *out, int *count,
+                             kw_error *err);
+
+void kw_ready_relink(kw_ready *ready);
+kw_status kw_ready_launch(const kw_ready *launches, size_t count, CUstream stream, kw_error *err);
+
+/* Prepares and launches. */
+kw_status kw_program_run(const kw_program *program, const kw_frame *frame, CUstream stream, kw_error *err);
+
+/* A scalar as a kernel receives it. False when an integer does not fit its type. */
+bool kw_scalar_bits(const kw_dtype *type, int64_t integer, double real, uint64_t *out);
+
+#endif
