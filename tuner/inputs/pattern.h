@@ -7,6 +7,10 @@
 
 #include <jansson.h>
 
+enum {
+    KW_PATTERN_PAGE_SIZE = 64 /* where none is given */
+};
+
 /* The caller owns *out, which is NULL on failure. docs/inspect.md defines its fields. */
 kw_status kw_pattern_describe(const kw_array *indices, int64_t page_size, json_t **out, kw_error *err);
 

@@ -1,0 +1,325 @@
+#include "tuner/bench.h"
+
+#include "runtime/jit/fallback.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define LOAD_SECONDS 120.0 /* at least: a plain reference can be slow */
+
+struct kw_queued {
+    json_t *variant;
+    kw_text declined;
+    kw_compile_job job;
+    kw_queued *next;
+};
+
+static kw_status compile_support(kw_bench *bench, kw_error *err)
+{
+    kw_lab *lab = bench->lab;
+    kw_compile_job job = {0};
+
+    kw_status status = kw_problem_generate_support(&bench->job->problem, bench->default_variant, &job.unit, err);
+    if (status == KW_OK && (status = kw_lab_compile(lab, &job, err)) == KW_OK) {
+        status = kw_lab_need_worker(lab, err); /* while that compiles */
+        kw_pool_wait(lab->pool, &job);
+        if (status == KW_OK && job.status != KW_OK)
+            status = kw_fail(err, job.status, "%s", job.error.message);
+    }
+    bench->support = job.cubin;
+    kw_unit_free(&job.unit);
+    return status == KW_OK ? kw_cubins_write(lab->store, &bench->support, err) : status;
+}
+
+static kw_status open_bench(kw_bench *bench, const char *purpose, const json_t *settings, kw_error *err)
+{
+    const kw_job *job = bench->job;
+    kw_lab *lab = bench->lab;
+    const char *generator;
+    kw_cost cost;
+
+    KW_TRY(kw_job_generator(job, &generator, err));
+    KW_TRY(kw_lab_need_writable(lab, err));
+    KW_TRY(kw_problem_nearest(&job->problem, NULL, NULL, &bench->default_variant, err));
+    KW_TRY(compile_support(bench, err));
+    KW_TRY(kw_bench_load(bench, NULL, NULL, err));
+    KW_TRY(kw_problem_cost(&job->problem, bench->valid, &cost, err));
+    kw_job_append_inputs(&bench->inputs, job);
+    bench->run = (kw_run){
+        .key = kw_problem_key(&job->problem),
+        .device = &lab->device,
+        .profile = job->profile,
+        .timing = kw_job_timing(job),
+        .inputs = kw_text_string(&bench->inputs),
+        .purpose = purpose,
+        .bytes = cost.bytes,
+        .flops = cost.flops,
+    };
+    return purpose ? kw_run_start(lab->store, &bench->run, settings, err) : KW_OK;
+}
+
+kw_status kw_bench_open(kw_lab *lab, const kw_job *job, const char *purpose, json_t *settings, kw_bench *out,
+                        kw_error *err)
+{
+    *out = (kw_bench){.lab = lab, .job = job};
+    kw_status status = open_bench(out, purpose, settings, err);
+    json_decref(settings);
+    return status;
+}
+
+void kw_bench_close(kw_bench *bench)
+{
+    if (!bench->lab)
+        return;
+    kw_bench_drain(bench);
+    bench->lab->loaded = NULL;
+    kw_text_free(&bench->inputs);
+    json_decref(bench->default_variant);
+    json_decref(bench->valid);
+    kw_cubin_free(&bench->support);
+    *bench = (kw_bench){0};
+}
+
+kw_status kw_bench_submit(kw_bench *bench, json_t *variant, kw_error *err)
+{
+    const kw_problem *problem = &bench->job->problem;
+    kw_queued *queued = calloc(1, sizeof *queued), **end = &bench->queue;
+
+    if (!queued)
+        return kw_fail_memory(err);
+    while (*end)
+        end = &(*end)->next;
+    *end = queued;
+    queued->variant = json_incref(variant);
+    KW_TRY(kw_problem_decline(problem, variant, false, &queued->declined, err));
+    if (queued->declined.size > 0)
+        return KW_OK;
+    KW_TRY(kw_problem_generate(problem, variant, &queued->job.unit, err));
+    return kw_lab_compile(bench->lab, &queued->job, err);
+}
+
+void kw_bench_take(kw_bench *bench, kw_trial *out)
+{
+    kw_queued *oldest = bench->queue;
+
+    bench->queue = oldest->next;
+    kw_pool_wait(bench->lab->pool, &oldest->job);
+    *out = (kw_trial){.variant = oldest->variant, .cubin = oldest->job.cubin, .message = oldest->declined};
+    if (oldest->declined.size > 0) {
+        out->outcome = KW_OUTCOME_DECLINED;
+    } else if (oldest->job.status != KW_OK) {
+        out->outcome = KW_OUTCOME_COMPILE_ERROR;
+        kw_text_printf(&out->message, "%s", oldest->job.error.message);
+    }
+    kw_unit_free(&oldest->job.unit);
+    free(oldest);
+}
+
+void kw_bench_drain(kw_bench *bench)
+{
+    for (kw_queued *queued = bench->queue; queued; queued = queued->next)
+        kw_pool_cancel(bench->lab->pool, &queued->job);
+    while (bench->queue) {
+        kw_trial dropped;
+        kw_bench_take(bench, &dropped);
+        kw_trial_free(&dropped);
+    }
+}
+
+static json_t *values_to_json(const kw_signature *signature, const kw_shape *shape)
+{
+    json_t *values = json_array();
+
+    for (int i = 0; i < signature->dim_count; i++)
+        json_array_append_new(values, json_integer(shape->values[i]));
+    return values;
+}
+
+static kw_status describe_scene(const kw_bench *bench, const kw_scene *scene, json_t **out, kw_error *err)
+{
+    const kw_script *script = bench->job->problem.script;
+    json_t *generator = NULL;
+
+    /* A plan holds run-time dimensions as symbols, so the job's own problem gives the plans of every scene. */
+    if (scene->generator)
+        KW_TRY(kw_problem_support_plan(&bench->job->problem, scene->generator, &generator, err));
+    *out = json_pack(
+        "{s:s, s:O, s:o, s:O, s:o*, s:O, s:O, s:b, s:b}", "do", "load", "signature", script->signature->json, "values",
+        values_to_json(script->signature, &scene->shape), "reference", bench->support.plan, "generator", generator,
+        "tolerance", json_object_get(script->description, "tolerance"), "repeatable",
+        json_object_get(script->description, "repeatable"), "hostile", scene->hostile, "padded", scene->padded);
+    return *out ? KW_OK : kw_fail_memory(err);
+}
+
+/* Returns the number of blobs. */
+static int attach_given(const kw_job *job, json_t *request, kw_blob *blobs)
+{
+    json_t *positions = json_object();
+    int count = 1;
+
+    for (int i = 0; i < KW_MAX_ARGS; i++) {
+        if (!job->given[i].values)
+            continue;
+        json_object_set_new(positions, job->problem.script->signature->args[i].name, json_integer(count));
+        blobs[count++] = (kw_blob){job->given[i].values, job->given[i].count * sizeof(int64_t)};
+    }
+    json_object_set_new(request, "given", positions);
+    json_object_set(request, "pages", job->pages);
+    return count;
+}
+
+kw_status kw_bench_load(kw_bench *bench, const kw_scene *scene, bool *fits, kw_error *err)
+{
+    kw_blob blobs[KW_MAX_BLOBS] = {{bench->support.code.data, bench->support.code.size}};
+    kw_scene own = {.shape = bench->job->problem.shape};
+    kw_lab *lab = bench->lab;
+    json_t *request;
+    kw_message reply;
+    kw_error why;
+
+    KW_TRY(kw_lab_need_worker(lab, err));
+    if (!scene && lab->loaded == bench)
+        return KW_OK;
+    KW_TRY(kw_job_generator(bench->job, &own.generator, err));
+    KW_TRY(describe_scene(bench, scene ? scene : &own, &request, err));
+    int count = scene ? 1 : attach_given(bench->job, request, blobs);
+    lab->loaded = NULL;
+    kw_answer answer = kw_worker_ask(&lab->worker, request, blobs, count,
+                                     fmax(LOAD_SECONDS, lab->options.trial_seconds), &reply, &why);
+
+    bool too_large = answer == KW_ANSWER_REFUSED && (why.status == KW_ERROR_SYSTEM || why.status == KW_ERROR_INPUT);
+    if (fits)
+        *fits = !too_large;
+    if (answer != KW_ANSWER_OK && !(fits && too_large))
+        return kw_fail(err, why.status, "cannot make the inputs and run the reference of %s: %s",
+                       bench->job->problem.script->signature->name, why.message);
+    if (!scene) {
+        lab->loaded = bench;
+        json_decref(bench->valid);
+        bench->valid = json_incref(json_object_get(reply.body, "valid"));
+    }
+    kw_message_free(&reply);
+    return KW_OK;
+}
+
+static json_t *timed_request(const kw_bench *bench, const char *what, kw_visit visit)
+{
+    return json_pack("{s:s, s:b, s:i, s:f, s:b, s:f}", "do", what, "check", visit.check, "samples", visit.samples,
+                     "cutoff_ns", visit.cutoff_ns, "cold", bench->job->cold, "bytes", bench->run.bytes);
+}
+
+static kw_outcome outcome_of_failure(kw_answer answer, kw_status status)
+{
+    if (answer != KW_ANSWER_REFUSED)
+        return answer == KW_ANSWER_LATE ? KW_OUTCOME_TIMEOUT : KW_OUTCOME_CRASHED;
+    /* A plan that does not match its code is the script's mistake. Anything else is a limit of this GPU or shape. */
+    return status == KW_ERROR_SCRIPT ? KW_OUTCOME_COMPILE_ERROR : KW_OUTCOME_DECLINED;
+}
+
+void kw_bench_visit(kw_bench *bench, kw_trial *trial, kw_visit visit, json_t **reply, bool *intact)
+{
+    const kw_blob code = {trial->cubin.code.data, trial->cubin.code.size};
+    json_t *request = timed_request(bench, "trial", visit);
+    kw_lab *lab = bench->lab;
+    kw_message message;
+    kw_error why;
+
+    json_object_set(request, "plan", trial->cubin.plan);
+    kw_answer answer = kw_worker_ask(&lab->worker, request, &code, 1, lab->options.trial_seconds, &message, &why);
+    if (answer != KW_ANSWER_OK) {
+        trial->outcome = outcome_of_failure(answer, why.status);
+        kw_text_printf(&trial->message, "%s", why.message);
+    } else if (json_object_get(message.body, "fault")) {
+        trial->outcome = KW_OUTCOME_WRONG;
+        kw_text_printf(&trial->message, "%s", kw_json_string(message.body, "fault"));
+    }
+    bool kept = lab->worker.pid && !kw_json_flag(message.body, "spoilt");
+    if (!kept)
+        lab->loaded = NULL;
+    if (intact)
+        *intact = kept;
+    if (reply)
+        *reply = json_incref(message.body);
+    kw_message_free(&message);
+}
+
+/* Takes over `request`. */
+static kw_status ask_own(kw_bench *bench, json_t *request, const char *doing, kw_message *reply, kw_error *err)
+{
+    kw_lab *lab = bench->lab;
+    kw_error why;
+
+    kw_status status = kw_bench_load(bench, NULL, NULL, err);
+    if (status != KW_OK) {
+        json_decref(request);
+        return status;
+    }
+    if (kw_worker_ask(&lab->worker, request, NULL, 0, lab->options.trial_seconds, reply, &why) != KW_ANSWER_OK)
+        return kw_fail(err, why.status, "cannot %s: %s", doing, why.message);
+    return KW_OK;
+}
+
+kw_status kw_bench_time_floor(kw_bench *bench, const char *which, int samples, json_t *out, kw_error *err)
+{
+    const kw_problem *problem = &bench->job->problem;
+    bool empty = strcmp(which, "empty") == 0;
+    json_t *plan = NULL;
+    kw_message reply;
+
+    if (!empty && kw_json_flag(problem->script->description, "has_probe"))
+        KW_TRY(kw_problem_support_plan(problem, "probe", &plan, err));
+    json_t *request = timed_request(bench, plan ? "trial" : "probe", (kw_visit){.samples = samples});
+    json_object_update_new(request, json_pack("{s:o*, s:b}", "plan", plan, "empty", empty));
+    KW_TRY(ask_own(bench, request, "time the probe", &reply, err));
+    json_array_extend(out, json_object_get(reply.body, "samples"));
+    kw_message_free(&reply);
+    return KW_OK;
+}
+
+kw_status kw_bench_read_input(kw_bench *bench, const char *name, kw_array *out, kw_error *err)
+{
+    const kw_problem *problem = &bench->job->problem;
+    kw_message reply;
+    int64_t elements;
+    int position;
+
+    *out = (kw_array){0};
+    KW_TRY(kw_job_find_steering(bench->job, name, &position, err));
+    const kw_argument *arg = &problem->script->signature->args[position];
+    KW_TRY(kw_argument_extents(arg, problem->shape.values, out->extents, &elements, err));
+    KW_TRY(ask_own(bench, json_pack("{s:s, s:s}", "do", "read", "name", arg->name), "read the input", &reply, err));
+    out->rank = arg->rank;
+    out->count = (size_t)elements;
+    out->values = (int64_t *)(void *)reply.blobs[0].data;
+    reply.blobs[0] = (kw_text){0};
+    kw_message_free(&reply);
+    return KW_OK;
+}
+
+static int ascending(const void *a, const void *b)
+{
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+static double quantile(const double *sorted, size_t count, double share)
+{
+    double place = share * (double)(count - 1);
+    size_t below = (size_t)place, above = below + 1 < count ? below + 1 : below;
+    return sorted[below] + (place - (double)below) * (sorted[above] - sorted[below]);
+}
+
+void kw_samples_summarize(const json_t *samples, double *median, double *spread)
+{
+    double sorted[256];
+    size_t count = json_array_size(samples) < KW_COUNT(sorted) ? json_array_size(samples) : KW_COUNT(sorted);
+
+    *median = *spread = 0;
+    if (count == 0)
+        return;
+    for (size_t i = 0; i < count; i++)
+        sorted[i] = json_number_value(json_array_get(samples, i));
+    qsort(sorted, count, sizeof *sorted, ascending);
+    *median = quantile(sorted, count, 0.5);
+    *spread = quantile(sorted, count, 0.75) - quantile(sorted, count, 0.25);
+}

@@ -1,0 +1,73 @@
+/* One run of trials for one job. It compiles ahead, has the worker check and time, and commits each trial as it ends.
+ */
+#ifndef KW_TUNER_BENCH_H
+#define KW_TUNER_BENCH_H
+
+#include "cache/runs.h"
+#include "tuner/job.h"
+
+typedef struct kw_queued kw_queued;
+
+typedef struct kw_bench {
+    kw_lab *lab;
+    const kw_job *job;
+    kw_run run;
+    kw_text inputs;
+    json_t *default_variant;
+    kw_cubin support;
+    json_t *valid;    /* of the job's own workload */
+    kw_queued *queue; /* submitted, oldest first */
+} kw_bench;
+
+/* Other inputs than the job's own, on which a variant must be right too. */
+typedef struct kw_scene {
+    kw_shape shape;
+    const char *generator;
+    bool hostile;
+    bool padded; /* every declared stride is larger than it needs to be */
+} kw_scene;
+
+/* What one visit to the worker does. */
+typedef struct kw_visit {
+    bool check;
+    int samples;
+    double cutoff_ns;
+} kw_visit;
+
+/* Records a run, unless `purpose` is NULL. Takes over `settings`. Close `out` after a failure too. */
+kw_status kw_bench_open(kw_lab *lab, const kw_job *job, const char *purpose, json_t *settings, kw_bench *out,
+                        kw_error *err);
+void kw_bench_close(kw_bench *bench);
+
+/* Queues a variant and starts its compile. */
+kw_status kw_bench_submit(kw_bench *bench, json_t *variant, kw_error *err);
+
+/* Waits for the oldest queued variant's compile. Its outcome is ok, declined or compile_error, and nothing is recorded.
+ */
+void kw_bench_take(kw_bench *bench, kw_trial *out);
+
+/* Drops whatever is still queued. */
+void kw_bench_drain(kw_bench *bench);
+
+/*
+ * Has the worker load a scene, or for NULL the job's own workload unless it holds that already. *fits is false when a
+ * scene is too large for the GPU or for the reference; with `fits` NULL, that is a failure.
+ */
+kw_status kw_bench_load(kw_bench *bench, const kw_scene *scene, bool *fits, kw_error *err);
+
+/*
+ * Runs a compiled trial on the loaded workload. A failure of the variant sets its outcome and message; *intact then
+ * says whether the workload is still there. `reply` may be NULL; it gets the worker's {samples, blocks_per_sm}.
+ */
+void kw_bench_visit(kw_bench *bench, kw_trial *trial, kw_visit visit, json_t **reply, bool *intact);
+
+/* Times "empty", a launch that does nothing, or "probe": the script's, or else a plain read of the job's bytes. */
+kw_status kw_bench_time_floor(kw_bench *bench, const char *which, int samples, json_t *out, kw_error *err);
+
+/* The values of a steering input in the job's own workload. */
+kw_status kw_bench_read_input(kw_bench *bench, const char *name, kw_array *out, kw_error *err);
+
+/* The median of an array of samples, and the range of their middle half. */
+void kw_samples_summarize(const json_t *samples, double *median, double *spread);
+
+#endif

@@ -1,0 +1,123 @@
+/* autotune emit, and autotune build */
+#include "runtime/jit/fallback.h"
+#include "tuner/command/commands.h"
+
+/* The problem of the nth --shape, and the variant that --set asks for. */
+static kw_status choose(const kw_setup *setup, int nth, kw_problem *problem, json_t **variant, kw_error *err)
+{
+    json_t *settings;
+
+    *problem = (kw_problem){.script = setup->script, .target = setup->lab.device.target};
+    *variant = NULL;
+    KW_TRY(kw_shape_parse(setup->script->signature, kw_request_value(setup->request, KW_OPT_SHAPE, nth), KW_NEED_KEY,
+                          &problem->shape, err));
+    kw_status status = kw_setup_settings(setup, &settings, err);
+    if (status == KW_OK)
+        status = kw_problem_nearest(problem, NULL, settings, variant, err);
+    json_decref(settings);
+    return status;
+}
+
+static json_t *describe(const kw_problem *problem, json_t *variant)
+{
+    const kw_key key = kw_problem_key(problem);
+    return json_pack("{s:s, s:o, s:s, s:O}", "kernel", key.signature->name, "key", kw_key_text(&key, KW_FORM_KEY),
+                     "arch", problem->target.arch, "variant", variant);
+}
+
+static kw_status emit(kw_setup *setup, json_t **result, kw_error *err)
+{
+    kw_problem problem;
+    json_t *variant;
+    kw_unit unit;
+
+    KW_TRY(choose(setup, 0, &problem, &variant, err));
+    kw_status status = kw_problem_generate(&problem, variant, &unit, err);
+    if (status == KW_OK) {
+        *result = describe(&problem, variant);
+        json_object_update_new(
+            *result, json_pack("{s:O, s:o}", "plan", unit.plan, "source", kw_json_text(kw_text_string(&unit.source))));
+        kw_console_print("// %s %s for %s\n", kw_json_string(*result, "kernel"), kw_json_string(*result, "key"),
+                         unit.arch);
+        kw_console_print_pairs("// ", variant);
+        kw_console_print_text(&unit.source);
+    }
+    kw_unit_free(&unit);
+    json_decref(variant);
+    return status;
+}
+
+kw_status kw_command_emit(const kw_request *request, json_t **result, kw_error *err)
+{
+    return kw_setup_run(request, KW_ACCESS_NONE, emit, result, err);
+}
+
+static json_t *describe_launches(const kw_cubin *cubin)
+{
+    json_t *launches = json_array(), *step;
+    size_t i;
+
+    json_array_foreach (json_object_get(cubin->plan, "launches"), i, step) {
+        const char *function = kw_json_string(step, "function");
+        const json_t *resources = json_object_get(cubin->resources, function);
+        json_array_append_new(
+            launches, json_pack("{s:s, s:I, s:I, s:I}", "function", function, "registers",
+                                kw_json_integer(resources, "registers"), "smem_bytes",
+                                kw_json_integer(step, "smem_bytes") + kw_json_integer(resources, "static_smem_bytes"),
+                                "spill_bytes", kw_json_integer(resources, "spill_bytes")));
+    }
+    return launches;
+}
+
+static void print_build(const json_t *build, const char *database)
+{
+    json_t *launch;
+    size_t i;
+
+    kw_console_print("%s %s built for %s, untimed\n", kw_json_string(build, "kernel"), kw_json_string(build, "key"),
+                     kw_json_string(build, "arch"));
+    kw_console_print_pairs("variant: ", json_object_get(build, "variant"));
+    json_array_foreach (json_object_get(build, "launches"), i, launch)
+        kw_console_print("  %s: %lld registers, %lld bytes of shared memory, %lld bytes spilled\n",
+                         kw_json_string(launch, "function"), kw_json_integer(launch, "registers"),
+                         kw_json_integer(launch, "smem_bytes"), kw_json_integer(launch, "spill_bytes"));
+    kw_console_print("stored in %s\n", database);
+}
+
+kw_status kw_build_variant(kw_lab *lab, const kw_problem *problem, json_t *variant, json_t *results, kw_error *err)
+{
+    const kw_key key = kw_problem_key(problem);
+    kw_cubin cubin;
+
+    KW_TRY(kw_lab_need_writable(lab, err));
+    KW_TRY(kw_fallback_compile(lab->store, problem, variant, &cubin, err));
+    kw_status status = kw_entries_write_build(lab->store, &key, variant, &cubin, err);
+    if (status == KW_OK) {
+        json_t *build = describe(problem, variant);
+        json_object_update_new(build, json_pack("{s:b, s:o}", "timed", false, "launches", describe_launches(&cubin)));
+        print_build(build, lab->store->path);
+        json_array_append_new(results, build);
+    }
+    kw_cubin_free(&cubin);
+    return status;
+}
+
+static kw_status build_all(kw_setup *setup, json_t **results, kw_error *err)
+{
+    kw_status status = KW_OK;
+
+    *results = json_array();
+    for (int i = 0; status == KW_OK && kw_request_value(setup->request, KW_OPT_SHAPE, i); i++) {
+        kw_problem problem;
+        json_t *variant;
+        KW_TRY(choose(setup, i, &problem, &variant, err));
+        status = kw_build_variant(&setup->lab, &problem, variant, *results, err);
+        json_decref(variant);
+    }
+    return status;
+}
+
+kw_status kw_command_build(const kw_request *request, json_t **result, kw_error *err)
+{
+    return kw_setup_run(request, KW_ACCESS_WRITE, build_all, result, err);
+}

@@ -1,0 +1,38 @@
+/* The commands, and what they set up alike. Each prints for people as it goes, and leaves its JSON in *result. */
+#ifndef KW_COMMAND_COMMANDS_H
+#define KW_COMMAND_COMMANDS_H
+
+#include "tuner/command/console.h"
+#include "tuner/command/options.h"
+#include "tuner/tune.h"
+
+#define KW_DEFAULT_KERNEL "sparse_attention"
+
+typedef kw_status kw_command_run(const kw_request *request, json_t **result, kw_error *err);
+kw_command_run kw_command_tune, kw_command_list, kw_command_emit, kw_command_build, kw_command_show, kw_command_sweep,
+    kw_command_explain, kw_command_run_script, kw_command_inspect, kw_command_replay;
+
+/* A kernel's script and the lab, as the command line describes them. */
+typedef struct kw_setup {
+    const kw_request *request;
+    kw_script *script;
+    kw_lab lab;
+} kw_setup;
+
+/* Opens the script, checks every --shape, opens the lab, calls `body`, and closes them again. */
+kw_status kw_setup_run(const kw_request *request, kw_access access,
+                       kw_status (*body)(kw_setup *, json_t **, kw_error *), json_t **result, kw_error *err);
+
+kw_status kw_setup_lab(const kw_request *request, kw_access access, kw_lab *out, kw_error *err);
+kw_status kw_setup_effort(const kw_request *request, kw_effort *out, kw_error *err);
+
+/* The job for the nth --shape. Free `out` after a failure too. */
+kw_status kw_setup_job(const kw_setup *setup, int nth, kw_job *out, kw_error *err);
+
+/* Every --set, as one object that the caller owns, even after a failure. */
+kw_status kw_setup_settings(const kw_setup *setup, json_t **out, kw_error *err);
+
+/* Compiles a variant into the database, prints what it takes, and adds its description to `results`. */
+kw_status kw_build_variant(kw_lab *lab, const kw_problem *problem, json_t *variant, json_t *results, kw_error *err);
+
+#endif

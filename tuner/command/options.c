@@ -1,0 +1,207 @@
+#include "tuner/command/options.h"
+
+#include "core/names.h"
+#include "tuner/table.h"
+
+#include <string.h>
+
+#define EVERYWHERE (KW_OPT(DB) | KW_OPT(JSON) | KW_OPT(HELP) | KW_OPT(VERSION))
+#define REPEATABLE (KW_OPT(SET) | KW_OPT(VARY) | KW_OPT(INPUT))
+
+static const struct {
+    const char *name, *value, *help;
+} options[KW_OPT_COUNT] = {
+    [KW_OPT_SHAPE] = {"--shape", "S", "tokens=8,heads=16, or 8x16 in declared order"},
+    [KW_OPT_SET] = {"--set", "K=V,...", "fix parameters; the others stay as near to their start as they can"},
+    [KW_OPT_VARY] = {"--vary", "K=V1,V2,...", "values to try, or all for a bare name; repeat it for a grid"},
+    [KW_OPT_ARCH] = {"--arch", "ARCH", "such as sm_80; default: this GPU's, or with none sm_90a"},
+    [KW_OPT_PROFILE] = {"--profile", "NAME", "the kind of input; each has its own winner"},
+    [KW_OPT_INPUT] = {"--input", "NAME=FILE", "real values for an input, from FILE.npy or FILE.safetensors:name"},
+    [KW_OPT_TIMING] = {"--timing", "MODE", "cold (the default): inputs are outside L2; warm: they stay in it"},
+    [KW_OPT_FORCE] = {"--force", NULL, "tune even if there is a winner"},
+    [KW_OPT_BUDGET] = {"--budget", "TIME", "for each key, such as 30s; default: $KERNWRIGHT_BUDGET"},
+    [KW_OPT_TRIALS] = {"--trials", "N", "the most variants to try"},
+    [KW_OPT_STRATEGY] = {"--strategy", "NAME", "auto (the default), model, random or exhaustive"},
+    [KW_OPT_SEED] = {"--seed", "K", "the search's seed; default 0"},
+    [KW_OPT_REQUIRE_GPU] = {"--require-gpu", NULL, "fail if there is no GPU, instead of only compiling"},
+    [KW_OPT_DEVICE] = {"--device", "N", "which GPU; default 0"},
+    [KW_OPT_JOBS] = {"--jobs", "N", "threads to compile on; default: one for each core"},
+    [KW_OPT_TIMEOUT] = {"--timeout", "TIME", "before a trial counts as a timeout; default 10s"},
+    [KW_OPT_PAGE_SIZE] = {"--page-size", "N", "slots in a cache page; default 64"},
+    [KW_OPT_DB] = {"--db", "FILE", "the database; default: $KERNWRIGHT_DB, else in the XDG cache folder"},
+    [KW_OPT_JSON] = {"--json", NULL, "print the result as one JSON value"},
+    [KW_OPT_HELP] = {"--help", NULL, "print this"},
+    [KW_OPT_VERSION] = {"--version", NULL, "print the release"},
+};
+
+const char *kw_option_name(kw_option option)
+{
+    return options[option].name;
+}
+
+/* The option that a word names, with or without "=value"; or -1. */
+static int find_option(const char *word)
+{
+    size_t length = strcspn(word, "=");
+
+    for (int i = 0; i < KW_OPT_COUNT; i++)
+        if (strlen(options[i].name) == length && strncmp(word, options[i].name, length) == 0)
+            return i;
+    return strcmp(word, "-h") == 0 ? KW_OPT_HELP : -1;
+}
+
+static bool is_option(const char *word)
+{
+    return word[0] == '-' && word[1];
+}
+
+/* The first word that is neither an option nor an option's value may name a command. Returns its position, or 0. */
+static int find_command(const kw_command *commands, int argc, char **argv, const kw_command **out)
+{
+    *out = commands;
+    for (int i = 1; i < argc && strcmp(argv[i], "--") != 0; i++) {
+        if (is_option(argv[i])) {
+            int option = find_option(argv[i]);
+            i += option >= 0 && options[option].value && !strchr(argv[i], '=');
+            continue;
+        }
+        for (const kw_command *command = commands + 1; command->name; command++) {
+            if (strcmp(argv[i], command->name) == 0) {
+                *out = command;
+                return i;
+            }
+        }
+        break;
+    }
+    return 0;
+}
+
+static kw_status refuse_option(const kw_command *command, const char *word, kw_error *err)
+{
+    const char *names[KW_OPT_COUNT];
+    char name[KW_NAME_BYTES];
+    int count = 0;
+
+    for (int i = 0; i < KW_OPT_COUNT; i++)
+        if ((command->options | EVERYWHERE) & 1u << i)
+            names[count++] = options[i].name;
+    snprintf(name, sizeof name, "%.*s", (int)strcspn(word, "="), word);
+    return kw_names_unknown(*command->name ? command->name : "tuning", "option", name, names, count, err);
+}
+
+/* Moves *at past the option's value, if that is a word of its own. */
+static kw_status add_option(kw_request *request, kw_option option, int argc, char **argv, int *at, kw_error *err)
+{
+    const char *name = options[option].name, *value = strchr(argv[*at], '=');
+
+    if (value && !options[option].value)
+        return kw_fail(err, KW_ERROR_INPUT, "%s takes no value", name);
+    if (!value && options[option].value && (*at + 1 == argc || strncmp(argv[*at + 1], "--", 2) == 0))
+        return kw_fail(err, KW_ERROR_INPUT, "%s needs a value: %s %s", name, name, options[option].value);
+    if (options[option].value && kw_request_value(request, option, 0) &&
+        !((request->command->repeats | REPEATABLE) & 1u << option))
+        return kw_fail(err, KW_ERROR_INPUT, "%s is given twice", name);
+    request->given |= 1u << option;
+    request->options[request->count] = option;
+    request->values[request->count++] = value ? value + 1 : options[option].value ? argv[++*at] : "";
+    return KW_OK;
+}
+
+static kw_status add_operand(kw_request *request, const char *word, kw_error *err)
+{
+    if (!request->operand)
+        request->operand = word;
+    else if (request->command->takes_rest)
+        request->rest[request->rest_count++] = word;
+    else
+        return kw_fail(err, KW_ERROR_INPUT,
+                       "unexpected \"%.200s\" after \"%.200s\"; put a shape that has spaces in quotes", word,
+                       request->operand);
+    return KW_OK;
+}
+
+kw_status kw_request_parse(const kw_command *commands, int argc, char **argv, kw_request *out, kw_error *err)
+{
+    int command_at = find_command(commands, argc, argv, &out->command);
+    bool only_operands = false;
+
+    out->program = argv[0];
+    for (int i = 1; i < argc && strcmp(argv[i], "--") != 0; i++)
+        out->given |= strcmp(argv[i], "--json") == 0 ? KW_OPT(JSON) : 0;
+    if (argc > KW_MAX_WORDS)
+        return kw_fail(err, KW_ERROR_INPUT, "the command line has more than %d words", KW_MAX_WORDS);
+
+    for (int i = 1; i < argc; i++) {
+        int option = find_option(argv[i]);
+        bool is_ours = option >= 0 && (out->command->options | EVERYWHERE) & 1u << option;
+        if (i == command_at)
+            continue;
+        if (!only_operands && strcmp(argv[i], "--") == 0)
+            only_operands = true;
+        else if (only_operands || !is_option(argv[i]) || (!is_ours && out->operand && out->command->takes_rest))
+            KW_TRY(add_operand(out, argv[i], err));
+        else if (is_ours)
+            KW_TRY(add_option(out, (kw_option)option, argc, argv, &i, err));
+        else
+            return refuse_option(out->command, argv[i], err);
+    }
+    return KW_OK;
+}
+
+const char *kw_request_value(const kw_request *request, kw_option option, int nth)
+{
+    for (int i = 0; i < request->count; i++)
+        if (request->options[i] == option && nth-- == 0)
+            return request->values[i];
+    return NULL;
+}
+
+kw_status kw_request_integer(const kw_request *request, kw_option option, long long min, long long max, long long *out,
+                             kw_error *err)
+{
+    const char *text = kw_request_value(request, option, 0);
+    int64_t value;
+
+    if (!text)
+        return KW_OK;
+    if (!kw_integer_parse(text, &value) || value < min || value > max)
+        return kw_fail(err, KW_ERROR_INPUT, "%s is \"%.64s\"; give a whole number from %lld to %lld",
+                       options[option].name, text, min, max);
+    *out = value;
+    return KW_OK;
+}
+
+static void add_help_row(json_t *table, const char *first, const char *second, const char *help)
+{
+    json_t *row = kw_table_add_row(table);
+
+    kw_table_add(row, "  %s %s", first, second);
+    kw_table_add(row, "%s", help);
+}
+
+static void format_section(const char *title, json_t *table, kw_text *out)
+{
+    kw_text_printf(out, "\n%s:\n", title);
+    kw_table_format(table, out);
+    json_decref(table);
+}
+
+void kw_help_format(const kw_command *commands, const kw_command *command, kw_text *out)
+{
+    json_t *table = json_array();
+
+    kw_text_printf(out, "usage: autotune %s%s%s\n  %s\n", command->name, *command->name ? " " : "", command->usage,
+                   command->summary);
+    if (strstr(command->usage, "KERNEL"))
+        kw_text_printf(out, "  KERNEL is a built-in name (default: sparse_attention) or the path of a script\n");
+    for (int i = 0; i < KW_OPT_COUNT; i++)
+        if ((command->options | EVERYWHERE) & 1u << i)
+            add_help_row(table, options[i].name, options[i].value ? options[i].value : "", options[i].help);
+    format_section("options", table, out);
+    if (command != commands)
+        return;
+    table = json_array();
+    for (const kw_command *other = commands + 1; other->name; other++)
+        add_help_row(table, other->name, "", other->summary);
+    format_section("other commands, each with its own --help", table, out);
+}

@@ -1,0 +1,124 @@
+#include "tuner/command/commands.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define DEFAULT_TRIAL_SECONDS 10.0
+
+kw_status kw_setup_lab(const kw_request *request, kw_access access, kw_lab *out, kw_error *err)
+{
+    const char *timeout = kw_request_value(request, KW_OPT_TIMEOUT, 0),
+               *arch = kw_request_value(request, KW_OPT_ARCH, 0);
+    long long ordinal = 0, threads = 0;
+    double trial_seconds = DEFAULT_TRIAL_SECONDS;
+    kw_target target;
+
+    *out = (kw_lab){0};
+    KW_TRY(kw_request_integer(request, KW_OPT_DEVICE, 0, 1023, &ordinal, err));
+    KW_TRY(kw_request_integer(request, KW_OPT_JOBS, 1, 1024, &threads, err));
+    if (timeout)
+        KW_TRY(kw_duration_parse(timeout, "--timeout", &trial_seconds, err));
+    if (arch)
+        KW_TRY(kw_target_parse(arch, &target, err));
+    const kw_lab_options options = {
+        .database = kw_request_value(request, KW_OPT_DB, 0),
+        .access = access,
+        .target = arch ? &target : NULL,
+        .ordinal = (int)ordinal,
+        .threads = (int)threads,
+        .trial_seconds = trial_seconds,
+        .tell = kw_console_tell,
+    };
+    return kw_lab_open(&options, out, err);
+}
+
+kw_status kw_setup_effort(const kw_request *request, kw_effort *out, kw_error *err)
+{
+    const char *budget = kw_request_value(request, KW_OPT_BUDGET, 0), *inherited = getenv("KERNWRIGHT_BUDGET");
+    const char *strategy = kw_request_value(request, KW_OPT_STRATEGY, 0);
+    long long trials = 0, seed = 0;
+
+    *out = (kw_effort){.force = request->given & KW_OPT(FORCE)};
+    KW_TRY(kw_request_integer(request, KW_OPT_TRIALS, 1, KW_MAX_TRIALS, &trials, err));
+    KW_TRY(kw_request_integer(request, KW_OPT_SEED, 0, INT64_MAX - 1, &seed, err));
+    out->max_trials = (int)trials;
+    out->seed = (uint64_t)seed;
+    if (strategy)
+        KW_TRY(kw_strategy_parse(strategy, &out->strategy, err));
+    if (budget)
+        return kw_duration_parse(budget, "--budget", &out->budget_seconds, err);
+    return inherited && *inherited ? kw_duration_parse(inherited, "KERNWRIGHT_BUDGET", &out->budget_seconds, err)
+                                   : KW_OK;
+}
+
+static kw_status give_input(const kw_setup *setup, const char *text, kw_job *job, kw_error *err)
+{
+    const char *sign = strchr(text, '=');
+    char name[KW_NAME_BYTES];
+    kw_array array;
+    int position;
+
+    if (!sign || sign == text || !sign[1])
+        return kw_fail(err, KW_ERROR_INPUT, "--input is \"%.200s\"; write NAME=FILE, such as indices=rows.npy", text);
+    snprintf(name, sizeof name, "%.*s", (int)(sign - text), text);
+    KW_TRY(kw_job_find_steering(job, name, &position, err));
+    KW_TRY(kw_array_read(sign + 1, &array, err));
+    return kw_job_give(&setup->lab, job, name, &array, err);
+}
+
+kw_status kw_setup_job(const kw_setup *setup, int nth, kw_job *out, kw_error *err)
+{
+    const kw_request *request = setup->request;
+    const char *input;
+
+    KW_TRY(kw_job_init(&setup->lab, setup->script, kw_request_value(request, KW_OPT_SHAPE, nth),
+                       kw_request_value(request, KW_OPT_PROFILE, 0), kw_request_value(request, KW_OPT_TIMING, 0), out,
+                       err));
+    for (int i = 0; (input = kw_request_value(request, KW_OPT_INPUT, i)); i++)
+        KW_TRY(give_input(setup, input, out, err));
+    return KW_OK;
+}
+
+kw_status kw_setup_settings(const kw_setup *setup, json_t **out, kw_error *err)
+{
+    const char *text;
+
+    *out = json_object();
+    for (int i = 0; (text = kw_request_value(setup->request, KW_OPT_SET, i)); i++)
+        KW_TRY(kw_space_parse_settings(setup->script->space, setup->script->signature->name, text, *out, err));
+    return KW_OK;
+}
+
+/* Bad input is refused before any work starts, and before a database is made. */
+static kw_status check_input(const kw_setup *setup, kw_error *err)
+{
+    const char *text;
+    kw_effort effort;
+    json_t *settings;
+    kw_shape shape;
+
+    for (int i = 0; (text = kw_request_value(setup->request, KW_OPT_SHAPE, i)); i++)
+        KW_TRY(kw_shape_parse(setup->script->signature, text, KW_NEED_KEY, &shape, err));
+    if (setup->request->command->options & KW_OPT(BUDGET))
+        KW_TRY(kw_setup_effort(setup->request, &effort, err));
+    kw_status status = kw_setup_settings(setup, &settings, err);
+    json_decref(settings);
+    return status;
+}
+
+kw_status kw_setup_run(const kw_request *request, kw_access access,
+                       kw_status (*body)(kw_setup *, json_t **, kw_error *), json_t **result, kw_error *err)
+{
+    kw_setup setup = {.request = request};
+
+    kw_status status = kw_script_open(request->operand ? request->operand : KW_DEFAULT_KERNEL, &setup.script, err);
+    if (status == KW_OK)
+        status = check_input(&setup, err);
+    if (status == KW_OK)
+        status = kw_setup_lab(request, access, &setup.lab, err);
+    if (status == KW_OK)
+        status = body(&setup, result, err);
+    kw_lab_close(&setup.lab);
+    kw_script_close(setup.script);
+    return status;
+}

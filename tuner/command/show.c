@@ -1,0 +1,209 @@
+/* autotune show */
+#include "generator/embedded.h"
+#include "runtime/choose.h"
+#include "runtime/jit/fallback.h"
+#include "tuner/command/commands.h"
+#include "tuner/race.h"
+
+#include <string.h>
+
+/* What the runtime would work from: the script if there is one, or else what the database last stored. */
+typedef struct subject {
+    kw_script *script;
+    kw_signature *stored;
+    kw_hash revision;
+} subject;
+
+static kw_status open_subject(kw_store *store, const char *kernel, subject *out, kw_error *err)
+{
+    bool has_script = kw_sources_is_path(kernel) || kw_embedded_find("scripts/kernels/", kernel, ".lua");
+
+    if (!has_script && kw_keys_read_latest(store, kernel, &out->stored, &out->revision, NULL) == KW_OK)
+        return KW_OK;
+    KW_TRY(kw_script_open(kernel, &out->script, err));
+    out->revision = out->script->revision;
+    return KW_OK;
+}
+
+static const kw_signature *signature_of(const subject *s)
+{
+    return s->script ? s->script->signature : s->stored;
+}
+
+/* Turns a stored entry into what is shown. An entry is stale when its kernel has changed since. */
+static void present(json_t *entry, const subject *s)
+{
+    static const char *const internal[] = {"median_ns", "spread_ns", "run", "latest"};
+    bool is_subject = strcmp(kw_json_string(entry, "kernel"), signature_of(s)->name) == 0;
+    bool stale =
+        is_subject ? strcmp(kw_json_string(entry, "revision"), s->revision.hex) != 0 : !kw_json_flag(entry, "latest");
+
+    if (json_object_get(entry, "median_ns"))
+        kw_timing_describe(entry, kw_json_number(entry, "median_ns"), kw_json_number(entry, "spread_ns"),
+                           kw_json_number(entry, "bytes"));
+    if (is_subject && !stale && s->script)
+        json_object_set_new(entry, "variant",
+                            kw_space_complete(s->script->space, json_object_get(entry, "variant"), NULL));
+    json_object_set_new(entry, "stale", json_boolean(stale));
+    for (size_t i = 0; i < KW_COUNT(internal); i++)
+        json_object_del(entry, internal[i]);
+}
+
+static void print_entries(const json_t *entries, const char *database)
+{
+    json_t *table = json_pack("[[sssssss]]", "kernel", "key", "state", "for", "profile", "time (us)", "variant"),
+           *entry;
+    size_t i;
+
+    json_array_foreach (entries, i, entry) {
+        bool timed = json_object_get(entry, "median_us") != NULL;
+        json_t *row = kw_table_add_row(table);
+        kw_table_add_value(row, json_object_get(entry, "kernel"));
+        kw_table_add_value(row, json_object_get(entry, "key"));
+        kw_table_add(row, "%s%s", timed ? "winner" : "untimed build", kw_json_flag(entry, "stale") ? ", stale" : "");
+        kw_table_add_value(row, json_object_get(entry, timed ? "device" : "arch"));
+        kw_table_add_value(row, json_object_get(entry, "profile"));
+        if (timed)
+            kw_table_add(row, "%.2f", kw_json_number(entry, "median_us"));
+        else
+            kw_table_add(row, "-");
+        kw_table_add_value(row, json_object_get(entry, "variant"));
+    }
+    if (i == 0) {
+        kw_console_print("no winners or builds in %s\n", database);
+        json_array_clear(table);
+    }
+    kw_console_print_table(table);
+}
+
+static kw_status show_all(kw_lab *lab, const kw_request *request, const subject *s, json_t **result, kw_error *err)
+{
+    const char *profile = kw_request_value(request, KW_OPT_PROFILE, 0),
+               *arch = kw_request_value(request, KW_OPT_ARCH, 0);
+    json_t *entries, *entry;
+    size_t i;
+
+    KW_TRY(kw_entries_list(lab->store, request->operand ? signature_of(s)->name : NULL, &entries, err));
+    *result = json_array();
+    json_array_foreach (entries, i, entry) {
+        if ((profile && strcmp(kw_json_string(entry, "profile"), profile) != 0) ||
+            (arch && !kw_target_runs(&lab->device.target, kw_json_string(entry, "arch"))))
+            continue;
+        present(entry, s);
+        json_array_append(*result, entry);
+    }
+    json_decref(entries);
+    print_entries(*result, lab->store->path);
+    return KW_OK;
+}
+
+static void append_reason(kw_text *why, const kw_wish *wish, const kw_choice *choice)
+{
+    const json_t *entry = choice->entry;
+
+    if (choice->origin == KW_ORIGIN_WINNER)
+        kw_text_printf(why, "its winner for the profile %s, timed at %.2f us on this model of GPU",
+                       kw_json_string(entry, "profile"), kw_json_number(entry, "median_ns") / 1e3);
+    else if (choice->origin == KW_ORIGIN_NEIGHBOUR)
+        kw_text_printf(why, "not tuned: it borrows the winner of the nearest tuned bucket, %s, on %s",
+                       kw_json_string(entry, "key"), kw_json_string(entry, "device"));
+    else if (choice->origin == KW_ORIGIN_COMPILED)
+        kw_text_printf(
+            why,
+            "not tuned, and nothing stored fits %s: libkernwright compiles this variant, and libkernwright_rt fails",
+            wish->device->target.arch);
+    else if (json_object_get(entry, "device"))
+        kw_text_printf(why, "not timed here: it is this key's winner on %s", kw_json_string(entry, "device"));
+    else
+        kw_text_printf(why, "not tuned: it is an untimed build for %s", kw_json_string(entry, "arch"));
+    if (choice->passed_over.size > 0)
+        kw_text_printf(why, "; passed over %s", choice->passed_over.data);
+}
+
+static kw_status choose(kw_lab *lab, const subject *s, const kw_wish *wish, kw_choice *choice, kw_error *err)
+{
+    const kw_problem problem = {s->script, wish->key.shape, wish->device->target};
+    json_t *variant;
+
+    kw_status status = kw_choose(lab->store, wish, choice, err);
+    if (status != KW_ERROR_NOT_FOUND || !s->script)
+        return status;
+    KW_TRY(kw_fallback_variant(lab->store, &problem, wish->device, &variant, err));
+    choice->origin = KW_ORIGIN_COMPILED;
+    choice->entry = json_pack("{s:s, s:s, s:s, s:o}", "kernel", wish->key.signature->name, "revision", s->revision.hex,
+                              "arch", wish->device->target.arch, "variant", variant);
+    return choice->entry ? KW_OK : kw_fail_memory(err);
+}
+
+/* With no GPU and no --arch, the answer is for an architecture that the key has code for, if any. */
+static kw_status guess_device(kw_lab *lab, const kw_key *key, kw_device *device, kw_error *err)
+{
+    json_t *entries, *entry;
+    bool fits = false;
+    size_t i;
+
+    KW_TRY(kw_entries_read(lab->store, key, KW_SCOPE_KEY, &entries, err));
+    json_array_foreach (entries, i, entry)
+        fits = fits || kw_target_runs(&device->target, kw_json_string(entry, "arch"));
+    if (!fits && i > 0)
+        kw_target_parse(kw_json_string(json_array_get(entries, 0), "arch"), &device->target, NULL);
+    json_decref(entries);
+    return KW_OK;
+}
+
+static kw_status show_shape(kw_lab *lab, const kw_request *request, const subject *s, const char *shape,
+                            json_t *results, kw_error *err)
+{
+    const char *profile = kw_request_value(request, KW_OPT_PROFILE, 0);
+    kw_device device = lab->device;
+    kw_wish wish = {{signature_of(s), s->revision.hex, {{0}}},
+                    &device,
+                    profile ? profile : KW_DEFAULT_PROFILE,
+                    .max_borrowed_workspace_bytes = KW_BORROWED_WORKSPACE_BYTES};
+    kw_choice choice;
+    kw_text why = {0};
+
+    KW_TRY(kw_profile_check(wish.profile, err));
+    KW_TRY(kw_shape_parse(wish.key.signature, shape, KW_NEED_KEY, &wish.key.shape, err));
+    if (!lab->has_gpu && !(request->given & KW_OPT(ARCH)))
+        KW_TRY(guess_device(lab, &wish.key, &device, err));
+    kw_status status = choose(lab, s, &wish, &choice, err);
+    if (status == KW_OK) {
+        json_t *entry = choice.entry;
+        append_reason(&why, &wish, &choice);
+        present(entry, s);
+        json_object_update_new(
+            entry, json_pack("{s:O*, s:o, s:s, s:b, s:o}", "from_key", json_object_get(entry, "key"), "key",
+                             kw_key_text(&wish.key, KW_FORM_KEY), "origin", kw_origin_name(choice.origin), "tuned",
+                             choice.origin == KW_ORIGIN_WINNER, "why", kw_json_text(kw_text_string(&why))));
+        json_array_append(results, entry);
+        kw_console_print("%s %s (%s, %s)\n", kw_json_string(entry, "kernel"), kw_json_string(entry, "key"), device.name,
+                         device.target.arch);
+        kw_console_print_pairs("variant: ", json_object_get(entry, "variant"));
+        kw_console_print("why: %s\n", kw_text_string(&why));
+    }
+    kw_choice_free(&choice);
+    kw_text_free(&why);
+    return status;
+}
+
+kw_status kw_command_show(const kw_request *request, json_t **result, kw_error *err)
+{
+    subject s = {0};
+    const char *shape;
+    kw_lab lab;
+
+    kw_status status = kw_setup_lab(request, KW_ACCESS_READ_OR_EMPTY, &lab, err);
+    if (status == KW_OK)
+        status = open_subject(lab.store, request->operand ? request->operand : KW_DEFAULT_KERNEL, &s, err);
+    if (status == KW_OK && !(request->given & KW_OPT(SHAPE)))
+        status = show_all(&lab, request, &s, result, err);
+    else
+        *result = json_array();
+    for (int i = 0; status == KW_OK && (shape = kw_request_value(request, KW_OPT_SHAPE, i)); i++)
+        status = show_shape(&lab, request, &s, shape, *result, err);
+    kw_script_close(s.script);
+    kw_signature_free(s.stored);
+    kw_lab_close(&lab);
+    return status;
+}

@@ -1,0 +1,121 @@
+/* autotune --shape */
+#include "runtime/jit/fallback.h"
+#include "tuner/command/commands.h"
+
+static bool differs_among(const json_t *finalists, const char *name, const json_t *value)
+{
+    const json_t *finalist;
+    size_t i;
+
+    json_array_foreach (finalists, i, finalist)
+        if (!json_equal(json_object_get(json_object_get(finalist, "variant"), name), value))
+            return true;
+    return false;
+}
+
+/* A column for each parameter in which the finalists differ. */
+static void print_finalists(const json_t *result)
+{
+    json_t *winner = json_object_get(result, "variant"), *finalists = json_object_get(result, "finalists"), *finalist,
+           *value;
+    json_t *table = json_pack("[[ssss]]", "", "time (us)", "spread", "GB/s");
+    const char *name;
+    size_t i;
+
+    json_object_foreach (winner, name, value)
+        if (differs_among(finalists, name, value))
+            kw_table_add(json_array_get(table, 0), "%s", name);
+    json_array_foreach (finalists, i, finalist) {
+        json_t *row = kw_table_add_row(table), *variant = json_object_get(finalist, "variant");
+        kw_table_add(row, "%s", json_equal(variant, winner) ? "winner" : "");
+        kw_table_add(row, "%.2f", kw_json_number(finalist, "median_us"));
+        kw_table_add(row, "%.2f", kw_json_number(finalist, "spread_us"));
+        kw_table_add(row, "%.0f", kw_json_number(finalist, "gb_per_s"));
+        json_object_foreach (winner, name, value)
+            if (differs_among(finalists, name, value))
+                kw_table_add_value(row, json_object_get(variant, name));
+    }
+    kw_console_print_table(table);
+}
+
+static void print_search(const json_t *result)
+{
+    const char *name, *separator = ": ";
+    json_t *count;
+
+    kw_console_print("%lld trials in %.1f s", kw_json_integer(result, "trials"), kw_json_number(result, "seconds"));
+    json_object_foreach (json_object_get(result, "outcomes"), name, count) {
+        if (json_integer_value(count) > 0) {
+            kw_console_print("%s%lld %s", separator, json_integer_value(count), name);
+            separator = ", ";
+        }
+    }
+    kw_console_print("\n");
+    if (json_object_get(result, "first_failure"))
+        kw_console_print("first failure: %s\n", kw_json_string(result, "first_failure"));
+}
+
+static void print_result(const json_t *result, const char *database)
+{
+    kw_console_print("%s %s on %s (profile %s, %s L2)\n", kw_json_string(result, "kernel"),
+                     kw_json_string(result, "key"), kw_json_string(result, "device"), kw_json_string(result, "profile"),
+                     kw_json_string(result, "timing"));
+    if (kw_json_flag(result, "from_database"))
+        kw_console_print("already tuned; --force tunes again\n");
+    else
+        print_search(result);
+    kw_console_print("\n");
+    print_finalists(result);
+    kw_console_print_pairs("\nwinner: ", json_object_get(result, "variant"));
+    kw_console_print("stored in %s\n", database);
+}
+
+static kw_status build_untimed(kw_lab *lab, const kw_job *job, json_t *results, kw_error *err)
+{
+    json_t *variant;
+
+    KW_TRY(kw_fallback_variant(lab->store, &job->problem, &lab->device, &variant, err));
+    kw_status status = kw_build_variant(lab, &job->problem, variant, results, err);
+    json_decref(variant);
+    if (status == KW_OK)
+        kw_console_print("No GPU: nothing was checked or timed here. Run the same command on one to tune.\n");
+    return status;
+}
+
+static kw_status tune_one(kw_setup *setup, const kw_job *job, json_t *results, kw_error *err)
+{
+    const char *generator;
+    kw_effort effort;
+    json_t *result;
+
+    KW_TRY(kw_setup_effort(setup->request, &effort, err));
+    if (!setup->lab.has_gpu && !(setup->request->given & KW_OPT(REQUIRE_GPU))) {
+        KW_TRY(kw_job_generator(job, &generator, err));
+        return build_untimed(&setup->lab, job, results, err);
+    }
+    KW_TRY(kw_tune(&setup->lab, job, &effort, &result, err));
+    print_result(result, setup->lab.store->path);
+    return json_array_append_new(results, result) == 0 ? KW_OK : kw_fail_memory(err);
+}
+
+static kw_status tune_all(kw_setup *setup, json_t **results, kw_error *err)
+{
+    kw_status status = KW_OK;
+
+    *results = json_array();
+    if (!setup->lab.has_gpu && !(setup->request->given & KW_OPT(REQUIRE_GPU)))
+        kw_lab_tell(&setup->lab, KW_NEWS_NOTE, "no GPU: %s; compiling only", setup->lab.no_gpu.message);
+    for (int i = 0; status == KW_OK && kw_request_value(setup->request, KW_OPT_SHAPE, i); i++) {
+        kw_job job;
+        kw_console_print("%s", i ? "\n" : "");
+        if ((status = kw_setup_job(setup, i, &job, err)) == KW_OK)
+            status = tune_one(setup, &job, *results, err);
+        kw_job_free(&job);
+    }
+    return status;
+}
+
+kw_status kw_command_tune(const kw_request *request, json_t **result, kw_error *err)
+{
+    return kw_setup_run(request, KW_ACCESS_WRITE, tune_all, result, err);
+}

@@ -1,0 +1,252 @@
+#include "tuner/explore.h"
+
+#include "core/clock.h"
+
+#include <math.h>
+#include <string.h>
+
+enum {
+    BRIEF_SAMPLES = 5,
+    NEIGHBOUR_HINTS = 6,
+    HOPELESS_COMPILES = 24 /* so many errors with no success mean a broken template */
+};
+
+#define SLOW_RATIO 1.15 /* beyond this over the best, one sample is enough */
+
+_Static_assert((int)KW_SEARCH_MAX_AXES >= (int)KW_MAX_PARAMETERS, "a point holds any variant");
+
+typedef struct explorer {
+    kw_bench *bench;
+    const kw_problem *problem;
+    const json_t *space;
+    kw_search *search;
+    kw_point start; /* the default variant, which is tried even if the script prunes it */
+    kw_findings *findings;
+    kw_text reason;
+    kw_error script_error; /* the first from `allows`, which cannot return one */
+} explorer;
+
+static json_t *variant_at(const json_t *space, const kw_point *point)
+{
+    json_t *variant = json_object();
+
+    for (size_t i = 0; i < json_array_size(space); i++)
+        json_object_set(variant, kw_space_name(space, i), json_array_get(kw_space_values(space, i), point->at[i]));
+    return variant;
+}
+
+/* The nearest point. What the variant lacks, or has a value for that no longer exists, comes from `rest`. */
+static kw_point point_of(const json_t *space, const json_t *variant, const kw_point *rest)
+{
+    kw_point point = *rest;
+
+    for (size_t i = 0; i < json_array_size(space); i++) {
+        int position = kw_space_position(space, i, json_object_get(variant, kw_space_name(space, i)));
+        if (position >= 0)
+            point.at[i] = (uint16_t)position;
+    }
+    return point;
+}
+
+static bool allows(void *user, const kw_point *point)
+{
+    explorer *e = user;
+
+    if (e->script_error.status != KW_OK)
+        return false;
+    json_t *variant = variant_at(e->space, point);
+    bool prunes = memcmp(point, &e->start, sizeof *point) != 0;
+    kw_status status = kw_problem_decline(e->problem, variant, prunes, &e->reason, &e->script_error);
+    json_decref(variant);
+    return status == KW_OK && e->reason.size == 0;
+}
+
+static kw_status create_search(explorer *e, const kw_effort *effort, kw_error *err)
+{
+    kw_search_options options = {
+        .axis_count = (int)json_array_size(e->space),
+        .allows = allows,
+        .user = e,
+        .strategy = effort->strategy,
+        .seed = effort->seed,
+        .max_trials = effort->max_trials,
+    };
+
+    for (int i = 0; i < options.axis_count; i++) {
+        const json_t *values = kw_space_values(e->space, (size_t)i), *first = json_array_get(values, 0);
+        options.axes[i] = (kw_axis){(int)json_array_size(values), json_is_number(first)};
+    }
+    e->start = point_of(e->space, e->bench->default_variant, &(kw_point){{0}});
+    return kw_search_create(&options, &e->search, err);
+}
+
+/* Another key's winner may not apply here as it is. Then it is tried with ever more of the default's values. */
+static void hint(explorer *e, const json_t *variant)
+{
+    kw_point point = point_of(e->space, variant, &e->start);
+
+    for (size_t i = 0; i < json_array_size(e->space) && !allows(e, &point); i++)
+        point.at[i] = e->start.at[i];
+    kw_search_hint(e->search, &point);
+}
+
+/* Winners of any revision, profile or device, for this key first and then for the nearest. */
+static kw_status hint_from_winners(explorer *e, kw_error *err)
+{
+    const kw_signature *signature = e->problem->script->signature;
+    const kw_shape own = kw_shape_largest(signature, &e->problem->shape);
+    json_t *entries, *entry;
+    size_t i;
+
+    KW_TRY(kw_entries_list(e->bench->lab->store, signature->name, &entries, err));
+    json_array_foreach (entries, i, entry) {
+        kw_shape other;
+        if (json_object_get(entry, "device") &&
+            kw_shape_parse(signature, kw_json_string(entry, "key"), KW_NEED_KEY, &other, NULL) == KW_OK)
+            json_object_set_new(entry, "distance",
+                                json_real(kw_shape_distance(signature, &own, &other) +
+                                          !kw_entry_is_winner_on(entry, &e->bench->lab->device)));
+    }
+    for (int taken = 0; taken < NEIGHBOUR_HINTS; taken++) {
+        json_t *nearest = NULL;
+        json_array_foreach (entries, i, entry)
+            if (json_object_get(entry, "distance") &&
+                (!nearest || kw_json_number(entry, "distance") < kw_json_number(nearest, "distance")))
+                nearest = entry;
+        if (!nearest)
+            break;
+        hint(e, json_object_get(nearest, "variant"));
+        json_object_del(nearest, "distance");
+    }
+    json_decref(entries);
+    return KW_OK;
+}
+
+void kw_findings_note_failure(kw_findings *findings, const json_t *variant, kw_outcome outcome, const char *message)
+{
+    if (findings->first_failure.size > 0)
+        return;
+    kw_json_append_pairs(&findings->first_failure, variant);
+    kw_text_printf(&findings->first_failure, " (%s): %s", kw_outcome_names[outcome], message);
+}
+
+static void learn(explorer *e, const json_t *variant, kw_outcome outcome, double median_ns, const char *message)
+{
+    kw_findings *findings = e->findings;
+    kw_point point = point_of(e->space, variant, &e->start);
+    json_t *ordered = variant_at(e->space, &point);
+    size_t place = 0;
+
+    kw_search_report(e->search, &point, outcome == KW_OUTCOME_OK ? median_ns : INFINITY);
+    findings->trials++;
+    findings->outcomes[outcome]++;
+    while (place < json_array_size(findings->timed) &&
+           kw_json_number(json_array_get(findings->timed, place), "median_ns") <= median_ns)
+        place++;
+    if (outcome == KW_OUTCOME_OK)
+        json_array_insert_new(findings->timed, place,
+                              json_pack("{s:O, s:f}", "variant", ordered, "median_ns", median_ns));
+    else
+        kw_findings_note_failure(findings, ordered, outcome, message);
+    json_decref(ordered);
+}
+
+static kw_status resume(explorer *e, kw_error *err)
+{
+    json_t *trials, *trial;
+    size_t i;
+
+    KW_TRY(kw_run_read_unfinished(e->bench->lab->store, &e->bench->run, &trials, err));
+    json_array_foreach (trials, i, trial)
+        if (strcmp(kw_json_string(trial, "stage"), "search") == 0)
+            learn(e, json_object_get(trial, "variant"), kw_outcome_parse(kw_json_string(trial, "outcome")),
+                  kw_json_number(trial, "median_ns"), kw_json_string(trial, "message"));
+    json_decref(trials);
+    if ((e->findings->resumed = e->findings->trials) > 0)
+        kw_lab_tell(e->bench->lab, KW_NEWS_NOTE, "resuming after %d trials", e->findings->resumed);
+    return KW_OK;
+}
+
+static double best_ns(const kw_findings *findings)
+{
+    return kw_json_number(json_array_get(findings->timed, 0), "median_ns");
+}
+
+static kw_status try_oldest(explorer *e, kw_error *err)
+{
+    const kw_visit brief = {.check = true, .samples = BRIEF_SAMPLES, .cutoff_ns = SLOW_RATIO * best_ns(e->findings)};
+    kw_bench *bench = e->bench;
+    kw_status status = KW_OK;
+    kw_trial trial;
+
+    kw_bench_take(bench, &trial);
+    if (trial.outcome == KW_OUTCOME_OK && (status = kw_bench_load(bench, NULL, NULL, err)) == KW_OK) {
+        json_t *reply;
+        kw_bench_visit(bench, &trial, brief, &reply, NULL);
+        kw_samples_summarize(json_object_get(reply, "samples"), &trial.median_ns, &trial.spread_ns);
+        json_decref(reply);
+    }
+    if (status == KW_OK && (status = kw_run_add_trial(bench->lab->store, &bench->run, "search", &trial, err)) == KW_OK)
+        learn(e, trial.variant, trial.outcome, trial.median_ns, kw_text_string(&trial.message));
+    kw_trial_free(&trial);
+    return status;
+}
+
+static kw_status propose(explorer *e, kw_error *err)
+{
+    kw_point point;
+
+    while (kw_search_next(e->search, &point) == KW_SEARCH_TRY) {
+        json_t *variant = variant_at(e->space, &point);
+        kw_status status = kw_bench_submit(e->bench, variant, err);
+        json_decref(variant);
+        KW_TRY(status);
+    }
+    return e->script_error.status == KW_OK ? KW_OK
+                                           : kw_fail(err, e->script_error.status, "%s", e->script_error.message);
+}
+
+static kw_status explore(explorer *e, const kw_effort *effort, double deadline, kw_error *err)
+{
+    const kw_findings *found = e->findings;
+
+    KW_TRY(create_search(e, effort, err));
+    KW_TRY(resume(e, err));
+    kw_search_hint(e->search, &e->start);
+    KW_TRY(hint_from_winners(e, err));
+    while (kw_clock_seconds() < deadline) {
+        KW_TRY(propose(e, err));
+        if (!e->bench->queue ||
+            (found->trials >= HOPELESS_COMPILES && found->outcomes[KW_OUTCOME_COMPILE_ERROR] == found->trials))
+            break;
+        KW_TRY(try_oldest(e, err));
+        if (found->outcomes[KW_OUTCOME_OK] > 0)
+            kw_lab_tell(e->bench->lab, KW_NEWS_PROGRESS, "trial %d of at most %d, %d failed, best %.2f us",
+                        found->trials, effort->max_trials, found->trials - found->outcomes[KW_OUTCOME_OK],
+                        best_ns(found) / 1e3);
+        else
+            kw_lab_tell(e->bench->lab, KW_NEWS_PROGRESS, "trial %d of at most %d, all failed", found->trials,
+                        effort->max_trials);
+    }
+    return KW_OK;
+}
+
+kw_status kw_explore(kw_bench *bench, const kw_effort *effort, double deadline, kw_findings *out, kw_error *err)
+{
+    const kw_problem *problem = &bench->job->problem;
+    explorer e = {.bench = bench, .problem = problem, .space = problem->script->space, .findings = out};
+
+    *out = (kw_findings){.timed = json_array()};
+    kw_status status = explore(&e, effort, deadline, err);
+    kw_bench_drain(bench);
+    kw_search_free(e.search);
+    kw_text_free(&e.reason);
+    return status;
+}
+
+void kw_findings_free(kw_findings *findings)
+{
+    json_decref(findings->timed);
+    kw_text_free(&findings->first_failure);
+    *findings = (kw_findings){0};
+}

@@ -1,0 +1,34 @@
+/* The first stage of tuning: a search that checks and briefly times many variants. */
+#ifndef KW_TUNER_EXPLORE_H
+#define KW_TUNER_EXPLORE_H
+
+#include "tuner/bench.h"
+#include "tuner/search/search.h"
+
+enum {
+    KW_MAX_TRIALS = 100000
+};
+
+typedef struct kw_effort {
+    kw_strategy strategy;
+    uint64_t seed;
+    int max_trials;        /* 0: as many as suit the budget */
+    double budget_seconds; /* 0: a default, unless max_trials is given */
+    bool force;            /* tune even when there is a winner */
+} kw_effort;
+
+typedef struct kw_findings {
+    json_t *timed; /* {variant, median_ns} of each variant that passed, fastest first */
+    int outcomes[KW_OUTCOME_COUNT];
+    int trials, resumed;
+    kw_text first_failure;
+} kw_findings;
+
+/* Carries on from any run that was cut short, and starts no trial after `deadline`. Free `out` after a failure too. */
+kw_status kw_explore(kw_bench *bench, const kw_effort *effort, double deadline, kw_findings *out, kw_error *err);
+void kw_findings_free(kw_findings *findings);
+
+/* Keeps the first failure's message. */
+void kw_findings_note_failure(kw_findings *findings, const json_t *variant, kw_outcome outcome, const char *message);
+
+#endif

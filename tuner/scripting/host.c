@@ -1,0 +1,126 @@
+#include "tuner/scripting/host.h"
+
+#include "generator/embedded.h"
+#include "generator/lua_json.h"
+#include "tuner/scripting/calls.h"
+
+#include <lauxlib.h>
+#include <lualib.h>
+#include <string.h>
+
+enum {
+    MAX_VALUES = 1 << 25
+};
+
+/* Whatever a Lua error could unwind past lives here, where it is freed later. */
+typedef struct host {
+    kw_lab *lab;
+    const kw_sweep_script *script;
+    const kw_embedded *built_in;
+    json_t *request, *answer, **result;
+    kw_error failure; /* of the last call that failed */
+} host;
+
+static host *host_of(lua_State *lua)
+{
+    return *(host **)lua_getextraspace(lua);
+}
+
+static void forget(host *h)
+{
+    json_decref(h->request);
+    json_decref(h->answer);
+    h->request = h->answer = NULL;
+}
+
+/* call(name, request) returns the answer, or nil and a message. */
+static int call(lua_State *lua)
+{
+    const char *name = luaL_checkstring(lua, 1);
+    host *h = host_of(lua);
+    kw_error error;
+
+    forget(h);
+    kw_lua_to_json(lua, 2, MAX_VALUES, &h->request);
+    fflush(stdout);
+    error.status = kw_script_call(h->lab, h->script, name, h->request, &h->answer, &error);
+    kw_lab_tell(h->lab, KW_NEWS_PROGRESS, "%s", "");
+    kw_lua_push_json(lua, error.status == KW_OK ? h->answer : NULL);
+    if (error.status == KW_OK)
+        return 1;
+    h->failure = error;
+    lua_pushstring(lua, error.message);
+    return 2;
+}
+
+static void install_api(lua_State *lua)
+{
+    const kw_embedded *api = kw_embedded_find("tuner/scripting/", "api", ".lua");
+
+    if (luaL_loadbufferx(lua, api->text, api->size, "=tuner", "t") != LUA_OK)
+        lua_error(lua);
+    lua_pushcfunction(lua, call);
+    lua_call(lua, 1, 1);
+    lua_setglobal(lua, "tuner");
+}
+
+static int run_protected(lua_State *lua)
+{
+    host *h = host_of(lua);
+    const kw_sweep_script *script = h->script;
+
+    luaL_openlibs(lua);
+    install_api(lua);
+    lua_newtable(lua);
+    for (int i = 0; i <= script->arg_count; i++) {
+        lua_pushstring(lua, i == 0 ? script->name : script->args[i - 1]);
+        lua_rawseti(lua, -2, i);
+    }
+    lua_setglobal(lua, "arg");
+
+    const char *chunk = lua_pushfstring(lua, "@%s.lua", script->name);
+    if ((h->built_in ? luaL_loadbufferx(lua, h->built_in->text, h->built_in->size, chunk, "t")
+                     : luaL_loadfile(lua, script->name)) != LUA_OK)
+        return lua_error(lua);
+    luaL_checkstack(lua, script->arg_count, NULL);
+    for (int i = 0; i < script->arg_count; i++)
+        lua_pushstring(lua, script->args[i]);
+    lua_call(lua, script->arg_count, 1);
+    if (h->result)
+        kw_lua_to_json(lua, -1, MAX_VALUES, h->result);
+    return 0;
+}
+
+static int to_message(lua_State *lua)
+{
+    luaL_tolstring(lua, 1, NULL);
+    return 1;
+}
+
+kw_status kw_sweep_script_run(kw_lab *lab, const kw_sweep_script *script, json_t **result, kw_error *err)
+{
+    host h = {.lab = lab, .script = script, .result = result};
+    kw_status status = KW_OK;
+
+    if (!kw_sources_is_path(script->name) &&
+        !(h.built_in = kw_embedded_find("scripts/sweeps/", script->name, ".lua"))) {
+        kw_built_in known;
+        kw_embedded_list("scripts/sweeps/", &known);
+        return kw_names_unknown("Kernwright", "built-in sweep", script->name, known.names, known.count, err);
+    }
+    lua_State *lua = luaL_newstate();
+    if (!lua)
+        return kw_fail_memory(err);
+    *(host **)lua_getextraspace(lua) = &h;
+    lua_pushcfunction(lua, to_message);
+    lua_pushcfunction(lua, run_protected);
+    if (lua_pcall(lua, 0, 0, 1) != LUA_OK) {
+        const char *message = lua_tostring(lua, -1);
+        bool is_tuners = h.failure.status != KW_OK && message && strstr(message, h.failure.message);
+        status =
+            kw_fail(err, is_tuners ? h.failure.status : KW_ERROR_SCRIPT, "%s", message ? message : "the script failed");
+    }
+    lua_close(lua);
+    forget(&h);
+    return status;
+}

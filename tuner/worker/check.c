@@ -1,0 +1,145 @@
+#include "tuner/worker/check.h"
+
+#include <inttypes.h>
+
+_Static_assert((int)KW_HELPER_RANK == (int)KW_MAX_RANK, "a comparison holds any tensor's layout");
+
+/*
+ * Two poisons, since either may be a right answer: 0xFF is NaN, but also the index -1. The last pass starts from the
+ * workspace that the one before left, as a replayed graph does.
+ */
+static const struct pass {
+    unsigned char poison;
+    bool keeps_workspace;
+} passes[] = {{0xFF, false}, {0x5A, false}, {0xFF, true}};
+
+static kw_status run_poisoned(kw_workload *workload, const kw_program *program, const struct pass *pass, kw_error *err)
+{
+    const kw_gpu *gpu = workload->gpu;
+    const kw_frame frame = kw_workload_frame(workload, 0);
+
+    KW_FOR_EACH_TENSOR (tensor, workload) {
+        if (tensor->arg->role == KW_ROLE_OUTPUT)
+            KW_TRY(kw_buffer_set(gpu, &tensor->first, pass->poison, err));
+        else if (tensor->arg->role == KW_ROLE_INOUT)
+            KW_TRY(kw_buffer_copy(gpu, &tensor->first, &tensor->original, err));
+    }
+    if (!pass->keeps_workspace)
+        KW_TRY(kw_buffer_set(gpu, &workload->workspace, pass->poison, err));
+    KW_TRY(kw_program_run(program, &frame, gpu->stream, err));
+    return kw_gpu_wait(gpu, err);
+}
+
+static void describe_mismatch(const kw_tensor_data *tensor, const kw_comparison *how, const kw_verdict *verdict,
+                              kw_text *fault)
+{
+    int64_t inner = tensor->elements;
+
+    kw_text_printf(fault, "%s[", tensor->arg->name);
+    for (int axis = 0; axis < tensor->arg->rank; axis++) {
+        inner /= tensor->extents[axis];
+        kw_text_printf(fault, "%s%" PRId64, axis ? ", " : "",
+                       (int64_t)verdict->worst_element / inner % tensor->extents[axis]);
+    }
+    kw_text_printf(fault, "] is %.9g, and the reference has %.9g; %llu of %lld %s fail (error %.3g, bound %.3g)",
+                   verdict->got, verdict->want, verdict->failed_rows, how->rows,
+                   how->row_length > 1 ? "rows" : "elements", verdict->error, verdict->bound);
+}
+
+static kw_status compare(const kw_workload *workload, const kw_tensor_data *tensor, kw_text *fault, kw_error *err)
+{
+    const json_t *body = workload->request.body;
+    const json_t *bounds = json_object_get(json_object_get(body, "tolerance"), tensor->arg->name);
+    int rank = tensor->arg->rank;
+    kw_verdict verdict;
+    kw_comparison how = {
+        .row_length = kw_json_flag(bounds, "by_row") && rank > 0 ? tensor->extents[rank - 1] : 1,
+        .abs = kw_json_number(bounds, "abs"),
+        .rel = kw_json_number(bounds, "rel"),
+        .element = kw_element_of(tensor->type),
+        .rank = rank,
+        .nan_matches_nan = kw_json_flag(body, "hostile"), /* ordinary inputs that gave NaN would prove nothing */
+    };
+
+    if (tensor->elements == 0)
+        return KW_OK;
+    how.rows = tensor->elements / how.row_length;
+    for (int axis = 0; axis < rank; axis++) {
+        how.extents[axis] = tensor->extents[axis];
+        how.strides[axis] = tensor->strides[axis];
+    }
+    KW_TRY(kw_gpu_compare(workload->gpu, tensor->first.data, tensor->expected.data, how, &verdict, err));
+    if (verdict.failed_rows > 0)
+        describe_mismatch(tensor, &how, &verdict, fault);
+    return KW_OK;
+}
+
+/* Passes with the same poison must give the same bits, gaps between strided rows included. */
+static kw_status check_results(kw_workload *workload, size_t pass, uint64_t *first_digests, kw_text *fault,
+                               kw_error *err)
+{
+    bool repeatable = kw_json_flag(workload->request.body, "repeatable") && passes[pass].poison == passes[0].poison;
+
+    KW_FOR_EACH_TENSOR (tensor, workload) {
+        uint64_t digest, *first = &first_digests[tensor - workload->tensors];
+        if (!kw_argument_is_written(tensor->arg) || fault->size > 0)
+            continue;
+        KW_TRY(compare(workload, tensor, fault, err));
+        if (!repeatable || fault->size > 0)
+            continue;
+        KW_TRY(kw_buffer_digest(workload->gpu, &tensor->first, &digest, err));
+        if (pass > 0 && digest != *first)
+            kw_text_printf(fault, "two runs gave different bits in \"%s\"", tensor->arg->name);
+        *first = digest;
+    }
+    return KW_OK;
+}
+
+static kw_status check_guards(const kw_gpu *gpu, const kw_buffer *buffer, const char *name, kw_text *damage,
+                              kw_error *err)
+{
+    const char *side;
+
+    KW_TRY(kw_buffer_check_guards(gpu, buffer, &side, err));
+    if (side && damage->size == 0)
+        kw_text_printf(damage, "it wrote just %s \"%s\"", side, name);
+    return KW_OK;
+}
+
+static kw_status find_damage(kw_workload *workload, kw_text *damage, kw_error *err)
+{
+    const kw_gpu *gpu = workload->gpu;
+
+    KW_TRY(check_guards(gpu, &workload->workspace, "workspace", damage, err));
+    KW_FOR_EACH_TENSOR (tensor, workload) {
+        bool written = kw_argument_is_written(tensor->arg);
+        uint64_t digest;
+        KW_TRY(check_guards(gpu, &tensor->first, tensor->arg->name, damage, err));
+        KW_TRY(kw_buffer_digest(gpu, written ? &tensor->expected : &tensor->first, &digest, err));
+        if (digest != tensor->digest && damage->size == 0)
+            kw_text_printf(damage,
+                           written ? "it wrote far outside its tensors, into the reference's \"%s\""
+                                   : "it changed the input \"%s\"",
+                           tensor->arg->name);
+    }
+    return KW_OK;
+}
+
+kw_status kw_check(kw_workload *workload, const kw_program *program, kw_finding *out, kw_error *err)
+{
+    uint64_t digests[KW_MAX_ARGS] = {0};
+    kw_text damage = {0};
+
+    *out = (kw_finding){0};
+    KW_TRY(kw_workload_fit_workspace(workload, program, err));
+    for (size_t pass = 0; pass < KW_COUNT(passes) && out->fault.size == 0; pass++) {
+        KW_TRY(run_poisoned(workload, program, &passes[pass], err));
+        KW_TRY(check_results(workload, pass, digests, &out->fault, err));
+    }
+    kw_status status = find_damage(workload, &damage, err);
+    if (damage.size > 0) { /* the cause, where a mismatch may be only its effect */
+        kw_text_free(&out->fault);
+        *out = (kw_finding){damage, true};
+    }
+    return status == KW_OK ? kw_text_status(&out->fault, err) : status;
+}

@@ -1,0 +1,14 @@
+/* Whether a variant does what the reference did, and nothing else. */
+#ifndef KW_TUNER_WORKER_CHECK_H
+#define KW_TUNER_WORKER_CHECK_H
+
+#include "tuner/worker/workload.h"
+
+typedef struct kw_finding {
+    kw_text fault; /* empty when the variant is right */
+    bool spoilt;   /* it wrote where it should not, so the workload cannot be trusted any more */
+} kw_finding;
+
+kw_status kw_check(kw_workload *workload, const kw_program *program, kw_finding *out, kw_error *err);
+
+#endif

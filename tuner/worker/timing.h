@@ -1,0 +1,27 @@
+/* Timing with CUDA graphs: many calls are captured, and a replay's time is divided among them. */
+#ifndef KW_TUNER_WORKER_TIMING_H
+#define KW_TUNER_WORKER_TIMING_H
+
+#include "core/json.h"
+#include "tuner/worker/gpu.h"
+
+enum {
+    KW_MAX_SAMPLES = 32
+};
+
+typedef struct kw_timing {
+    const kw_gpu *gpu;
+    kw_status (*enqueue)(void *user, int set, kw_error *err);
+    void *user;
+    int set_count;
+    int sample_count;
+    double cutoff_ns; /* one sample is enough for anything slower; 0 for no cutoff */
+} kw_timing;
+
+/* How many sets of this many bytes push one another out of L2. */
+int kw_timing_sets(const kw_gpu *gpu, double bytes);
+
+/* Adds each sample, in nanoseconds a call, to an array. */
+kw_status kw_timing_run(const kw_timing *timing, json_t *samples, kw_error *err);
+
+#endif

@@ -1,0 +1,61 @@
+/* The tensors that variants run on: inputs, the reference's results, and further sets to rotate through. */
+#ifndef KW_TUNER_WORKER_WORKLOAD_H
+#define KW_TUNER_WORKER_WORKLOAD_H
+
+#include "runtime/program.h"
+#include "tuner/worker/gpu.h"
+#include "tuner/worker/wire.h"
+
+enum {
+    KW_MAX_SETS = 128
+};
+
+typedef struct kw_tensor_data {
+    const kw_argument *arg; /* NULL for a scalar or an absent argument */
+    const kw_dtype *type;
+    int64_t extents[KW_MAX_RANK], strides[KW_MAX_RANK], elements;
+    size_t bytes;
+    bool shared;          /* one copy serves every set */
+    const int64_t *given; /* the user's own values, or NULL */
+    kw_buffer first;      /* set 0, on which results are checked */
+    kw_buffer others;     /* sets 1 and up, end to end */
+    kw_buffer expected;   /* what the reference wrote */
+    kw_buffer original;   /* an inout argument before any kernel ran */
+    uint64_t digest;      /* of an input's `first`, or of a result's `expected` */
+} kw_tensor_data;
+
+typedef struct kw_workload {
+    const kw_gpu *gpu;
+    kw_message request; /* as tuner/bench.c writes it; owns the given values */
+    kw_signature *signature;
+    CUmodule support;
+    kw_program generator; /* its plan is NULL when the random fill is all there is */
+    kw_frame frame;       /* symbols and scalars */
+    kw_tensor_data tensors[KW_MAX_ARGS];
+    kw_buffer workspace;
+    int set_count;
+} kw_workload;
+
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
+#define KW_FOR_EACH_TENSOR(tensor, workload)                                                                           \
+    for (kw_tensor_data *tensor = (workload)->tensors; tensor < (workload)->tensors + KW_MAX_ARGS; tensor++)           \
+        if (tensor->arg)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+/* Takes over the request. Makes set 0, and runs the reference on it. Close `out` after a failure too. */
+kw_status kw_workload_open(const kw_gpu *gpu, kw_message *request, kw_workload *out, kw_error *err);
+void kw_workload_close(kw_workload *workload);
+
+/* Makes up to `wanted` sets in all, as memory allows. Only the first call that asks for several has an effect. */
+kw_status kw_workload_rotate(kw_workload *workload, int wanted, kw_error *err);
+
+/* Gives the workspace exactly the size that the program needs, so that its guards are tight. */
+kw_status kw_workload_fit_workspace(kw_workload *workload, const kw_program *program, kw_error *err);
+
+/* One set's frame, with the present workspace. */
+kw_frame kw_workload_frame(const kw_workload *workload, int set);
+
+/* Set 0 of an integer tensor, as 64-bit values in C order. */
+kw_status kw_workload_read(const kw_workload *workload, const kw_tensor_data *tensor, kw_text *out, kw_error *err);
+
+#endif
