@@ -1,0 +1,26 @@
+enable_language(CXX)
+set(CMAKE_CXX_STANDARD 17)
+kw_require(CMOCKA cmocka)
+
+# Tests find the stand-in by putting this folder on LD_LIBRARY_PATH; the product has no switch for it.
+set(stand_in_folder ${PROJECT_BINARY_DIR}/stand_in)
+file(GLOB stand_in_sources CONFIGURE_DEPENDS stand_in/*.cpp)
+add_library(stand_in SHARED ${stand_in_sources})
+target_include_directories(stand_in PRIVATE ${PROJECT_SOURCE_DIR})
+target_include_directories(stand_in SYSTEM PRIVATE ${KERNWRIGHT_CUDA_INCLUDE})
+target_link_libraries(stand_in PRIVATE ${CMAKE_DL_LIBS})
+target_link_options(stand_in PRIVATE LINKER:-Bsymbolic)
+set_target_properties(stand_in PROPERTIES OUTPUT_NAME cuda SUFFIX .so.1 LIBRARY_OUTPUT_DIRECTORY ${stand_in_folder})
+add_custom_command(TARGET stand_in POST_BUILD
+                   COMMAND ${CMAKE_COMMAND} -E create_symlink libcuda.so.1 ${stand_in_folder}/libnvidia-ml.so.1)
+
+kw_objects(kw_test_support support/*.c)
+target_link_libraries(kw_test_support PUBLIC PkgConfig::CMOCKA PkgConfig::LUA)
+
+# One program for each file. The Python tests run them.
+file(GLOB programs CONFIGURE_DEPENDS unit/test_*.c runtime/test_*.c gpu/*.c)
+foreach(source IN LISTS programs)
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE kw_test_support kw_internal)
+endforeach()

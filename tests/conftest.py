@@ -1,0 +1,37 @@
+"""tests/run makes three builds: a plain one, and below it one for ASan with UBSan and one for TSan."""
+
+import pytest
+from harness import BUILD, Machine, gpu_capability
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and gpu_capability() is None:
+        pytest.skip("needs a GPU")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "gpu" in item.fixturenames:
+            item.add_marker(pytest.mark.gpu)
+
+
+@pytest.fixture
+def no_gpu(tmp_path):
+    return Machine(BUILD / "asan", "none", tmp_path / "test.db")
+
+
+@pytest.fixture
+def stand_in(tmp_path):
+    return Machine(BUILD / "asan", "stand_in", tmp_path / "test.db")
+
+
+@pytest.fixture
+def gpu(tmp_path):
+    return Machine(BUILD, "gpu", tmp_path / "test.db")
+
+
+@pytest.fixture(params=["stand_in", pytest.param("gpu", marks=pytest.mark.gpu)])
+def either(request):
+    """For a test that must hold on the stand-in driver and on a real GPU."""
+    return request.getfixturevalue(request.param)

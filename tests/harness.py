@@ -1,0 +1,75 @@
+"""Where the builds are, and how a test runs a program on no GPU, on the stand-in driver, or on a real GPU."""
+
+import json
+import os
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = Path(os.environ.get("KERNWRIGHT_BUILD", ROOT / "build"))
+PICK = ROOT / "tests/kernels/pick.lua"
+RMS_NORM = ROOT / "tests/kernels/rms_norm.lua"
+
+
+@cache
+def gpu_capability():
+    """Such as 90, or None with no GPU."""
+    probe = (
+        "import ctypes as c; cu = c.CDLL('libcuda.so.1'); a, b = c.c_int(), c.c_int(); assert cu.cuInit(0) == 0;"
+        "assert cu.cuDeviceComputeCapability(c.byref(a), c.byref(b), 0) == 0; print(10 * a.value + b.value)"
+    )
+    done = subprocess.run([sys.executable, "-c", probe], capture_output=True, text=True, check=False)
+    return int(done.stdout) if done.returncode == 0 else None
+
+
+@dataclass
+class Machine:
+    """A build, a driver ("none", "stand_in" or "gpu") and a database of the test's own."""
+
+    build: Path
+    driver: str
+    db: Path
+
+    def environment(self, **extra):
+        env = {name: value for name, value in os.environ.items() if name not in ("KERNWRIGHT_BUDGET", "KERNWRIGHT_GRAPH")}
+        env["KERNWRIGHT_DB"] = str(self.db)
+        env["LSAN_OPTIONS"] = f"suppressions={ROOT}/tests/support/leaks.txt:print_suppressions=0"
+        env["ASAN_OPTIONS"] = "exitcode=99:handle_segv=0"
+        if self.driver == "none":
+            env["CUDA_VISIBLE_DEVICES"] = ""
+        if self.driver == "stand_in":
+            env.pop("CUDA_VISIBLE_DEVICES", None)
+            env["LD_LIBRARY_PATH"] = ":".join(filter(None, [str(self.build / "stand_in"), env.get("LD_LIBRARY_PATH")]))
+        return env | {name: str(value) for name, value in extra.items()}
+
+    def execute(self, *words, code=0, cwd=ROOT, timeout=600, **env):
+        """Runs any program. Keyword arguments in capitals are environment variables; code=None accepts any exit code."""
+        done = subprocess.run(
+            [str(word) for word in words],
+            env=self.environment(**env),
+            cwd=cwd,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=timeout,
+            check=False,
+        )
+        report = f"exit code {done.returncode}\n{done.stdout[-6000:]}\n{done.stderr[-6000:]}"
+        assert "Sanitizer" not in done.stderr and "runtime error:" not in done.stderr, report  # the worker's too
+        assert code is None or done.returncode == code, report
+        return done
+
+    def autotune(self, *words, **options):
+        return self.execute(self.build / "bin/autotune", *words, **options)
+
+    def json(self, *words, **options):
+        return json.loads(self.autotune("--json", *words, **options).stdout)
+
+    def sql(self, statement, *parameters):
+        with closing(sqlite3.connect(self.db)) as db, db:
+            return db.execute(statement, parameters).fetchall()

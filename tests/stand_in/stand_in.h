@@ -1,0 +1,55 @@
+// A stand-in for libcuda.so.1 and libnvidia-ml.so.1, for tests without a GPU. Device memory is host memory, work runs
+// at once, and time is a count. It reads real cubins, and runs the kernels that kernels.cpp knows; others do nothing.
+//
+//   STAND_IN_NAME, STAND_IN_SM    what its two devices call themselves; default "Stand-in GPU" and 90
+//   STAND_IN_FASTEST              the block size that takes least time; default 128
+//   STAND_IN_STEP_NS              what each doubling away from that costs a launch; default 200
+//   STAND_IN_SLEEP_US             real time that each graph launch takes
+//   STAND_IN_USERS                other processes on the GPU
+//   STAND_IN_LOG                  a file that gets a line for each captured launch of pick_gather
+#pragma once
+
+#include <cuda.h>
+
+#include <atomic>
+#include <map>
+#include <string>
+#include <vector>
+
+struct Extent {
+  unsigned x, y, z;
+};
+
+using HostKernel = void (*)(void** params);
+
+struct CUctx_st {
+  CUdevice device;
+  unsigned long long id;
+};
+
+struct CUfunc_st {
+  std::string name;
+  CUcontext context;
+  std::vector<size_t> param_bytes;
+  HostKernel body;
+  std::atomic<int> max_smem_bytes{48 << 10};
+  std::atomic<bool> allows_large_clusters{false};
+};
+
+struct CUmod_st {
+  std::map<std::string, CUfunc_st> functions;
+};
+
+// cubin.cpp: the module's functions and the sizes of their parameters. False for anything but a cubin.
+bool read_cubin(const void* image, CUmod_st& module);
+
+// kernels.cpp
+HostKernel find_host_kernel(const std::string& name);
+CUresult run_host_kernel(HostKernel body, Extent grid, Extent block, void** params);
+
+// devices.cpp
+CUcontext current_context();
+long setting(const char* name, long otherwise);
+
+// streams.cpp
+CUresult check_may_synchronize();

@@ -1,0 +1,171 @@
+// Launches, streams, graphs and events. Like the driver's, a graph copies each argument's value when it is captured.
+#include <unistd.h>
+
+#include <cmath>
+#include <cstdio>
+#include <cstdlib>
+#include <deque>
+
+#include "stand_in.h"
+
+struct CUgraphNode_st {
+  size_t position;
+  CUfunction function;
+  Extent grid, block;
+  std::vector<std::vector<char>> values;
+};
+
+struct CUgraph_st {
+  std::deque<CUgraphNode_st> nodes;
+};
+
+struct CUgraphExec_st : CUgraph_st {};
+
+struct CUstream_st {
+  CUcontext context;
+  CUgraph capture = nullptr;
+  bool is_strict = false;  // its capture forbids calls that synchronise
+  CUgraphNode last = nullptr;
+};
+
+struct CUevent_st {
+  long long ns = 0;
+};
+
+namespace {
+
+std::atomic<long long> clock_ns;
+std::atomic<CUresult> fault;
+thread_local int strict_captures;
+thread_local CUstreamCaptureMode thread_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+
+bool is_own(CUstream stream) { return stream && stream != CU_STREAM_LEGACY && stream != CU_STREAM_PER_THREAD; }
+
+void keep_values(CUgraphNode_st& node, void** params) {
+  node.values.clear();
+  for (size_t bytes : node.function->param_bytes) {
+    const char* value = static_cast<const char*>(*params++);
+    node.values.emplace_back(value, value + bytes);
+  }
+}
+
+void run(CUfunction function, Extent grid, Extent block, void** params) {
+  static const double fastest = setting("STAND_IN_FASTEST", 128), step_ns = setting("STAND_IN_STEP_NS", 200);
+  clock_ns += 1000 + grid.x + static_cast<long long>(step_ns * std::fabs(std::log2(block.x / fastest)));
+  if (function->body && !fault)
+    if (CUresult result = run_host_kernel(function->body, grid, block, params)) fault = result;
+}
+
+void log_picks(const CUgraphNode_st& node, void** params) {
+  const char* path = std::getenv("STAND_IN_LOG");
+  FILE* file = path && node.function->name == "pick_gather" ? std::fopen(path, "a") : nullptr;
+  if (!file) return;
+  for (int row = 0; row < *static_cast<int*>(params[5]); row++)
+    std::fprintf(file, "%d ", (*static_cast<int**>(params[2]))[row]);
+  std::fprintf(file, "\n");
+  std::fclose(file);
+}
+
+}  // namespace
+
+CUresult check_may_synchronize() {
+  if (!current_context()) return CUDA_ERROR_INVALID_CONTEXT;
+  return strict_captures && thread_mode != CU_STREAM_CAPTURE_MODE_RELAXED ? CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED
+                                                                          : fault.load();
+}
+
+CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void** params, void**) {
+  const Extent grid = {config->gridDimX, config->gridDimY, config->gridDimZ};
+  const Extent block = {config->blockDimX, config->blockDimY, config->blockDimZ};
+  CUstream stream = config->hStream;
+  if (function->context != current_context() || (is_own(stream) && stream->context != current_context()))
+    return CUDA_ERROR_INVALID_HANDLE;
+  if (!grid.x || !grid.y || !grid.z || static_cast<int>(config->sharedMemBytes) > function->max_smem_bytes)
+    return CUDA_ERROR_INVALID_VALUE;
+  for (const CUlaunchAttribute* it = config->attrs; it < config->attrs + config->numAttrs; it++)
+    if (it->id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION && it->value.clusterDim.x > 8 &&
+        !function->allows_large_clusters)
+      return CUDA_ERROR_INVALID_CLUSTER_SIZE;
+
+  if (!is_own(stream) || !stream->capture) return run(function, grid, block, params), CUDA_SUCCESS;
+  auto& nodes = stream->capture->nodes;
+  stream->last = &nodes.emplace_back(CUgraphNode_st{nodes.size(), function, grid, block, {}});
+  keep_values(*stream->last, params);
+  log_picks(*stream->last, params);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamCreate(CUstream* stream, unsigned) {
+  return current_context() ? (*stream = new CUstream_st{current_context()}, CUDA_SUCCESS) : CUDA_ERROR_INVALID_CONTEXT;
+}
+
+CUresult cuStreamDestroy(CUstream stream) { return delete stream, CUDA_SUCCESS; }
+
+CUresult cuStreamSynchronize(CUstream stream) {
+  return is_own(stream) && stream->capture ? CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED : check_may_synchronize();
+}
+
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
+  *status = is_own(stream) && stream->capture ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
+  stream->capture = new CUgraph_st;
+  strict_captures += stream->is_strict = mode != CU_STREAM_CAPTURE_MODE_RELAXED;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
+  *graph = stream->capture;
+  strict_captures -= stream->is_strict;
+  *stream = {stream->context};
+  return CUDA_SUCCESS;
+}
+
+// By its versioned name, since the plain one means an older version in CUDA 12's header.
+extern "C" CUresult cuStreamGetCaptureInfo_v3(CUstream stream, CUstreamCaptureStatus* status, cuuint64_t*, CUgraph*,
+                                              const CUgraphNode** last, const CUgraphEdgeData**, size_t* count) {
+  *last = &stream->last, *count = stream->last != nullptr;
+  return cuStreamIsCapturing(stream, status);
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
+  return std::swap(*mode, thread_mode), CUDA_SUCCESS;
+}
+
+CUresult cuGraphInstantiateWithFlags(CUgraphExec* executable, CUgraph graph, unsigned long long) {
+  return *executable = new CUgraphExec_st{*graph}, CUDA_SUCCESS;
+}
+
+CUresult cuGraphExecKernelNodeSetParams(CUgraphExec executable, CUgraphNode original,
+                                        const CUDA_KERNEL_NODE_PARAMS* params) {
+  CUgraphNode_st& node = executable->nodes.at(original->position);
+  node.function = params->func;
+  node.grid = {params->gridDimX, params->gridDimY, params->gridDimZ};
+  node.block = {params->blockDimX, params->blockDimY, params->blockDimZ};
+  keep_values(node, params->kernelParams);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
+  if (is_own(stream) && stream->capture) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+  for (CUgraphNode_st& node : executable->nodes) {
+    std::vector<void*> params;
+    params.reserve(node.values.size());
+    for (std::vector<char>& value : node.values) params.push_back(value.data());
+    run(node.function, node.grid, node.block, params.data());
+  }
+  if (const long sleep_us = setting("STAND_IN_SLEEP_US", 0)) usleep(sleep_us);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphExecDestroy(CUgraphExec executable) { return delete executable, CUDA_SUCCESS; }
+CUresult cuGraphDestroy(CUgraph graph) { return delete graph, CUDA_SUCCESS; }
+
+CUresult cuEventCreate(CUevent* event, unsigned) { return *event = new CUevent_st, CUDA_SUCCESS; }
+CUresult cuEventDestroy(CUevent event) { return delete event, CUDA_SUCCESS; }
+CUresult cuEventRecord(CUevent event, CUstream) { return event->ns = clock_ns, CUDA_SUCCESS; }
+CUresult cuEventElapsedTime(float* ms, CUevent start, CUevent end) {
+  return *ms = (end->ns - start->ns) * 1e-6, CUDA_SUCCESS;
+}
