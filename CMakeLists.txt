@@ -3,7 +3,7 @@ project(kernwright VERSION 0.1.0 DESCRIPTION "Tuned CUDA kernels, loaded by shap
 
 option(KERNWRIGHT_TESTS "Build the tests, which need cmocka and a C++ compiler" OFF)
 set(KERNWRIGHT_SANITIZE "" CACHE STRING "What to pass to -fsanitize, such as address,undefined")
-set(KERNWRIGHT_CUDA "" CACHE PATH "A CUDA toolkit, or the nvidia/cu13 folder of NVIDIA's Python packages")
+set(KERNWRIGHT_CUDA "" CACHE PATH "A folder with CUDA's include/, and lib/ or lib64/")
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)

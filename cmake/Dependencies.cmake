@@ -15,7 +15,7 @@ kw_require(XXHASH libxxhash>=0.8)
 kw_require(LUA lua5.4 lua-5.4 lua54 lua>=5.4)
 
 # A toolkit, or NVIDIA's Python packages: those that ./autotune fetched, or those of a wheel's build environment.
-set(kw_cuda_roots ${KERNWRIGHT_CUDA} $ENV{CUDA_HOME} $ENV{CUDA_PATH} ${CMAKE_BINARY_DIR}/nvidia/cu13)
+set(kw_cuda_roots ${KERNWRIGHT_CUDA} $ENV{CUDA_HOME} $ENV{CUDA_PATH} ${CMAKE_BINARY_DIR}/cuda)
 foreach(prefix IN LISTS CMAKE_PREFIX_PATH)
   list(APPEND kw_cuda_roots ${prefix}/nvidia/cu13)
 endforeach()

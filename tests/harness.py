@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sqlite3
 import subprocess
 import sys
@@ -27,6 +28,12 @@ def gpu_capability():
     return int(done.stdout) if done.returncode == 0 else None
 
 
+def contest_counts():
+    """The file of real workloads that the benchmark takes, if the user has named one."""
+    named = os.environ.get("KERNWRIGHT_CONTEST_COUNTS")
+    return Path(named) if named else None
+
+
 @dataclass
 class Machine:
     """A build, a driver ("none", "stand_in" or "gpu") and a database of the test's own."""
@@ -36,7 +43,9 @@ class Machine:
     db: Path
 
     def environment(self, **extra):
-        env = {name: value for name, value in os.environ.items() if name not in ("KERNWRIGHT_BUDGET", "KERNWRIGHT_GRAPH")}
+        env = {
+            name: value for name, value in os.environ.items() if name not in ("KERNWRIGHT_BUDGET", "KERNWRIGHT_GRAPH")
+        }
         env["KERNWRIGHT_DB"] = str(self.db)
         env["LSAN_OPTIONS"] = f"suppressions={ROOT}/tests/support/leaks.txt:print_suppressions=0"
         env["ASAN_OPTIONS"] = "exitcode=99:handle_segv=0"
@@ -48,7 +57,7 @@ class Machine:
         return env | {name: str(value) for name, value in extra.items()}
 
     def execute(self, *words, code=0, cwd=ROOT, timeout=600, **env):
-        """Runs any program. Keyword arguments in capitals are environment variables; code=None accepts any exit code."""
+        """Runs any program. Keywords in capitals are environment variables; code=None accepts any exit code."""
         done = subprocess.run(
             [str(word) for word in words],
             env=self.environment(**env),
@@ -60,7 +69,9 @@ class Machine:
             check=False,
         )
         report = f"exit code {done.returncode}\n{done.stdout[-6000:]}\n{done.stderr[-6000:]}"
-        assert "Sanitizer" not in done.stderr and "runtime error:" not in done.stderr, report  # the worker's too
+        assert not re.search(r"[a-z]Sanitizer", done.stderr) and "runtime error:" not in done.stderr, (
+            report
+        )  # the worker's too
         assert code is None or done.returncode == code, report
         return done
 

@@ -1,0 +1,21 @@
+"""Tuned CUDA kernels for PyTorch and CuPy arrays. Only `kernwright.ops` needs PyTorch."""
+
+import importlib
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from ._kernel import Kernel, load
+from ._native import Error
+from ._native import version as __version__
+from ._runtime import Resolution, tuning, use_profile
+
+__all__ = ["Error", "Kernel", "Resolution", "__version__", "load", "tuning", "use_profile"]
+
+if TYPE_CHECKING:
+    from . import ops as ops
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name == "ops":
+        return importlib.import_module(".ops", __name__)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,70 @@
+"""Turns a few lines around a kernel into a PyTorch custom operator."""
+
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+
+import torch
+
+from ._frameworks import torch_dtype, torch_type_name
+from ._kernel import Kernel
+from ._layout import Array
+
+# Gives a built-in kernel by name: the real one, or one that only makes empty outputs of the right shapes.
+Kernels = Callable[[str], Callable[..., Any]]
+
+_real: Kernels = cache(Kernel)
+_PLAIN_VALUES = frozenset({type(None), bool, int, float, str})
+
+
+def _describe(_: str, tensor: Any) -> Array:
+    return Array(torch_type_name(tensor.dtype), tuple(tensor.shape))
+
+
+def _fake(name: str) -> Callable[..., Any]:
+    def run(*args: Any, **kwargs: Any) -> Any:
+        kernel: Any = _real(name)
+        outputs = kernel._outputs_like(_describe, *args, **kwargs)
+        made = tuple(args[0].new_empty(output.extents, dtype=torch_dtype(output.dtype)) for output in outputs)
+        return made[0] if len(made) == 1 else made
+
+    return run
+
+
+def _is_plain(values: tuple[Any, ...]) -> bool:
+    """Whether the dispatcher would do nothing but call the kernel."""
+    for value in values:
+        kind = type(value)
+        if (value.requires_grad or not value.is_cuda) if kind is torch.Tensor else kind not in _PLAIN_VALUES:
+            return False
+    return not (
+        torch._C._len_torch_dispatch_stack()
+        or torch._C._is_torch_function_mode_enabled()
+        or torch._C._are_functorch_transforms_active()
+        or torch._C._is_tracing()
+        or torch.autograd.profiler._is_profiler_enabled
+    )
+
+
+class _Operator(torch.library.CustomOpDef):  # type: ignore[misc]
+    """A custom operator whose plain eager calls skip the dispatcher, which costs more than the rest of the call."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if torch.compiler.is_compiling() or not _is_plain((*args, *kwargs.values())):
+            return self._opoverload(*args, **kwargs)
+        return self._body(_real, *args, **kwargs)
+
+
+def operator(schema: str) -> Callable[[Callable[..., Any]], Any]:
+    """The decorated function takes `Kernels` and then the schema's arguments, and serves for fake tensors too."""
+
+    def define(body: Callable[..., Any]) -> Any:
+        def real(*args: Any, **kwargs: Any) -> Any:
+            return body(_real, *args, **kwargs)
+
+        defined = torch.library.custom_op(f"kernwright::{body.__name__}", real, mutates_args=(), schema=schema)
+        defined.register_fake(partial(body, _fake))
+        defined.__class__, defined._body, defined.__doc__ = _Operator, body, body.__doc__
+        return defined
+
+    return define

@@ -1,0 +1,120 @@
+"""A kernel's dimensions and arguments, and the shape that a call's arrays imply."""
+
+import json
+import operator
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ._layout import Array
+
+_OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "//": operator.floordiv,
+    "%": operator.mod,
+    "cdiv": lambda a, b: -(-a // b),
+    "min": min,
+    "max": max,
+}
+
+Shape = dict[str, Any]
+
+
+def evaluate(expression: Any, shape: Shape) -> Any:
+    if isinstance(expression, list):
+        name, left, right = expression
+        return _OPERATORS[name](evaluate(left, shape), evaluate(right, shape))
+    return shape[expression] if isinstance(expression, str) else expression
+
+
+def spell(shape: Shape) -> str:
+    return ",".join(f"{name}={value}" for name, value in shape.items())
+
+
+@dataclass(frozen=True)
+class Argument:
+    name: str
+    role: str
+    dtype: str  # a type, or the name of the choice that gives one
+    extents: list[Any]
+    optional: bool
+    has_default: bool
+    steers: bool
+
+
+class Signature:
+    def __init__(self, text: str) -> None:
+        described = json.loads(text)
+        self.name: str = described["name"]
+        self.revision: str = described["revision"]
+        self.dimensions: dict[str, dict[str, Any]] = {entry["name"]: entry for entry in described["dimensions"]}
+        self.arguments = {
+            entry["name"]: Argument(
+                entry["name"],
+                entry["role"],
+                entry["type"],
+                entry.get("shape", []),
+                entry.get("optional", False),
+                "default" in entry,
+                entry.get("steers", False),
+            )
+            for entry in described["arguments"]
+        }
+        self.positional = [name for name, arg in self.arguments.items() if arg.role != "output" and not arg.optional]
+        self.run_time = [name for name, entry in self.dimensions.items() if entry["kind"] in ("bucket", "free")]
+
+    def infer(self, arrays: Mapping[str, Array | None], options: Shape) -> Shape:
+        """Every dimension's value. None for a required array stands for an empty one."""
+        shape, sources = dict(options), dict.fromkeys(options, "the call")
+
+        def learn(dimension: str, value: Any, source: str) -> None:
+            if dimension not in shape:
+                shape[dimension], sources[dimension] = value, f'"{source}"'
+            elif shape[dimension] != value:
+                raise ValueError(f'"{source}" has {dimension}={value}, but {sources[dimension]} has {shape[dimension]}')
+
+        for name, array in arrays.items():
+            for dimension, value in self._implied(self.arguments[name], array):
+                learn(dimension, value, name)
+        for name, entry in self.dimensions.items():
+            if name not in shape and "values" not in entry and "default" not in entry:
+                raise TypeError(f'the arrays do not show the dimension "{name}" of {self.name}; pass {name}=N')
+            shape.setdefault(name, entry["values"][0] if "values" in entry else entry.get("default"))
+        for name, array in arrays.items():
+            self._check(self.arguments[name], array, shape)
+        return shape
+
+    def _implied(self, argument: Argument, array: Array | None) -> list[tuple[str, Any]]:
+        named = [(axis, extent) for axis, extent in enumerate(argument.extents) if isinstance(extent, str)]
+        if array is None:
+            can_be_zero = [name for _, name in named if 0 in self.dimensions[name].get("values", ())]
+            return [] if argument.optional or argument.role == "output" else [(name, 0) for name in can_be_zero[:1]]
+        if len(array.extents) != len(argument.extents):
+            raise ValueError(f'"{argument.name}" has {len(array.extents)} axes; it needs {len(argument.extents)}')
+        implied = [(name, array.extents[axis]) for axis, name in named]
+        if argument.dtype in self.dimensions:
+            if array.dtype not in (allowed := self.dimensions[argument.dtype]["values"]):
+                raise TypeError(f'"{argument.name}" is {array.dtype}; it must be {" or ".join(allowed)}')
+            implied.append((argument.dtype, array.dtype))
+        return [*implied, (argument.name, True)] if argument.optional else implied
+
+    def _check(self, argument: Argument, array: Array | None, shape: Shape) -> None:
+        wanted = self.describe(argument, shape)
+        if array is None:
+            if not argument.optional and argument.role != "output" and 0 not in wanted.extents:
+                raise TypeError(f'"{argument.name}" must be an array, not None')
+        elif array.dtype != wanted.dtype:
+            raise TypeError(f'"{argument.name}" is {array.dtype}; it must be {wanted.dtype}')
+        elif array.extents != wanted.extents:
+            raise ValueError(f'"{argument.name}" has the shape {array.extents}; it needs {wanted.extents}')
+
+    def describe(self, argument: Argument, shape: Shape) -> Array:
+        extents = tuple(evaluate(extent, shape) for extent in argument.extents)
+        return Array(shape.get(argument.dtype, argument.dtype), extents)
+
+    def outputs(self, shape: Shape) -> list[Argument]:
+        return [
+            arg for arg in self.arguments.values() if arg.role == "output" and (not arg.optional or shape[arg.name])
+        ]

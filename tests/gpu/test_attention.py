@@ -1,0 +1,69 @@
+"""Sparse attention's hard cases, from C."""
+
+import os
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from harness import contest_counts, gpu_capability
+
+SHAPES = [
+    "heads=16,topk=2048",
+    "heads=8,topk=2048",
+    "heads=1,topk=1",
+    "heads=7,topk=333",
+    "heads=17,topk=100",
+    "heads=40,topk=15",
+    "heads=128,topk=130",
+    "heads=3,topk=5000",
+    "heads=16,topk=512,full=true",
+    "heads=12,topk=500,full=true,lengths=true",
+    "heads=16,topk=700,lengths=true,sink=true,log_base=e",
+    "heads=24,topk=256,dtype=f16,rope=0,page_size=1",
+    "heads=5,topk=640,dtype=f16,sink=true,page_size=256",
+]
+
+
+@pytest.fixture
+def hard_cases(gpu):
+    if gpu_capability() < 80:
+        pytest.skip("sparse attention needs sm_80")
+
+    def run(variants, shapes, wrapper=()):
+        program = gpu.build / "bin/attention_hard_cases"
+        done = gpu.execute(*wrapper, program, variants, *(f"tokens=10,{shape}" for shape in shapes))
+        assert f"[  PASSED  ] {len(shapes)} test(s)" in done.stderr
+        return done.stdout
+
+    return run
+
+
+def test_sampled_variants_pass_the_hard_cases(hard_cases):
+    hard_cases(16, SHAPES)
+
+
+def test_every_head_count(hard_cases):
+    shapes = [f"heads={heads},topk=40" for heads in range(1, 129)]
+    parts = min(8, os.cpu_count())
+    with ThreadPoolExecutor(parts) as pool:
+        assert len(list(pool.map(lambda part: hard_cases(1, shapes[part::parts]), range(parts)))) == parts
+
+
+@pytest.mark.parametrize(("tool", "summary"), [("memcheck", "ERROR SUMMARY: 0 errors"), ("racecheck", "0 hazards")])
+def test_compute_sanitizer_is_clean(hard_cases, tool, summary):
+    sanitizer = shutil.which("compute-sanitizer", path=os.environ["PATH"] + ":/usr/local/cuda/bin")
+    if not sanitizer:
+        pytest.skip("needs compute-sanitizer")
+    # Counting a function's parameters means asking for one too many, which the driver refuses.
+    wrapper = [sanitizer, "--tool", tool, "--error-exitcode", 9, "--report-api-errors", "no"]
+    assert summary in hard_cases(8, ["heads=16,topk=600", "heads=20,topk=200,lengths=true,sink=true"], wrapper)
+
+
+def test_the_example_loads_a_winner_and_is_right(gpu, tmp_path):
+    counts = contest_counts()
+    if not counts:
+        (counts := tmp_path / "counts.txt").write_text("2\n18 11\n0 2048 7 1 1999 64 65 300\n")
+    gpu.autotune("--shape", "tokens=8,heads=16,topk=2048", "--trials", 16)
+    lines = gpu.execute(gpu.build / "bin/attention", counts).stdout.splitlines()
+    assert lines[0].startswith("tokens=7..8,heads=16,topk=2048, tuned")
+    assert lines[-1].startswith(f"{len(counts.read_text().splitlines()) + 1} workloads")

@@ -1,0 +1,46 @@
+"""Enough of CuPy for the stand-in driver, whose GPU memory is the host's: NumPy arrays that claim to be on a GPU."""
+
+import contextlib
+import ctypes
+from types import SimpleNamespace
+
+import numpy
+
+_pointer = ctypes.pythonapi.PyCapsule_GetPointer
+_pointer.restype, _pointer.argtypes = ctypes.c_void_p, [ctypes.py_object, ctypes.c_char_p]
+_CUDA, _DEVICE_OFFSET = 2, 8
+
+
+class ndarray:
+    def __init__(self, host, device=0):
+        self.host, self.device = host, device
+
+    def __getitem__(self, index):
+        return ndarray(self.host[index], self.device)
+
+    def __dlpack_device__(self):
+        return _CUDA, self.device
+
+    def __dlpack__(self, *, stream):
+        capsule = self.host.__dlpack__()
+        (ctypes.c_int32 * 2).from_address(_pointer(capsule, b"dltensor") + _DEVICE_OFFSET)[:] = _CUDA, self.device
+        return capsule
+
+    def get(self):
+        return self.host.copy()
+
+
+def empty(shape, dtype):
+    return ndarray(numpy.full(shape, 255).astype(dtype))
+
+
+def asarray(host):
+    return ndarray(numpy.array(host))
+
+
+def from_dlpack(array):
+    return array
+
+
+_stream = SimpleNamespace(ptr=0, capturing=False, is_capturing=lambda: _stream.capturing)
+cuda = SimpleNamespace(Device=lambda _: contextlib.nullcontext(), get_current_stream=lambda _=None: _stream)

@@ -1,0 +1,40 @@
+"""The package keeps one runtime for its process, so each file of cases gets a process with its own driver."""
+
+import importlib.util
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from harness import BUILD
+
+HERE = Path(__file__).parent
+
+
+def run_cases(machine, name, *paths):
+    done = replace(machine, build=BUILD).execute(
+        *(sys.executable, "-m", "pytest", "-q", "-rs", HERE / name),
+        PYTHONPATH=":".join(map(str, [BUILD / "python", *paths])),
+        KERNWRIGHT_BUDGET="3s",
+    )
+    print(done.stdout)
+    assert " passed" in done.stdout
+
+
+def need(module):
+    if not importlib.util.find_spec(module):
+        pytest.skip(f"needs {module}")
+
+
+def test_load_on_the_stand_in(stand_in):
+    run_cases(stand_in, "load_cases.py", HERE / "doubles")
+
+
+def test_load_on_cupy(gpu):
+    need("cupy")
+    run_cases(gpu, "load_cases.py")
+
+
+def test_torch(gpu):
+    need("torch")
+    run_cases(gpu, "torch_cases.py")

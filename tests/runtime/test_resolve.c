@@ -1,0 +1,214 @@
+#include "cache/store.h"
+#include "tests/support/device.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+static kw_error err;
+static kw_runtime *runtime;
+static const char *database;
+
+static int open_fresh(void **state)
+{
+    static int count;
+    char name[32];
+
+    (void)state;
+    snprintf(name, sizeof name, "%d.db", count++);
+    database = scratch_path(name);
+    return kw_runtime_open(&(kw_runtime_options){.size = sizeof(kw_runtime_options), .database = database}, &runtime,
+                           &err);
+}
+
+static int close_runtime(void **state)
+{
+    (void)state;
+    kw_runtime_close(runtime);
+    return 0;
+}
+
+#define OPTIONS(...) (&(kw_resolve_options){.size = sizeof(kw_resolve_options), __VA_ARGS__})
+
+/* Resolves 20 rows, checks where the variant came from, and that it runs. */
+static const kw_kernel_info *expect_origin(const kw_resolve_options *options, kw_origin origin, const char *variant)
+{
+    const kw_kernel *kernel;
+    pick p;
+
+    expect_ok(kw_kernel_resolve(runtime, PICK, "rows=20", options, &kernel, &err));
+    const kw_kernel_info *info = kw_kernel_describe(kernel);
+    assert_int_equal(info->origin, origin);
+    assert_non_null(strstr(info->variant, variant));
+    assert_string_equal(info->key, "rows=17..32,cols=8");
+    pick_open(&p, kernel, 20, 2, 1);
+    expect_ok(kw_call_launch(&p.call, NULL, &err));
+    assert_true(pick_is_right(&p, 1));
+    pick_close(&p);
+    return info;
+}
+
+static void damage(const char *change)
+{
+    kw_store *store;
+
+    expect_ok(kw_store_open(database, KW_ACCESS_WRITE, &store, &err));
+    expect_ok(kw_sql_script(store->db, change, &err));
+    kw_store_close(store);
+}
+
+static void each_origin_gives_way_to_a_better_one(void **state)
+{
+    (void)state;
+    expect_origin(NULL, KW_ORIGIN_COMPILED, "threads=64");
+    store_winner(database, PICK, "rows=200", "threads=256", "default", NULL);
+    expect_origin(NULL, KW_ORIGIN_NEIGHBOUR, "threads=256");
+    store_winner(database, PICK, "rows=8", "threads=32", "default", NULL);
+    store_winner(database, PICK, "rows=16,cols=4", "threads=512", "default", NULL); /* nearer, but another family */
+    expect_origin(NULL, KW_ORIGIN_NEIGHBOUR, "threads=32");
+    store_build(database, PICK, "rows=20", "threads=96", "sm_75"); /* cannot run here */
+    expect_origin(NULL, KW_ORIGIN_NEIGHBOUR, "threads=32");
+    store_build(database, PICK, "rows=20", "threads=160", NULL);
+    expect_origin(NULL, KW_ORIGIN_UNTIMED, "threads=160");
+    store_winner(database, PICK, "rows=20", "threads=192", "default", "Another GPU");
+    expect_origin(NULL, KW_ORIGIN_UNTIMED, "threads=192");
+    store_winner(database, PICK, "rows=32", "threads=128", "default", NULL);
+    expect_origin(NULL, KW_ORIGIN_WINNER, "threads=128");
+
+    expect_origin(OPTIONS(.forbid = KW_ORIGIN_WINNER | KW_ORIGIN_UNTIMED), KW_ORIGIN_NEIGHBOUR, "threads=32");
+}
+
+static void a_profile_falls_back_to_the_default_only(void **state)
+{
+    (void)state;
+    store_winner(database, PICK, "rows=20", "threads=32", "short; 'rows'", NULL);
+    expect_origin(NULL, KW_ORIGIN_COMPILED, "threads=64");
+    store_winner(database, PICK, "rows=20", "threads=128", "default", NULL);
+    assert_string_equal(expect_origin(OPTIONS(.profile = "short; 'rows'"), KW_ORIGIN_WINNER, "threads=32")->profile,
+                        "short; 'rows'");
+    assert_string_equal(expect_origin(OPTIONS(.profile = "other"), KW_ORIGIN_WINNER, "threads=128")->profile,
+                        "default");
+}
+
+static void fallbacks_can_be_forbidden(void **state)
+{
+    const kw_kernel *kernel;
+
+    (void)state;
+    store_build(database, PICK, "rows=20", "", NULL);
+    expect_error(kw_kernel_resolve(runtime, PICK, "rows=20", OPTIONS(.forbid = KW_FALLBACKS), &kernel, &err),
+                 KW_ERROR_NOT_FOUND, "no winner for pick rows=17..32,cols=8");
+    assert_null(kernel);
+    expect_error(kw_kernel_resolve(runtime, PICK, "rows=2", OPTIONS(.forbid = KW_ORIGIN_COMPILED), &kernel, &err),
+                 KW_ERROR_NOT_FOUND, "run autotune");
+}
+
+static void a_neighbour_past_the_workspace_cap_is_passed_over(void **state)
+{
+    (void)state;
+    store_winner(database, PICK, "rows=8", "threads=32", "default", NULL);
+    expect_origin(OPTIONS(.max_borrowed_workspace_bytes = 1024), KW_ORIGIN_NEIGHBOUR, "threads=32");
+    const kw_kernel_info *info =
+        expect_origin(OPTIONS(.max_borrowed_workspace_bytes = 1023), KW_ORIGIN_COMPILED, "threads=64");
+    assert_non_null(strstr(info->passed_over, "needs 1024 bytes of workspace"));
+}
+
+static void nothing_damaged_is_loaded(void **state)
+{
+    const kw_kernel *kernel;
+
+    (void)state;
+    store_winner(database, PICK, "rows=20", "threads=128", "default", NULL);
+    damage("UPDATE cubin SET code = substr(code, 1, length(code) - 1)");
+    expect_error(kw_kernel_resolve(runtime, PICK, "rows=20", OPTIONS(.forbid = KW_FALLBACKS), &kernel, &err),
+                 KW_ERROR_NOT_FOUND, "damaged");
+    assert_non_null(strstr(expect_origin(NULL, KW_ORIGIN_COMPILED, "threads=128")->passed_over, "damaged"));
+}
+
+static void an_older_revision_is_only_a_hint(void **state)
+{
+    (void)state;
+    store_winner(database, PICK, "rows=20", "threads=256", "default", NULL);
+    damage("UPDATE revision SET hash = 'older'");
+    expect_origin(NULL, KW_ORIGIN_COMPILED, "threads=256");
+}
+
+static void a_stored_kernel_is_found_by_name_and_by_key(void **state)
+{
+    const kw_kernel *by_path, *by_name, *by_key;
+    const char *json;
+
+    (void)state;
+    expect_error(kw_kernel_resolve(runtime, "pick", "20", NULL, &by_name, &err), KW_ERROR_NOT_FOUND,
+                 "no kernel \"pick\"");
+    store_winner(database, PICK, "rows=20", "", "default", NULL);
+    expect_ok(kw_kernel_resolve(runtime, PICK, "20", NULL, &by_path, &err));
+    expect_ok(kw_kernel_resolve(runtime, "pick", " ROWS = 31 ", NULL, &by_name, &err));
+    expect_ok(kw_kernel_resolve(runtime, "pick", kw_kernel_describe(by_path)->key, NULL, &by_key, &err));
+    assert_ptr_equal(by_name, by_path);
+    assert_ptr_equal(by_key, by_path);
+    expect_ok(kw_runtime_signature(runtime, "pick", &json, &err));
+    assert_non_null(strstr(json, kw_kernel_describe(by_path)->revision));
+    expect_error(kw_kernel_resolve(runtime, "pick", "row=3", NULL, &by_name, &err), KW_ERROR_INPUT,
+                 "did you mean \"rows\"");
+}
+
+static void a_miss_does_not_spoil_a_capture(void **state)
+{
+    const kw_kernel *kernel;
+    CUstream stream;
+    CUgraph graph;
+
+    (void)state;
+    assert_int_equal(kw_cu.StreamCreate(&stream, CU_STREAM_NON_BLOCKING), CUDA_SUCCESS);
+    assert_int_equal(kw_cu.StreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL), CUDA_SUCCESS);
+    expect_ok(kw_kernel_resolve(runtime, PICK, "rows=20", NULL, &kernel, &err));
+    assert_int_equal(kw_cu.StreamEndCapture(stream, &graph), CUDA_SUCCESS);
+    kw_cu.GraphDestroy(graph);
+    kw_cu.StreamDestroy(stream);
+}
+
+static void options_of_other_releases_are_understood(void **state)
+{
+    struct {
+        kw_resolve_options known;
+        long later;
+    } newer = {{.size = sizeof newer}, 0};
+    const kw_kernel *kernel;
+    kw_runtime *other;
+
+    (void)state;
+    expect_origin(&newer.known, KW_ORIGIN_COMPILED, "threads");
+    newer.later = 1;
+    expect_error(kw_kernel_resolve(runtime, PICK, "20", &newer.known, &kernel, &err), KW_ERROR_INPUT, "upgrade");
+    expect_origin(&(kw_resolve_options){.size = offsetof(kw_resolve_options, forbid), .forbid = ~0u},
+                  KW_ORIGIN_COMPILED, "threads");
+    expect_error(kw_kernel_resolve(runtime, PICK, "20", &(kw_resolve_options){0}, &kernel, &err), KW_ERROR_INPUT,
+                 "size field");
+    expect_error(kw_kernel_resolve(runtime, PICK, "20", OPTIONS(.has_device = 1, .device = 99), &kernel, &err),
+                 KW_ERROR_NO_GPU, "no GPU 99");
+    expect_error(kw_kernel_resolve(runtime, NULL, "20", NULL, &kernel, &err), KW_ERROR_INPUT, "null");
+
+    const kw_runtime_options read_only = {sizeof read_only, scratch_path("absent.db"), 1};
+    expect_error(kw_runtime_open(&read_only, &other, &err), KW_ERROR_NOT_FOUND, "absent.db");
+    assert_int_not_equal(access(read_only.database, F_OK), 0);
+}
+
+int main(void)
+{
+#define TEST(name) cmocka_unit_test_setup_teardown(name, open_fresh, close_runtime)
+    const struct CMUnitTest tests[] = {
+        TEST(each_origin_gives_way_to_a_better_one),
+        TEST(a_profile_falls_back_to_the_default_only),
+        TEST(fallbacks_can_be_forbidden),
+        TEST(a_neighbour_past_the_workspace_cap_is_passed_over),
+        TEST(nothing_damaged_is_loaded),
+        TEST(an_older_revision_is_only_a_hint),
+        TEST(a_stored_kernel_is_found_by_name_and_by_key),
+        TEST(a_miss_does_not_spoil_a_capture),
+        TEST(options_of_other_releases_are_understood),
+    };
+
+    device_enter(0);
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
