@@ -62,8 +62,10 @@ void kw_expr_free(kw_expr *expr)
 
 static bool divide(kw_op op, int64_t a, int64_t b, int64_t *out)
 {
-    if (b == 0 || (a == INT64_MIN && b == -1))
+    if (b == 0)
         return false;
+    if (b == -1) /* C traps on INT64_MIN % -1, although the remainder fits */
+        return !__builtin_sub_overflow(0, op == KW_OP_REMAINDER ? 0 : a, out);
     int64_t quotient = a / b, remainder = a % b;
     if (remainder != 0 && (remainder < 0) != (b < 0)) {
         quotient--;

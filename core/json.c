@@ -15,12 +15,21 @@ void kw_json_append(kw_text *text, const json_t *value)
         text->failed = true;
 }
 
+/* Jansson writes a point in every locale. Its ".0" is dropped, as a person would. */
+static void append_real(kw_text *text, const json_t *value)
+{
+    char digits[40];
+    size_t size = json_dumpb(value, digits, sizeof digits, JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
+
+    kw_text_append(text, digits, size > 2 && memcmp(digits + size - 2, ".0", 2) == 0 ? size - 2 : size);
+}
+
 void kw_json_append_plain(kw_text *text, const json_t *value)
 {
     if (json_is_string(value))
         kw_text_printf(text, "%s", json_string_value(value));
     else if (json_is_real(value))
-        kw_text_printf(text, "%.15g", json_real_value(value));
+        append_real(text, value);
     else
         kw_json_append(text, value);
 }

@@ -5,8 +5,6 @@
 #include <string.h>
 #include <strings.h>
 
-#define SPACES " \t\r\n"
-
 kw_status kw_pairs_parse(const char *text, const char *what, kw_pairs *out, kw_error *err)
 {
     size_t length = strnlen(text, sizeof out->storage);
@@ -16,15 +14,15 @@ kw_status kw_pairs_parse(const char *text, const char *what, kw_pairs *out, kw_e
         return kw_fail(err, KW_ERROR_INPUT, "the %s is longer than the limit of %d bytes", what, KW_MAX_TYPED_BYTES);
     memcpy(out->storage, text, length + 1);
 
-    for (char *at = out->storage; *(at += strspn(at, SPACES ","));) {
-        char *name = at, *name_end = name + strcspn(name, SPACES ",=");
-        char *sign = name_end + strspn(name_end, SPACES);
+    for (char *at = out->storage; *(at += strspn(at, KW_SPACES ","));) {
+        char *name = at, *name_end = name + strcspn(name, KW_SPACES ",=");
+        char *sign = name_end + strspn(name_end, KW_SPACES);
         if (name_end == name || *sign != '=')
             return kw_fail(err, KW_ERROR_INPUT, "expected name=value at \"%.40s\" in the %s", name, what);
         *name_end = '\0';
 
-        char *value = sign + 1 + strspn(sign + 1, SPACES), *value_end = value + strcspn(value, SPACES ",=");
-        if (value_end == value || value_end[strspn(value_end, SPACES)] == '=')
+        char *value = sign + 1 + strspn(sign + 1, KW_SPACES), *value_end = value + strcspn(value, KW_SPACES ",=");
+        if (value_end == value || value_end[strspn(value_end, KW_SPACES)] == '=')
             return kw_fail(err, KW_ERROR_INPUT, "\"%.64s\" needs one value in the %s", name, what);
         at = *value_end ? value_end + 1 : value_end;
         *value_end = '\0';
@@ -62,6 +60,11 @@ static int least(int a, int b)
     return a < b ? a : b;
 }
 
+static bool same_letter(char a, char b)
+{
+    return tolower((unsigned char)a) == tolower((unsigned char)b);
+}
+
 /* Insertions, deletions, replacements and swaps of neighbours, ignoring case. */
 static int edit_distance(const char *a, const char *b)
 {
@@ -74,9 +77,9 @@ static int edit_distance(const char *a, const char *b)
                 cost[i][j] = i + j;
                 continue;
             }
-            int differs = tolower((unsigned char)a[i - 1]) != tolower((unsigned char)b[j - 1]);
+            int differs = !same_letter(a[i - 1], b[j - 1]);
             cost[i][j] = least(least(cost[i - 1][j], cost[i][j - 1]) + 1, cost[i - 1][j - 1] + differs);
-            if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
+            if (i > 1 && j > 1 && same_letter(a[i - 1], b[j - 2]) && same_letter(a[i - 2], b[j - 1]))
                 cost[i][j] = least(cost[i][j], cost[i - 2][j - 2] + 1);
         }
     }

@@ -6,6 +6,8 @@
 
 #include <stdint.h>
 
+#define KW_SPACES " \t\r\n"
+
 enum {
     KW_NAME_BYTES = 64, /* with the closing zero */
     KW_MAX_PAIRS = 64,

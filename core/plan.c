@@ -26,7 +26,8 @@ static kw_status parse_param(const json_t *json, const kw_signature *signature, 
     if ((value = json_object_get(json, "region"))) {
         json_int_t position = json_integer_value(value);
         *param = (kw_param){KW_PARAM_REGION, (int)position, 8, {0}};
-        return position >= 0 && position < region_count ? KW_OK : malformed("unknown workspace region", err);
+        bool known = json_is_integer(value) && position >= 0 && position < region_count;
+        return known ? KW_OK : malformed("unknown workspace region", err);
     }
     if ((value = json_object_get(json, "i32")))
         *param = (kw_param){KW_PARAM_INT32, 0, 4, {0}};
@@ -41,19 +42,20 @@ static kw_status parse_step(json_t *json, const kw_signature *signature, int reg
 {
     json_t *grid[3], *params;
     json_error_t why;
-    int block[3], cluster[3], smem_bytes, dependent;
+    json_int_t block[3], cluster[3], smem_bytes;
+    int dependent;
 
-    if (json_unpack_ex(json, &why, JSON_STRICT, "{s:s, s:[ooo], s:[iii], s:[iii], s:i, s:b, s:o}", "function",
+    if (json_unpack_ex(json, &why, JSON_STRICT, "{s:s, s:[ooo], s:[III], s:[III], s:I, s:b, s:o}", "function",
                        &step->function, "grid", &grid[0], &grid[1], &grid[2], "block", &block[0], &block[1], &block[2],
                        "cluster", &cluster[0], &cluster[1], &cluster[2], "smem_bytes", &smem_bytes, "dependent",
                        &dependent, "params", &params) != 0)
         return malformed(why.text, err);
-    if (smem_bytes < 0 || json_array_size(params) > KW_MAX_PARAMS)
+    if (smem_bytes < 0 || smem_bytes > INT32_MAX || !json_is_array(params) || json_array_size(params) > KW_MAX_PARAMS)
         return malformed(step->function, err);
     step->smem_bytes = (unsigned)smem_bytes;
     step->dependent = dependent;
     for (int axis = 0; axis < 3; axis++) {
-        if (block[axis] < 1 || cluster[axis] < 1)
+        if (block[axis] < 1 || block[axis] > INT32_MAX || cluster[axis] < 1 || cluster[axis] > INT32_MAX)
             return malformed(step->function, err);
         step->block[axis] = (unsigned)block[axis];
         step->cluster[axis] = (unsigned)cluster[axis];
@@ -76,7 +78,8 @@ kw_status kw_plan_parse(json_t *json, const kw_signature *signature, kw_plan **o
     if (json_unpack_ex(json, &why, JSON_STRICT, "{s:o, s:o}", "launches", &steps, "workspace", &regions) != 0)
         return malformed(why.text, err);
     size_t step_count = json_array_size(steps);
-    if (step_count < 1 || step_count > KW_MAX_STEPS || json_array_size(regions) > KW_MAX_REGIONS)
+    if (step_count < 1 || step_count > KW_MAX_STEPS || !json_is_array(regions) ||
+        json_array_size(regions) > KW_MAX_REGIONS)
         return malformed("wrong number of launches or workspace regions", err);
 
     kw_plan *plan = calloc(1, sizeof *plan + step_count * sizeof *plan->steps);

@@ -97,12 +97,12 @@ static kw_status pair_in_order(const kw_signature *signature, const char *text, 
         out->names[out->count] = signature->dims[out->count].name;
         out->values[out->count++] = write;
 
-        at += strspn(at, " \t");
-        size_t length = strcspn(at, " \txX*\xC3");
+        at += strspn(at, KW_SPACES);
+        size_t length = strcspn(at, KW_SPACES "xX*\xC3");
         memcpy(write, at, length);
         write[length] = '\0';
         write += length + 1;
-        at += length + strspn(at + length, " \t");
+        at += length + strspn(at + length, KW_SPACES);
 
         size_t sign = strncmp(at, "\xC3\x97", 2) == 0 ? 2 : *at && strchr("xX*", *at);
         if (length == 0 || (*at && !sign))
@@ -121,7 +121,7 @@ kw_status kw_shape_parse(const kw_signature *signature, const char *text, kw_sha
     bool given[KW_MAX_DIMS] = {false};
 
     *out = (kw_shape){0};
-    if (strchr(text, '=') || !text[strspn(text, " \t")])
+    if (strchr(text, '=') || !text[strspn(text, KW_SPACES)])
         KW_TRY(kw_pairs_parse(text, "shape", &pairs, err));
     else
         KW_TRY(pair_in_order(signature, text, &pairs, err));

@@ -26,6 +26,24 @@ int64_t kw_dim_choice_value(const kw_dim *dim, size_t position)
     return json_is_integer(choice) ? json_integer_value(choice) : (int64_t)position;
 }
 
+/* Within these limits, finding a value's bucket cannot overflow. */
+static bool has_sound_limits(const kw_dim *dim)
+{
+    int64_t least = dim->min;
+    const json_t *edge;
+    size_t i;
+
+    if (dim->min < 0 || dim->min > dim->max || dim->max > INT64_MAX / 4 ||
+        (dim->has_default && (dim->default_value < dim->min || dim->default_value > dim->max)))
+        return false;
+    json_array_foreach (dim->edges, i, edge) {
+        if (!json_is_integer(edge) || json_integer_value(edge) < least || json_integer_value(edge) > dim->max)
+            return false;
+        least = json_integer_value(edge) + 1;
+    }
+    return true;
+}
+
 static kw_status parse_dim(kw_signature *signature, const json_t *json, kw_dim *dim, kw_error *err)
 {
     static const char *const kinds[] = {"fixed", "choice", "bucket", "free"};
@@ -41,8 +59,8 @@ static kw_status parse_dim(kw_signature *signature, const json_t *json, kw_dim *
         .choices = json_object_get(json, "values"),
         .edges = json_object_get(json, "edges"),
     };
-    if (kind < 0 || !add_symbol(&signature->symbols, dim->name) || dim->min < 0 || dim->min > dim->max ||
-        dim->max > INT64_MAX / 2 || (kind == KW_DIM_CHOICE && json_array_size(dim->choices) == 0))
+    if (kind < 0 || !add_symbol(&signature->symbols, dim->name) ||
+        (kind == KW_DIM_CHOICE ? json_array_size(dim->choices) == 0 : !has_sound_limits(dim)))
         return malformed(dim->name, err);
     if (kind == KW_DIM_CHOICE) {
         dim->has_default = true;
