@@ -50,7 +50,7 @@ kw_status kw_run_start(kw_store *store, kw_run *run, const json_t *settings, kw_
     return kw_sql_end(store->db, start(store, run, settings, err), err);
 }
 
-static kw_status add_trial(kw_store *store, kw_run *run, const char *stage, const kw_trial *trial, kw_error *err)
+static kw_status add_trial(kw_store *store, const kw_run *run, const char *stage, const kw_trial *trial, kw_error *err)
 {
     bool ok = trial->outcome == KW_OUTCOME_OK, compiled = trial->cubin.code.size > 0;
 
@@ -59,7 +59,7 @@ static kw_status add_trial(kw_store *store, kw_run *run, const char *stage, cons
     return kw_sql_run(store->db,
                       "INSERT INTO trial (run_id, number, stage, variant, cubin_hash, outcome, median_ns, spread_ns, "
                       "message, recorded_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, " KW_SQL_NOW ")",
-                      json_pack("[IisOs?so?o?o?]", (json_int_t)run->id, ++run->trial_count, stage, trial->variant,
+                      json_pack("[IisOs?so?o?o?]", (json_int_t)run->id, run->trial_count + 1, stage, trial->variant,
                                 compiled ? trial->cubin.hash.hex : NULL, kw_outcome_names[trial->outcome],
                                 ok ? json_real(trial->median_ns) : NULL, ok ? json_real(trial->spread_ns) : NULL,
                                 ok ? NULL : kw_json_text(kw_text_string(&trial->message))),
@@ -69,7 +69,9 @@ static kw_status add_trial(kw_store *store, kw_run *run, const char *stage, cons
 kw_status kw_run_add_trial(kw_store *store, kw_run *run, const char *stage, const kw_trial *trial, kw_error *err)
 {
     KW_TRY(kw_sql_begin(store->db, err));
-    return kw_sql_end(store->db, add_trial(store, run, stage, trial, err), err);
+    KW_TRY(kw_sql_end(store->db, add_trial(store, run, stage, trial, err), err));
+    run->trial_count++;
+    return KW_OK;
 }
 
 kw_status kw_run_set_floors(kw_store *store, const kw_run *run, double launch_ns, double floor_ns, kw_error *err)

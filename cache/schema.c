@@ -115,18 +115,24 @@ static int32_t big_endian(const unsigned char *bytes)
     return (int32_t)((uint32_t)bytes[0] << 24 | (uint32_t)bytes[1] << 16 | (uint32_t)bytes[2] << 8 | bytes[3]);
 }
 
-/* Reads through SQLite's own handle: closing a second one would drop every lock that this process has on the file. */
+/*
+ * Reads through SQLite's own handle: closing a second one would drop every lock that this process has on the file.
+ * The file's size is no guide: SQLite reports one byte as none, and a rival's rollback can empty a new file at any
+ * time.
+ */
 kw_status kw_schema_check_header(const kw_schema *schema, sqlite3 *db, kw_error *err)
 {
-    unsigned char header[100];
+    unsigned char header[100] = {0}, first;
     sqlite3_file *file = NULL;
-    sqlite3_int64 size = 0;
 
     sqlite3_file_control(db, "main", SQLITE_FCNTL_FILE_POINTER, (void *)&file);
-    if (!file || !file->pMethods || file->pMethods->xFileSize(file, &size) != SQLITE_OK || size == 0)
+    if (!file || !file->pMethods)
         return KW_OK;
-    if (file->pMethods->xRead(file, header, sizeof header, 0) != SQLITE_OK)
-        return judge(schema, db, false, 0, err);
+    if (file->pMethods->xRead(file, header, sizeof header, 0) != SQLITE_OK) {
+        /* A short read is filled with zeros, so a second look tells an empty file from one that starts with a zero. */
+        bool was_empty = header[0] == 0 && (file->pMethods->xRead(file, &first, 1, 0) != SQLITE_OK || first != 0);
+        return judge(schema, db, was_empty, 0, err);
+    }
     bool ours = memcmp(header, "SQLite format 3", 16) == 0 && big_endian(header + 68) == KW_APPLICATION_ID;
     return judge(schema, db, ours, big_endian(header + 60), err);
 }

@@ -36,20 +36,30 @@ static int bind(sqlite3_stmt *statement, int position, const json_t *value)
     return code;
 }
 
+static bool holds_statement(sqlite3 *db, const char *sql)
+{
+    sqlite3_stmt *statement = NULL;
+    bool found = *sql && (sqlite3_prepare_v2(db, sql, -1, &statement, NULL) != SQLITE_OK || statement);
+
+    sqlite3_finalize(statement);
+    return found;
+}
+
 kw_status kw_sql_prepare(sqlite3 *db, const char *sql, json_t *params, sqlite3_stmt **out, kw_error *err)
 {
     *out = NULL;
     if (!params)
         return kw_fail(err, KW_ERROR_INPUT, "a name for the database is not valid UTF-8, or memory ran out");
-    int code = sqlite3_prepare_v2(db, sql, -1, out, NULL);
+    const char *rest;
+    int code = sqlite3_prepare_v2(db, sql, -1, out, &rest);
     for (size_t i = 0; code == SQLITE_OK && i < json_array_size(params); i++)
         code = bind(*out, (int)i + 1, json_array_get(params, i));
     json_decref(params);
-    if (code == SQLITE_OK && *out)
+    if (code == SQLITE_OK && *out && !holds_statement(db, rest))
         return KW_OK;
 
     kw_status status =
-        code == SQLITE_OK ? kw_fail(err, KW_ERROR_INPUT, "the statement is empty") : kw_sql_fail(db, err);
+        code == SQLITE_OK ? kw_fail(err, KW_ERROR_INPUT, "give exactly one SQL statement") : kw_sql_fail(db, err);
     sqlite3_finalize(*out);
     *out = NULL;
     return status;

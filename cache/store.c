@@ -144,9 +144,12 @@ void kw_store_close(kw_store *store)
     free(store);
 }
 
-static int allow_reading(void *user, int action, const char *a, const char *b, const char *c, const char *d)
+static int allow_reading(void *user, int action, const char *table, const char *b, const char *c, const char *d)
 {
-    (void)user, (void)a, (void)b, (void)c, (void)d;
+    (void)user, (void)b, (void)c, (void)d;
+    /* SQLite asks this when it first sets up a table such as json_each. It never lets a statement do it. */
+    if (action == SQLITE_UPDATE && strcmp(table, "sqlite_master") == 0)
+        return SQLITE_OK;
     bool reads =
         action == SQLITE_SELECT || action == SQLITE_READ || action == SQLITE_FUNCTION || action == SQLITE_RECURSIVE;
     return reads ? SQLITE_OK : SQLITE_DENY;
@@ -169,7 +172,7 @@ kw_status kw_profile_check(const char *name, kw_error *err)
 
     json_decref(utf8);
     for (size_t i = 0; i < length; i++)
-        valid = valid && (unsigned char)name[i] >= ' ';
+        valid = valid && (unsigned char)name[i] >= ' ' && name[i] != 0x7F;
     return valid ? KW_OK
                  : kw_fail(err, KW_ERROR_INPUT,
                            "a profile's name is 1 to %d bytes of UTF-8, with no control characters", KW_NAME_BYTES - 1);

@@ -1,0 +1,199 @@
+/* Damage, full disks, rivals and kills: nothing committed is lost, and nothing damaged is loaded. */
+#include "tests/unit/stored_runs.h"
+
+#include <signal.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static void a_damaged_cubin_is_never_returned(void **state)
+{
+    static const char *const damage[] = {
+        "UPDATE cubin SET code = substr(code, 1, length(code) - 1)",
+        "UPDATE cubin SET code = zeroblob(length(code))",
+        "UPDATE cubin SET code = x''",
+        "UPDATE cubin SET code = 5",
+        "UPDATE cubin SET plan = replace(plan, '1', '2')",
+        "UPDATE cubin SET plan = '{'",
+        "UPDATE cubin SET arch = 'sm_80'",
+        "UPDATE cubin SET resources = ''",
+        "UPDATE cubin SET checksum = ''",
+        "UPDATE cubin SET (checksum, plan, code) = (SELECT checksum, plan, code FROM cubin WHERE id = 2)",
+    };
+    kw_store *store = open_store("damage.db", KW_ACCESS_WRITE);
+    kw_trial trial = make_trial(1, 9000), other = make_trial(2, 9000);
+    kw_cubin got;
+
+    (void)state;
+    expect_error(kw_cubins_read(store, trial.cubin.hash.hex, &got, &err), KW_ERROR_NOT_FOUND, "is not in");
+    for (size_t i = 0; i < KW_COUNT(damage); i++) {
+        expect_ok(kw_cubins_write(store, &trial.cubin, &err)); /* which repairs the round before */
+        expect_ok(kw_cubins_write(store, &other.cubin, &err));
+        expect_cubin(store, 1, 9000);
+        expect_ok(kw_sql_script(store->db, damage[i], &err));
+        expect_error(kw_cubins_read(store, trial.cubin.hash.hex, &got, &err), KW_ERROR_NOT_FOUND, "is damaged");
+        assert_true(!got.code.data && !got.plan);
+    }
+    kw_trial_free(&trial);
+    kw_trial_free(&other);
+    kw_store_close(store);
+}
+
+static void a_full_disk_loses_only_the_write_in_progress(void **state)
+{
+    struct rlimit usual;
+
+    (void)state;
+    signal(SIGXFSZ, SIG_IGN);
+    assert_int_equal(getrlimit(RLIMIT_FSIZE, &usual), 0);
+    for (int by_pages = 0; by_pages < 2; by_pages++) {
+        kw_store *store = open_store(by_pages ? "pages.db" : "limit.db", KW_ACCESS_WRITE);
+        kw_run run = make_run("a", 8);
+        kw_status status = KW_OK;
+        int count = 0;
+
+        expect_ok(start_run(store, &run));
+        if (by_pages)
+            expect_ok(kw_sql_script(store->db, "PRAGMA max_page_count = 50", &err));
+        else
+            assert_int_equal(setrlimit(RLIMIT_FSIZE, &(struct rlimit){200000, usual.rlim_max}), 0);
+        while (count < 20 && (status = add_trial(store, &run, "search", count, 30000)) == KW_OK)
+            count++;
+        assert_int_equal(setrlimit(RLIMIT_FSIZE, &usual), 0);
+        expect_error(status, KW_ERROR_DATABASE, store->path);
+        assert_in_range(count, 1, 6);
+        assert_int_equal(run.trial_count, count);
+        assert_int_equal(number_from(store, "SELECT count(*) AS id FROM cubin"), count);
+
+        expect_ok(kw_sql_script(store->db, "PRAGMA max_page_count = 1000", &err));
+        expect_ok(add_trial(store, &run, "search", count, 30000));
+        for (int n = 0; n <= count; n++)
+            expect_cubin(store, n, 30000);
+        assert_int_equal(number_from(store, "SELECT count(*) AS id FROM trial"), count + 1);
+        expect_sound(store);
+        kw_store_close(store);
+    }
+}
+
+enum {
+    WRITERS = 16,
+    TRIALS = 6,
+    CODE_BYTES = 12000
+};
+
+static int writes_left;
+static ssize_t (*real_write)(int, const void *, size_t, off_t);
+
+static ssize_t write_or_die(int file, const void *bytes, size_t size, off_t offset)
+{
+    if (--writes_left == 0)
+        raise(SIGKILL);
+    return real_write(file, bytes, size, offset);
+}
+
+/* Kills this process just before its nth write to a database or a journal. */
+static void die_at_write(int nth)
+{
+    static const char *const names[] = {"pwrite", "pwrite64"};
+    sqlite3_vfs *vfs = sqlite3_vfs_find(NULL);
+
+    writes_left = nth;
+    for (size_t i = 0; i < KW_COUNT(names); i++) {
+        sqlite3_syscall_ptr found = vfs->xGetSystemCall(vfs, names[i]);
+        if (found) {
+            real_write = (ssize_t(*)(int, const void *, size_t, off_t))found;
+            vfs->xSetSystemCall(vfs, names[i], (sqlite3_syscall_ptr)write_or_die);
+        }
+    }
+}
+
+/* Starts a process that waits for the end of `gate`, if any, and tells `report` of each trial once it is committed. */
+static pid_t start_writer(const char *path, int writer, int fatal_write, const int *gate, int report)
+{
+    pid_t pid = fork();
+    kw_run run = make_run("a", 1 + writer % 3);
+    kw_store *store;
+    char byte;
+
+    assert_true(pid >= 0);
+    if (pid > 0)
+        return pid;
+    if (gate && (close(gate[1]) != 0 || read(gate[0], &byte, 1) != 0))
+        _exit(1);
+    die_at_write(fatal_write);
+    bool ok = kw_store_open(path, KW_ACCESS_WRITE, &store, &err) == KW_OK && start_run(store, &run) == KW_OK;
+    for (int n = writer * TRIALS; ok && n < (writer + 1) * TRIALS; n++)
+        ok = add_trial(store, &run, "search", n, CODE_BYTES) == KW_OK && write(report, &n, sizeof n) == sizeof n;
+    if (!ok)
+        print_error("writer %d: %s\n", writer, err.message);
+    _exit(!ok);
+}
+
+static void expect_end(pid_t pid, bool killed)
+{
+    int status;
+
+    assert_int_equal(waitpid(pid, &status, 0), pid);
+    assert_int_equal(status, killed ? SIGKILL : 0);
+}
+
+/* The database holds the reported trials, whole, and no part of any other. Returns how many. */
+static int expect_reported(const char *name, const int *report)
+{
+    kw_store *store = open_store(name, KW_ACCESS_READ);
+    int count = 0;
+
+    close(report[1]);
+    for (int n; read(report[0], &n, sizeof n) == sizeof n; count++)
+        expect_cubin(store, n, CODE_BYTES);
+    close(report[0]);
+    assert_int_equal(number_from(store, "SELECT count(*) AS id FROM trial JOIN cubin ON hash = cubin_hash"), count);
+    assert_int_equal(number_from(store, "SELECT count(*) AS id FROM cubin"), count);
+    expect_sound(store);
+    kw_store_close(store);
+    return count;
+}
+
+static void a_reader_recovers_from_a_kill_at_any_write(void **state)
+{
+    int count = 0;
+
+    (void)state;
+    for (int nth = 1; count < 2; nth += 3) {
+        int report[2];
+        unlink(scratch_path("kill.db"));
+        unlink(scratch_path("kill.db-journal"));
+        assert_int_equal(pipe(report), 0);
+        expect_end(start_writer(scratch_path("kill.db"), 0, nth, NULL, report[1]), true);
+        count = expect_reported("kill.db", report);
+    }
+}
+
+static void rivals_fill_one_new_database(void **state)
+{
+    int gate[2], report[2];
+    pid_t pids[WRITERS];
+
+    (void)state;
+    assert_int_equal(pipe(gate), 0);
+    assert_int_equal(pipe(report), 0);
+    for (int i = 0; i < WRITERS; i++)
+        pids[i] = start_writer(scratch_path("rivals/new.db"), i, i % 2 ? 0 : 3 + 7 * i, gate, report[1]);
+    close(gate[0]);
+    close(gate[1]);
+    for (int i = 0; i < WRITERS; i++)
+        expect_end(pids[i], i % 2 == 0);
+    assert_in_range(expect_reported("rivals/new.db", report), WRITERS / 2 * TRIALS, WRITERS * TRIALS - WRITERS / 2);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_damaged_cubin_is_never_returned),
+        cmocka_unit_test(a_full_disk_loses_only_the_write_in_progress),
+        cmocka_unit_test(a_reader_recovers_from_a_kill_at_any_write),
+        cmocka_unit_test(rivals_fill_one_new_database),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
