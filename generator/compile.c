@@ -67,12 +67,26 @@ static json_t *read_resources(char *log)
     return all;
 }
 
+/* Where the front end or ptxas first reports an error, or NULL. The bare word may be a name in a warning. */
+static const char *first_error(const char *log)
+{
+    static const char *const marks[] = {"): error", "): catastrophic error", " error   :", " fatal   :"};
+    const char *first = NULL;
+
+    for (size_t i = 0; i < KW_COUNT(marks); i++) {
+        const char *found = strstr(log, marks[i]);
+        if (found && (!first || found < first))
+            first = found;
+    }
+    return first;
+}
+
 /* The log from its first error on, so that warnings cannot push that out of the message. */
 static kw_status report_errors(kw_text *log, const char *summary, kw_error *err)
 {
     while (log->size > 0 && log->data[log->size - 1] == '\n')
         log->data[--log->size] = '\0';
-    const char *text = kw_text_string(log), *first = strstr(text, "error");
+    const char *text = kw_text_string(log), *first = first_error(text);
     while (first && first > text && first[-1] != '\n')
         first--;
     return kw_fail(err, KW_ERROR_COMPILE, "%s", first ? first : *text ? text : summary);

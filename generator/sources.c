@@ -106,9 +106,12 @@ static kw_status add_headers(kw_sources *sources, const kw_source *file, kw_erro
 {
     char name[PATH_MAX];
     const kw_source *header;
+    int number = 1;
 
-    for (const char *line = file->text.data; *line; line += *line == '\n') {
+    for (const char *line = file->text.data; *line; line += *line == '\n', number++) {
         kw_status status = included_name(line, name) ? add(sources, file, name, &header, err) : KW_OK;
+        if (status == KW_ERROR_INPUT) /* it is there, but cannot be read */
+            return kw_fail(err, KW_ERROR_SCRIPT, "%s:%d: %s", file->name, number, err->message);
         if (status != KW_OK && status != KW_ERROR_NOT_FOUND)
             return status;
         line += strcspn(line, "\n");
@@ -165,11 +168,14 @@ const kw_source *kw_sources_included(const kw_sources *sources, const kw_source 
 kw_status kw_sources_add_template(kw_sources *sources, const char *name, const char *place, const kw_source **out,
                                   kw_error *err)
 {
-    kw_status status = strlen(name) < PATH_MAX ? add(sources, sources->files, name, out, err) : KW_ERROR_NOT_FOUND;
+    kw_error why; /* a search fails on its way to success, and `err` is left alone on success */
+    kw_status status = strlen(name) < PATH_MAX ? add(sources, sources->files, name, out, &why) : KW_ERROR_NOT_FOUND;
 
     if (status == KW_ERROR_NOT_FOUND)
         return kw_fail(err, KW_ERROR_SCRIPT, "%s: there is no template \"%.200s\" beside the script", place, name);
-    return status;
+    if (status == KW_ERROR_INPUT)
+        return kw_fail(err, KW_ERROR_SCRIPT, "%s: %s", place, why.message);
+    return status == KW_OK ? KW_OK : kw_fail(err, status, "%s", why.message);
 }
 
 bool kw_sources_is_path(const char *kernel)

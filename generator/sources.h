@@ -1,5 +1,4 @@
-/* A snapshot of a kernel's script, templates and headers, read once so that its revision describes what is generated.
- */
+/* A kernel's script, templates and headers, read once so that its revision describes what is generated. */
 #ifndef KW_GENERATOR_SOURCES_H
 #define KW_GENERATOR_SOURCES_H
 

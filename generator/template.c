@@ -1,6 +1,12 @@
 #include "generator/template.h"
 
+#include <stdint.h>
+#include <stdio.h>
 #include <string.h>
+
+enum {
+    MAX_RAW_DELIMITER = 16 /* C++'s own limit */
+};
 
 /* Lua reads escapes in decimal, and the C preprocessor in octal. */
 static void append_quoted(kw_text *out, const char *text, size_t size, bool decimal_escapes)
@@ -57,7 +63,7 @@ kw_status kw_template_translate(const kw_source *file, kw_text *chunk, kw_error 
 {
     const char *at = kw_text_string(&file->text);
 
-    kw_text_printf(chunk, "local s, v, c, __emit = ...; ");
+    kw_text_printf(chunk, "local s, v, c, __emit, _ENV = ...; ");
     for (int line = 1; *at; line++) {
         const char *end = at + strcspn(at, "\n"), *first = at + strspn(at, " \t");
         if (line > 1)
@@ -71,23 +77,37 @@ kw_status kw_template_translate(const kw_source *file, kw_text *chunk, kw_error 
     return kw_text_status(chunk, err);
 }
 
-static bool ends_in_comment(const char *at, bool in_comment)
+/* Follows block comments and raw strings through one line: inside them, a directive is only text. */
+static void follow_closer(kw_emitter *emitter, const char *at)
 {
-    for (bool quoted = false; *at; at++) {
-        if (in_comment) {
-            if (at[0] == '*' && at[1] == '/')
-                in_comment = false, at++;
+    char *closer = emitter->closer;
+
+    for (bool quoted = false; *at;) {
+        if (*closer) {
+            if (!(at = strstr(at, closer)))
+                return;
+            at += strlen(closer);
+            *closer = '\0';
         } else if (at[0] == '\\' && at[1]) {
-            at++;
-        } else if (at[0] == '"') {
-            quoted = !quoted;
-        } else if (!quoted && at[0] == '/' && at[1] == '/') {
-            break;
-        } else if (!quoted && at[0] == '/' && at[1] == '*') {
-            in_comment = true, at++;
+            at += 2;
+        } else if (quoted) {
+            quoted = *at++ != '"';
+        } else if (strncmp(at, "'\"'", 3) == 0) {
+            at += 3;
+        } else if (strncmp(at, "//", 2) == 0) {
+            return;
+        } else if (strncmp(at, "/*", 2) == 0) {
+            memcpy(closer, "*/", sizeof "*/");
+            at += 2;
+        } else {
+            size_t length = strncmp(at, "R\"", 2) == 0 ? strcspn(at + 2, "() \\\"") : SIZE_MAX;
+            if (length <= MAX_RAW_DELIMITER && at[2 + length] == '(') {
+                snprintf(closer, sizeof emitter->closer, ")%.*s\"", (int)length, at + 2);
+                at += 2 + length;
+            }
+            quoted = *at++ == '"';
         }
     }
-    return in_comment;
 }
 
 static bool is_pragma_once(const char *line)
@@ -106,19 +126,23 @@ static bool has_pragma_once(const kw_source *file)
     return false;
 }
 
-static kw_status emit_file(kw_emitter *emitter, const kw_source *file, kw_error *err)
-{
-    kw_status status = KW_OK;
-    kw_text text = {0};
-    const char *at = file->text.data;
+static kw_status emit_line(kw_emitter *emitter, const kw_source *file, int line, const char *text, kw_error *err);
 
-    for (int line = 1; status == KW_OK && *at; line++) {
+/* The number goes up by `step` from one line to the next. */
+static kw_status emit_lines(kw_emitter *emitter, const kw_source *file, int line, int step, const char *at,
+                            kw_error *err)
+{
+    kw_status status;
+    kw_text text = {0};
+
+    do {
         size_t size = strcspn(at, "\n");
         text.size = 0;
         kw_text_append(&text, at, size);
-        status = text.failed ? kw_fail_memory(err) : kw_emitter_line(emitter, file, line, text.data, err);
+        status = text.failed ? kw_fail_memory(err) : emit_line(emitter, file, line, text.data, err);
         at += size + (at[size] == '\n');
-    }
+        line += step;
+    } while (status == KW_OK && *at);
     kw_text_free(&text);
     return status;
 }
@@ -137,7 +161,7 @@ static kw_status emit_header(kw_emitter *emitter, const kw_source *header, kw_er
     }
     emitter->done[id] = once && emitter->conditionals == 0;
     emitter->open[id] = true;
-    kw_status status = emit_file(emitter, header, err);
+    kw_status status = emit_lines(emitter, header, 1, 1, header->text.data, err);
     emitter->open[id] = false;
     if (guarded)
         kw_text_printf(emitter->out, "#endif\n");
@@ -145,9 +169,20 @@ static kw_status emit_header(kw_emitter *emitter, const kw_source *header, kw_er
     return status;
 }
 
-kw_status kw_emitter_line(kw_emitter *emitter, const kw_source *file, int line, const char *text, kw_error *err)
+static void follow_conditionals(kw_emitter *emitter, const char *text)
 {
-    bool is_code = !emitter->continued && !emitter->in_comment;
+    if (kw_directive(text, "if") || kw_directive(text, "ifdef") || kw_directive(text, "ifndef"))
+        emitter->conditionals++;
+    else if (kw_directive(text, "endif"))
+        emitter->conditionals--;
+    /* The compiler skips a #line in a branch that it does not take. */
+    if (kw_directive(text, "else") || kw_directive(text, "elif") || kw_directive(text, "endif"))
+        emitter->file = NULL;
+}
+
+static kw_status emit_line(kw_emitter *emitter, const kw_source *file, int line, const char *text, kw_error *err)
+{
+    bool is_code = !emitter->continued && !emitter->closer[0];
     const kw_source *header = is_code ? kw_sources_included(emitter->sources, file, text) : NULL;
     size_t size = strlen(text);
 
@@ -155,10 +190,13 @@ kw_status kw_emitter_line(kw_emitter *emitter, const kw_source *file, int line, 
     if (emitter->out->size + size > KW_MAX_EMITTED_BYTES || emitter->work_bytes > KW_MAX_EMITTED_BYTES)
         return kw_fail(err, KW_ERROR_SCRIPT, "%s:%d: the generated source is larger than the limit of %d bytes",
                        file->name, line, KW_MAX_EMITTED_BYTES);
-    if (header)
-        return emit_header(emitter, header, err);
-    if (is_code && is_pragma_once(text))
-        return KW_OK;
+    if (header || (is_code && is_pragma_once(text))) {
+        if (header)
+            KW_TRY(emit_header(emitter, header, err));
+        /* The directive is dropped, but a comment after it may run on into the next line. */
+        const char *comment = strstr(text, "/*"), *remark = strstr(text, "//");
+        return comment && !(remark && remark < comment) ? emit_line(emitter, file, line, comment, err) : KW_OK;
+    }
 
     if (is_code && (file != emitter->file || line != emitter->line)) {
         kw_text_printf(emitter->out, "#line %d ", line);
@@ -171,15 +209,14 @@ kw_status kw_emitter_line(kw_emitter *emitter, const kw_source *file, int line, 
     kw_text_append(emitter->out, "\n", 1);
     emitter->line++;
     emitter->continued = size > 0 && text[size - 1] == '\\';
-    emitter->in_comment = ends_in_comment(text, emitter->in_comment);
-
-    bool ends_branch = is_code && (kw_directive(text, "else") || kw_directive(text, "elif") || kw_directive(text, "endif"));
-    if (is_code && (kw_directive(text, "if") || kw_directive(text, "ifdef") || kw_directive(text, "ifndef")))
-        emitter->conditionals++;
-    else if (ends_branch && kw_directive(text, "endif"))
-        emitter->conditionals--;
-    /* The compiler skips a #line in a branch that it does not take, and counts the lines that a value brought along. */
-    if (ends_branch || memchr(text, '\n', size))
-        emitter->file = NULL;
+    follow_closer(emitter, text);
+    if (is_code)
+        follow_conditionals(emitter, text);
     return kw_text_status(emitter->out, err);
+}
+
+kw_status kw_emitter_line(kw_emitter *emitter, const kw_source *file, int line, const char *text, kw_error *err)
+{
+    emitter->open[file - emitter->sources->files] = true;
+    return emit_lines(emitter, file, line, 0, text, err);
 }

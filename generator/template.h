@@ -11,7 +11,7 @@ enum {
     KW_MAX_EMITTED_BYTES = 8 << 20
 };
 
-/* The chunk takes (s, v, c, emit), and calls emit(line number, piece, ...) for each line of text. */
+/* The chunk takes (s, v, c, emit, globals), and calls emit(line number, piece, ...) for each line of text. */
 kw_status kw_template_translate(const kw_source *file, kw_text *chunk, kw_error *err);
 
 /* Starts as {sources, out}. */
@@ -21,7 +21,7 @@ typedef struct kw_emitter {
     const kw_source *file; /* where the compiler believes that the next line comes from */
     int line;
     bool continued;  /* the last line ended with a backslash, so no directive may follow it */
-    bool in_comment; /* the last line ended inside a block comment */
+    char closer[20]; /* what ends the block comment or raw string that the last line ended in; or "" */
     int conditionals;
     size_t work_bytes;            /* of every line seen, emitted or not */
     bool open[KW_MAX_SOURCES];    /* being inlined now */
@@ -29,7 +29,7 @@ typedef struct kw_emitter {
     bool done[KW_MAX_SOURCES];    /* has #pragma once, and was inlined outside any #if */
 } kw_emitter;
 
-/* `text` has no closing newline. */
+/* `text` has no closing newline. If a value brought newlines along, all its lines count as `line`. */
 kw_status kw_emitter_line(kw_emitter *emitter, const kw_source *file, int line, const char *text, kw_error *err);
 
 #endif

@@ -9,7 +9,7 @@ local symbol = require("symbol")
 local main = { explain = blame.explain }
 local env = sandbox.environment(signature.words, plan.words, kernel.words)
 local spec, description, plans
-local is_argument, templates = {}, {}
+local is_argument, is_number, templates = {}, { rotation = true }, {}
 local current -- the selected shape and target, in the forms that a script sees
 
 local function compile(source, name)
@@ -26,6 +26,12 @@ function main.load(name)
   spec, description, plans = declared.spec, declared.description, declared.plans
   for _, entry in ipairs(description.signature.arguments) do
     is_argument[entry.name] = true
+    for _, stride in ipairs(entry.strides or {}) do
+      is_number[stride] = true
+    end
+  end
+  for _, dim in ipairs(description.signature.dimensions) do
+    is_number[dim.name] = not dim.values or type(dim.values[1]) == "number"
   end
   return description
 end
@@ -64,7 +70,10 @@ local function view(variant)
   return sandbox.strict(variant, "the variant")
 end
 
-local function expect(fn, kind, value)
+-- Calls a function that works on values alone, if the script has it. It returns a `kind`, or nothing.
+local function consult(fn, kind, ...)
+  symbol.allowed = false
+  local value = fn and fn(...)
   if value and type(value) ~= kind then
     blame.at(blame.definition(fn), "this function must return a %s, not a %s", kind, type(value))
   end
@@ -72,18 +81,26 @@ local function expect(fn, kind, value)
 end
 
 function main.default()
-  return spec.default and expect(spec.default, "table", spec.default(current.compiled, current.bounds))
+  local values = consult(spec.default, "table", current.compiled, current.bounds)
+  for name in pairs(values or {}) do
+    if type(name) ~= "string" then
+      blame.at(blame.definition(spec.default), "this function must return values by name")
+    end
+  end
+  return values
 end
 
 local function build(fn, ...)
+  symbol.allowed = true
   local built, places = plan.build(fn(current.symbolic, ...), fn, is_argument, current.target)
+  plan.check_symbols(built, fn, is_number)
   return { plan = built, places = places }
 end
 
 function main.decline(variant, searching)
   local v = view(variant)
   local function ask(fn)
-    return fn and expect(fn, "string", fn(current.compiled, v, current.bounds))
+    return consult(fn, "string", current.compiled, v, current.bounds)
   end
   return ask(spec.decline) or searching and ask(spec.prune) or plan.exceeds(build(spec.plan, v).plan, current.target)
 end
@@ -97,14 +114,21 @@ function main.support_plan(name)
 end
 
 function main.cost(valid)
-  return spec.cost and expect(spec.cost, "table", spec.cost(current.concrete, sandbox.strict(valid, "valid")))
+  local cost = consult(spec.cost, "table", current.concrete, sandbox.strict(valid, "valid"))
+  for name, value in pairs(cost or {}) do
+    if name ~= "bytes" and name ~= "flops" or type(value) ~= "number" or not (value >= 0 and value < math.huge) then
+      blame.at(blame.definition(spec.cost), "this function must return { bytes = ..., flops = ... }, each 0 or more")
+    end
+  end
+  return cost
 end
 
+-- A template's globals last for one expansion, so that no variant's source depends on those before it.
 function main.expand(name, variant)
   templates[name] = templates[name] or compile(host.translate(name), name)
   local s, v = current.compiled, view(variant)
-  local constants = spec.constants and expect(spec.constants, "table", spec.constants(s, v))
-  templates[name](s, v, sandbox.strict(constants or {}, "constants"), host.line)
+  local constants = sandbox.strict(consult(spec.constants, "table", s, v) or {}, "constants")
+  templates[name](s, v, constants, host.line, setmetatable({}, { __index = env }))
 end
 
 return main

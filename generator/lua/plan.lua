@@ -31,6 +31,8 @@ local function parameter(given)
     return { region = regions[given] }
   end
   local tree, wide = symbol.tree(given, "a launch argument that is not a name or a workspace")
+  local fits = wide or not math.type(tree) or tree >= -(1 << 31) and tree < 1 << 31
+  blame.unless(fits, "%s does not fit in an int: pass it with wide()", tree)
   return { [wide and "i64" or "i32"] = tree }
 end
 
@@ -99,14 +101,38 @@ function plan.build(list, source, is_argument, target)
   return built, places
 end
 
+-- A script can hold on to what dim.fixed() and the rest return, even if it leaves them out of the shape.
+function plan.check_symbols(built, source, is_number)
+  local function check(tree)
+    if type(tree) == "table" then
+      check(tree[2])
+      check(tree[3])
+    elseif type(tree) == "string" and not is_number[tree] then
+      blame.at(blame.definition(source), '"%s" is not a number in the kernel\'s shape list', tree)
+    end
+  end
+  for _, step in ipairs(built.launches) do
+    for _, extent in ipairs(step.grid) do
+      check(extent)
+    end
+    for _, param in ipairs(step.params) do
+      check(param.i32 or param.i64)
+    end
+  end
+  for _, bytes in ipairs(built.workspace) do
+    check(bytes)
+  end
+end
+
 -- Why the target cannot run the plan, if it cannot.
 function plan.exceeds(built, target)
   for _, step in ipairs(built.launches) do
     local blocks = step.cluster[1] * step.cluster[2] * step.cluster[3]
     if step.smem_bytes > target.smem_bytes then
-      return ("it needs %d bytes of shared memory, and %s has %d"):format(step.smem_bytes, target.arch, target.smem_bytes)
-    elseif step.block[1] * step.block[2] * step.block[3] > 1024 then
-      return "a block has at most 1024 threads"
+      local reason = "it needs %d bytes of shared memory, and %s has %d"
+      return reason:format(step.smem_bytes, target.arch, target.smem_bytes)
+    elseif step.block[1] * step.block[2] * step.block[3] > 1024 or step.block[3] > 64 then
+      return "a block has at most 1024 threads, and at most 64 along z"
     elseif blocks > (target.sm >= 90 and 16 or 1) then
       return ("%s has no clusters of %d blocks"):format(target.arch, blocks)
     end

@@ -3,7 +3,7 @@ local blame = require("blame")
 
 local MAX_DEPTH, MAX_NODES = 32, 1024
 
-local symbol = {}
+local symbol = { allowed = true } -- false wherever a script decides something, since `==` cannot be caught
 local Symbol = { __metatable = "symbol" }
 local facts = setmetatable({}, { __mode = "k" }) -- kept outside the symbol, where a script cannot change them
 
@@ -15,15 +15,22 @@ end
 
 -- A wide symbol reaches a kernel as 64 bits, and so does any expression that holds one.
 function symbol.named(name, wide)
-  return make({ tree = name, wide = wide, depth = 0, nodes = 1 })
+  return make({ tree = name, name = name, wide = wide, depth = 0, nodes = 1 })
 end
 
 local function fact_of(value, what)
-  if facts[value] then
-    return facts[value]
+  local fact = facts[value]
+  if fact then
+    if fact.name and not symbol.allowed then
+      blame.fail('"%s" is a symbol here, and has no value: read s.%s or its bounds', fact.name, fact.name)
+    end
+    return fact
   end
   local whole = type(value) == "number" and math.tointeger(value)
-  blame.unless(whole, "%s must be a whole number or a symbol, not %s", what, tostring(value))
+  if not whole then
+    local shown = (type(value) == "table" or type(value) == "function") and "a " .. type(value) or tostring(value)
+    blame.fail("%s must be a whole number or a symbol, not %s", what, shown)
+  end
   return { tree = whole, depth = 0, nodes = 1 }
 end
 
@@ -39,7 +46,7 @@ end
 
 function symbol.widen(value)
   local fact = fact_of(value, "the value of wide()")
-  return make({ tree = fact.tree, wide = true, depth = fact.depth, nodes = fact.nodes })
+  return make({ tree = fact.tree, name = fact.name, wide = true, depth = fact.depth, nodes = fact.nodes })
 end
 
 local function operation(name)
@@ -48,7 +55,8 @@ local function operation(name)
     local depth, nodes = math.max(a.depth, b.depth) + 1, a.nodes + b.nodes + 1
     blame.unless(depth <= MAX_DEPTH, "an expression is nested deeper than the limit of %d", MAX_DEPTH)
     blame.unless(nodes <= MAX_NODES, "an expression has more than the limit of %d terms", MAX_NODES)
-    return make({ tree = { name, a.tree, b.tree }, wide = a.wide or b.wide, depth = depth, nodes = nodes })
+    local tree = { name, a.tree, b.tree }
+    return make({ tree = tree, name = a.name or b.name, wide = a.wide or b.wide, depth = depth, nodes = nodes })
   end
 end
 
