@@ -3,6 +3,8 @@
 #include "core/json.h"
 
 #include <lauxlib.h>
+#include <stdlib.h>
+#include <string.h>
 
 enum {
     MAX_DEPTH = 64
@@ -79,6 +81,32 @@ static json_t *shallow_copy(lua_State *lua)
     return copy;
 }
 
+static int compare_names(const void *a, const void *b)
+{
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+/* Lua's own order differs from one process to the next. False when memory runs out. */
+static bool sort_members(json_t *object)
+{
+    const char **names = (const char **)calloc(json_object_size(object) + 1, sizeof *names), *name;
+    json_t *unsorted = json_copy(object), *member;
+    bool ok = names && unsorted;
+    size_t count = 0;
+
+    if (ok) {
+        json_object_foreach (unsorted, name, member)
+            names[count++] = name;
+        qsort((void *)names, count, sizeof *names, compare_names);
+        json_object_clear(object);
+    }
+    for (size_t i = 0; ok && i < count; i++)
+        ok = json_object_set(object, names[i], json_object_get(unsorted, names[i])) == 0;
+    json_decref(unsorted);
+    free((void *)names);
+    return ok;
+}
+
 /* Copies the members of the value on top of the stack into `copy`, and pops it. */
 static void fill(lua_State *lua, json_t *copy, int depth, int *budget)
 {
@@ -102,6 +130,8 @@ static void fill(lua_State *lua, json_t *copy, int depth, int *budget)
                 luaL_error(lua, "a table's key is not UTF-8");
             fill(lua, member, depth + 1, budget);
         }
+        if (!sort_members(copy))
+            luaL_error(lua, "out of memory");
     }
     lua_pop(lua, 1);
 }

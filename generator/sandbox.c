@@ -6,6 +6,7 @@
 #include "generator/template.h"
 
 #include <lauxlib.h>
+#include <locale.h>
 #include <lualib.h>
 #include <math.h>
 #include <stdio.h>
@@ -20,6 +21,7 @@ enum {
 /* Whatever a Lua error could unwind past lives here, where it is freed later. */
 struct kw_sandbox {
     lua_State *lua;
+    locale_t locale; /* "C": the host's would change how Lua orders strings and writes numbers */
     const kw_sources *sources;
     size_t used_bytes;
     long instructions_left;
@@ -57,9 +59,9 @@ static void count_instructions(lua_State *lua, lua_Debug *frame)
 
     if ((sandbox->instructions_left -= HOOK_INTERVAL) > 0)
         return;
-    /* From now on every instruction of the script's own fails, so that pcall cannot keep it running. */
+    /* From now on every instruction fails, so that pcall cannot keep it running; but the error must be reported. */
     lua_sethook(lua, count_instructions, LUA_MASKCOUNT, 1);
-    if (lua_getinfo(lua, "S", frame) && frame->source[0] == '@') {
+    if (lua_getinfo(lua, "S", frame) && strcmp(frame->source, "=kernwright.blame") != 0) {
         lua_pushfstring(lua, "the script ran past its limit of %d instructions", KW_SANDBOX_INSTRUCTIONS);
         lua_error(lua);
     }
@@ -101,9 +103,6 @@ static void add_float(lua_State *lua, luaL_Buffer *line, double value)
         if (strtod(digits, NULL) == value)
             break;
     }
-    char *comma = strchr(digits, ','); /* the host program may have set a locale */
-    if (comma)
-        *comma = '.';
     luaL_addstring(line, digits);
     luaL_addstring(line, strpbrk(digits, ".e") ? "" : ".0");
 }
@@ -111,10 +110,11 @@ static void add_float(lua_State *lua, luaL_Buffer *line, double value)
 static int host_line(lua_State *lua)
 {
     kw_sandbox *sandbox = sandbox_of(lua);
-    int number = (int)luaL_checkinteger(lua, 1), count = lua_gettop(lua);
+    lua_Integer number = luaL_checkinteger(lua, 1);
+    int count = lua_gettop(lua);
     luaL_Buffer line;
 
-    if (!sandbox->file)
+    if (!sandbox->file || number < 1 || number > KW_MAX_SOURCE_BYTES)
         return luaL_error(lua, "no template is being expanded");
     luaL_buffinit(lua, &line);
     for (int i = 2; i <= count; i++) {
@@ -128,7 +128,10 @@ static int host_line(lua_State *lua)
         }
     }
     luaL_pushresult(&line);
-    if (kw_emitter_line(&sandbox->emitter, sandbox->file, number, lua_tostring(lua, -1), &sandbox->failure) != KW_OK)
+    if (strlen(lua_tostring(lua, -1)) != lua_rawlen(lua, -1))
+        return luaL_error(lua, "${...} holds a zero byte");
+    if (kw_emitter_line(&sandbox->emitter, sandbox->file, (int)number, lua_tostring(lua, -1), &sandbox->failure) !=
+        KW_OK)
         return raise_failure(lua);
     return 0;
 }
@@ -199,8 +202,9 @@ kw_status kw_sandbox_open(const kw_sources *sources, kw_sandbox **out, kw_error 
     kw_sandbox *sandbox = calloc(1, sizeof *sandbox);
 
     *out = NULL;
-    if (!sandbox || !(sandbox->lua = lua_newstate(allocate, sandbox))) {
-        free(sandbox);
+    if (!sandbox || !(sandbox->locale = newlocale(LC_ALL_MASK, "C", (locale_t)0)) ||
+        !(sandbox->lua = lua_newstate(allocate, sandbox))) {
+        kw_sandbox_close(sandbox);
         return kw_fail_memory(err);
     }
     sandbox->sources = sources;
@@ -219,7 +223,10 @@ void kw_sandbox_close(kw_sandbox *sandbox)
 {
     if (!sandbox)
         return;
-    lua_close(sandbox->lua);
+    if (sandbox->lua)
+        lua_close(sandbox->lua);
+    if (sandbox->locale)
+        freelocale(sandbox->locale);
     kw_text_free(&sandbox->scratch);
     free(sandbox);
 }
@@ -254,7 +261,9 @@ kw_status kw_sandbox_call(kw_sandbox *sandbox, const char *function, json_t *arg
     lua_pushcfunction(lua, call_protected);
     lua_pushvalue(lua, 1);
 
+    locale_t host_locale = uselocale(sandbox->locale);
     int outcome = lua_pcall(lua, 1, 0, 2);
+    uselocale(host_locale);
     if (outcome == LUA_ERRMEM)
         kw_error_set(err, KW_ERROR_SCRIPT, "%s: the script ran past its limit of %d MiB of memory", script,
                      KW_SANDBOX_MEMORY_BYTES >> 20);
@@ -274,7 +283,8 @@ kw_status kw_sandbox_expand(kw_sandbox *sandbox, const kw_source *file, const js
 {
     sandbox->file = file;
     sandbox->emitter = (kw_emitter){.sources = sandbox->sources, .out = out};
-    kw_status status = kw_sandbox_call(sandbox, "expand", json_pack("[oO]", kw_json_text(file->name), variant), NULL, err);
+    kw_status status =
+        kw_sandbox_call(sandbox, "expand", json_pack("[oO]", kw_json_text(file->name), variant), NULL, err);
     sandbox->file = NULL;
     return status;
 }

@@ -26,6 +26,60 @@ local function before(a, b)
   return a < b
 end
 
+local function plain(value)
+  return rank[type(value)] and tostring(value) or type(value) -- never an address
+end
+
+-- A string's methods come from the real library, so that is changed, and not only the script's copy.
+local function confine_strings(library)
+  local format, rep = library.format, library.rep
+  library.dump = nil
+  function library.format(pattern, ...)
+    for conversion in string.gmatch(pattern, "%%[-%d]*(.)") do
+      if conversion == "p" then
+        blame.fail("an address differs from run to run")
+      end
+    end
+    local values = table.pack(...)
+    for i = 1, values.n do
+      values[i] = rank[type(values[i])] and values[i] or plain(values[i])
+    end
+    return format(pattern, table.unpack(values, 1, values.n))
+  end
+  function library.rep(text, count, separator) -- repeating nothing uses neither memory nor instructions
+    return text == "" and (separator or "") == "" and "" or rep(text, count, separator)
+  end
+end
+confine_strings(string)
+
+-- In Lua, so that the instruction limit counts it.
+local function move(from, first, last, at, to)
+  local forward = at <= first or at > last
+  to = to or from
+  for i = forward and first or last, forward and last or first, forward and 1 or -1 do
+    to[at + i - first] = from[i]
+  end
+  return to
+end
+
+-- A merge sort. Lua's own picks pivots by the clock, so it orders equal entries differently from run to run.
+local function stable_sort(list, less)
+  if #list < 2 then
+    return
+  end
+  local left, right = table.move(list, 1, #list // 2, 1, {}), table.move(list, #list // 2 + 1, #list, 1, {})
+  stable_sort(left, less)
+  stable_sort(right, less)
+  local l, r = 1, 1
+  for i = 1, #list do
+    if l > #left or r <= #right and (less and less(right[r], left[l]) or not less and right[r] < left[l]) then
+      list[i], r = right[r], r + 1
+    else
+      list[i], l = left[l], l + 1
+    end
+  end
+end
+
 local contents = setmetatable({}, { __mode = "k" }) -- of each strict view
 
 local function sorted_pairs(map)
@@ -38,7 +92,9 @@ local function sorted_pairs(map)
   end
   table.sort(keys, before)
   return function()
-    at = at + 1
+    repeat -- past entries that the loop has removed
+      at = at + 1
+    until keys[at] == nil or map[keys[at]] ~= nil
     return keys[at], map[keys[at]]
   end
 end
@@ -71,16 +127,18 @@ function sandbox.environment(...)
     pcall = pcall,
     select = select,
     tonumber = tonumber,
+    tostring = plain,
     type = type,
     math = copy(math, "random", "randomseed"),
-    string = copy(string, "dump"),
+    string = copy(string),
     table = copy(table),
   }
-  function env.tostring(value)
-    return rank[type(value)] and tostring(value) or type(value) -- never an address
-  end
+  env.table.move, env.table.sort = move, stable_sort
   function env.setmetatable(object, meta)
-    blame.unless(not (meta and rawget(meta, "__gc")), "a finalizer would run outside the instruction limit")
+    if type(meta) == "table" then -- even `__gc = false` marks the object, for a finalizer that is added later
+      blame.unless(rawget(meta, "__gc") == nil, "a finalizer would run outside the instruction limit")
+      blame.unless(rawget(meta, "__mode") == nil, "a weak table's contents differ from run to run")
+    end
     return setmetatable(object, meta)
   end
   for _, words in ipairs({ ... }) do
