@@ -141,7 +141,7 @@ CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, CUfunction, in
 
 CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
   if (CUresult result = check_may_synchronize()) return result;
-  if (bytes > MEMORY_BYTES) return CUDA_ERROR_OUT_OF_MEMORY;
+  if (bytes > static_cast<size_t>(setting("STAND_IN_MEMORY", MEMORY_BYTES))) return CUDA_ERROR_OUT_OF_MEMORY;
   *address = reinterpret_cast<CUdeviceptr>(std::aligned_alloc(256, (bytes + 255) / 256 * 256));
   return CUDA_SUCCESS;
 }

@@ -7,6 +7,9 @@
 //   STAND_IN_SLEEP_US             real time that each graph launch takes
 //   STAND_IN_USERS                other processes on the GPU
 //   STAND_IN_LOG                  a file that gets a line for each captured launch of pick_gather
+//   STAND_IN_REPLAYS              a file that gets a line for each graph launch: its first block size, and its nodes
+//   STAND_IN_MEMORY               the most bytes that one allocation may have; default 256 MiB
+//   STAND_IN_BROKEN               a block size at which pick_gather traps
 #pragma once
 
 #include <cuda.h>

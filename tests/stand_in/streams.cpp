@@ -52,6 +52,8 @@ void keep_values(CUgraphNode_st& node, void** params) {
 void run(CUfunction function, Extent grid, Extent block, void** params) {
   static const double fastest = setting("STAND_IN_FASTEST", 128), step_ns = setting("STAND_IN_STEP_NS", 200);
   clock_ns += 1000 + grid.x + static_cast<long long>(step_ns * std::fabs(std::log2(block.x / fastest)));
+  static const long broken = setting("STAND_IN_BROKEN", 0);
+  if (block.x == broken && function->name == "pick_gather") fault = CUDA_ERROR_LAUNCH_FAILED;
   if (function->body && !fault)
     if (CUresult result = run_host_kernel(function->body, grid, block, params)) fault = result;
 }
@@ -63,6 +65,14 @@ void log_picks(const CUgraphNode_st& node, void** params) {
   for (int row = 0; row < *static_cast<int*>(params[5]); row++)
     std::fprintf(file, "%d ", (*static_cast<int**>(params[2]))[row]);
   std::fprintf(file, "\n");
+  std::fclose(file);
+}
+
+void log_replay(const CUgraphExec_st& executable) {
+  const char* path = std::getenv("STAND_IN_REPLAYS");
+  FILE* file = path && !executable.nodes.empty() ? std::fopen(path, "a") : nullptr;
+  if (!file) return;
+  std::fprintf(file, "%u %zu\n", executable.nodes.front().block.x, executable.nodes.size());
   std::fclose(file);
 }
 
@@ -156,6 +166,7 @@ CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
     for (std::vector<char>& value : node.values) params.push_back(value.data());
     run(node.function, node.grid, node.block, params.data());
   }
+  log_replay(*executable);
   if (const long sleep_us = setting("STAND_IN_SLEEP_US", 0)) usleep(sleep_us);
   return CUDA_SUCCESS;
 }
