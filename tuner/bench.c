@@ -62,7 +62,7 @@ static kw_status open_bench(kw_bench *bench, const char *purpose, const json_t *
 kw_status kw_bench_open(kw_lab *lab, const kw_job *job, const char *purpose, json_t *settings, kw_bench *out,
                         kw_error *err)
 {
-    *out = (kw_bench){.lab = lab, .job = job};
+    *out = (kw_bench){.lab = lab, .job = job, .unchecked = json_array(), .deadline = INFINITY};
     kw_status status = open_bench(out, purpose, settings, err);
     json_decref(settings);
     return status;
@@ -77,6 +77,7 @@ void kw_bench_close(kw_bench *bench)
     kw_text_free(&bench->inputs);
     json_decref(bench->default_variant);
     json_decref(bench->valid);
+    json_decref(bench->unchecked);
     kw_cubin_free(&bench->support);
     *bench = (kw_bench){0};
 }

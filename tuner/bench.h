@@ -15,8 +15,10 @@ typedef struct kw_bench {
     kw_text inputs;
     json_t *default_variant;
     kw_cubin support;
-    json_t *valid;    /* of the job's own workload */
-    kw_queued *queue; /* submitted, oldest first */
+    json_t *valid;     /* of the job's own workload */
+    kw_queued *queue;  /* submitted, oldest first */
+    json_t *unchecked; /* the name of each scene that was too large to check */
+    double deadline;   /* after it, a race times only its fewest rounds */
 } kw_bench;
 
 /* Other inputs than the job's own, on which a variant must be right too. */

@@ -122,12 +122,25 @@ static kw_status hint_from_winners(explorer *e, kw_error *err)
     return KW_OK;
 }
 
-void kw_findings_note_failure(kw_findings *findings, const json_t *variant, kw_outcome outcome, const char *message)
+static void note_failure(kw_findings *findings, const json_t *variant, kw_outcome outcome, const char *message)
 {
     if (findings->first_failure.size > 0)
         return;
     kw_json_append_pairs(&findings->first_failure, variant);
     kw_text_printf(&findings->first_failure, " (%s): %s", kw_outcome_names[outcome], message);
+}
+
+void kw_findings_reject(kw_findings *findings, const json_t *variant, kw_outcome outcome, const char *message)
+{
+    note_failure(findings, variant, outcome, message);
+    for (size_t i = 0; i < json_array_size(findings->timed); i++) {
+        if (json_equal(json_object_get(json_array_get(findings->timed, i), "variant"), variant)) {
+            json_array_remove(findings->timed, i);
+            findings->outcomes[KW_OUTCOME_OK]--;
+            findings->outcomes[outcome]++;
+            return;
+        }
+    }
 }
 
 static void learn(explorer *e, const json_t *variant, kw_outcome outcome, double median_ns, const char *message)
@@ -147,8 +160,26 @@ static void learn(explorer *e, const json_t *variant, kw_outcome outcome, double
         json_array_insert_new(findings->timed, place,
                               json_pack("{s:O, s:f}", "variant", ordered, "median_ns", median_ns));
     else
-        kw_findings_note_failure(findings, ordered, outcome, message);
+        note_failure(findings, ordered, outcome, message);
     json_decref(ordered);
+}
+
+/* Runs that went on side by side may each have tried a variant. It counts once, and any failure stands. */
+static void recall(explorer *e, const json_t *trial, json_t *seen)
+{
+    const json_t *variant = json_object_get(trial, "variant");
+    const char *message = kw_json_string(trial, "message");
+    kw_outcome outcome = kw_outcome_parse(kw_json_string(trial, "outcome"));
+    kw_text name = {0};
+
+    kw_json_append(&name, variant);
+    if (strcmp(kw_json_string(trial, "stage"), "search") == 0 && !json_object_get(seen, kw_text_string(&name))) {
+        json_object_set_new(seen, kw_text_string(&name), json_true());
+        learn(e, variant, outcome, kw_json_number(trial, "median_ns"), message);
+    } else if (outcome != KW_OUTCOME_OK) {
+        kw_findings_reject(e->findings, variant, outcome, message);
+    }
+    kw_text_free(&name);
 }
 
 static kw_status resume(explorer *e, kw_error *err)
@@ -157,10 +188,10 @@ static kw_status resume(explorer *e, kw_error *err)
     size_t i;
 
     KW_TRY(kw_run_read_unfinished(e->bench->lab->store, &e->bench->run, &trials, err));
+    json_t *seen = json_object();
     json_array_foreach (trials, i, trial)
-        if (strcmp(kw_json_string(trial, "stage"), "search") == 0)
-            learn(e, json_object_get(trial, "variant"), kw_outcome_parse(kw_json_string(trial, "outcome")),
-                  kw_json_number(trial, "median_ns"), kw_json_string(trial, "message"));
+        recall(e, trial, seen);
+    json_decref(seen);
     json_decref(trials);
     if ((e->findings->resumed = e->findings->trials) > 0)
         kw_lab_tell(e->bench->lab, KW_NEWS_NOTE, "resuming after %d trials", e->findings->resumed);

@@ -28,7 +28,7 @@ typedef struct kw_findings {
 kw_status kw_explore(kw_bench *bench, const kw_effort *effort, double deadline, kw_findings *out, kw_error *err);
 void kw_findings_free(kw_findings *findings);
 
-/* Keeps the first failure's message. */
-void kw_findings_note_failure(kw_findings *findings, const json_t *variant, kw_outcome outcome, const char *message);
+/* For a variant that fails a later check: it leaves `timed`, and its trial counts under this outcome. */
+void kw_findings_reject(kw_findings *findings, const json_t *variant, kw_outcome outcome, const char *message);
 
 #endif

@@ -1,5 +1,6 @@
 #include "tuner/race.h"
 
+#include "core/clock.h"
 #include "core/plan.h"
 #include "runtime/choose.h"
 
@@ -9,6 +10,7 @@
 
 enum {
     ROUNDS = 7,
+    FEWEST_ROUNDS = 3,
     SAMPLES_A_ROUND = 3
 };
 
@@ -46,54 +48,95 @@ json_t *kw_trial_to_json(const kw_trial *trial, double bytes)
     return json;
 }
 
-/* Whether resolution could ever give this variant that shape. */
-static bool could_serve(const kw_bench *bench, const kw_trial *trial, const kw_shape *shape)
+/* At once, so that a variant which fails only now and then gets no second chance from a run that resumes. */
+static kw_status record_if_failed(kw_bench *bench, const kw_trial *trial, kw_error *err)
 {
-    const kw_problem *problem = &bench->job->problem;
+    return trial->outcome == KW_OUTCOME_OK ? KW_OK
+                                           : kw_run_add_trial(bench->lab->store, &bench->run, "final", trial, err);
+}
+
+static bool is_in_key(const kw_problem *problem, const kw_shape *shape)
+{
     const kw_signature *signature = problem->script->signature;
     kw_shape own = kw_shape_largest(signature, &problem->shape), other = kw_shape_largest(signature, shape);
-    uint64_t cap = kw_shape_distance(signature, &own, &other) == 0 ? UINT64_MAX : KW_BORROWED_WORKSPACE_BYTES;
+
+    return kw_shape_distance(signature, &own, &other) == 0;
+}
+
+/* Whether resolution could ever lend this variant to another key's shape. */
+static bool could_be_lent(const kw_bench *bench, const kw_trial *trial, const kw_shape *shape)
+{
     kw_plan *plan;
 
-    bool fits = kw_plan_parse(trial->cubin.plan, signature, &plan, NULL) == KW_OK &&
-                kw_plan_fits(plan, shape->values, cap, NULL) == KW_OK;
+    bool fits = kw_plan_parse(trial->cubin.plan, bench->job->problem.script->signature, &plan, NULL) == KW_OK &&
+                kw_plan_fits(plan, shape->values, KW_BORROWED_WORKSPACE_BYTES, NULL) == KW_OK;
     kw_plan_free(plan);
     return fits;
 }
 
-static void name_scene(const kw_bench *bench, const kw_scene *scene, kw_text *message)
+/* Only such a scene has an excuse for not loading, since the job's own workload did. */
+static bool is_larger(const kw_problem *problem, const kw_scene *scene)
 {
-    kw_text_printf(message, " (at ");
-    kw_shape_append(message, bench->job->problem.script->signature, &scene->shape, KW_FORM_SHAPE);
-    kw_text_printf(message, "%s%s%s)", scene->hostile ? ", on the hostile input " : "",
+    for (int i = 0; i < problem->script->signature->dim_count; i++)
+        if (scene->shape.values[i] > problem->shape.values[i])
+            return true;
+    return scene->padded;
+}
+
+static void name_scene(const kw_bench *bench, const kw_scene *scene, kw_text *name)
+{
+    kw_shape_append(name, bench->job->problem.script->signature, &scene->shape, KW_FORM_SHAPE);
+    kw_text_printf(name, "%s%s%s", scene->hostile ? ", on the hostile input " : "",
                    scene->hostile ? scene->generator : "", scene->padded ? ", with padded strides" : "");
+}
+
+static kw_status load_scene(kw_bench *bench, const kw_scene *scene, const char *name, bool *fits, kw_error *err)
+{
+    kw_error why;
+
+    kw_status status = kw_bench_load(bench, scene, scene && is_larger(&bench->job->problem, scene) ? fits : NULL, &why);
+    if (status != KW_OK)
+        return scene ? kw_fail(err, status, "%s (at %s)", why.message, name) : kw_fail(err, status, "%s", why.message);
+    if (!*fits) {
+        kw_lab_tell(bench->lab, KW_NEWS_WARNING, "one check was left out as too large (at %s)", name);
+        json_array_append_new(bench->unchecked, kw_json_text(name));
+    }
+    return KW_OK;
+}
+
+static kw_status check_each(kw_bench *bench, const kw_scene *scene, const char *name, kw_race *race, kw_error *err)
+{
+    bool outside = scene && !is_in_key(&bench->job->problem, &scene->shape), loaded = false, fits = true;
+
+    for (kw_trial *trial = race->trials; trial < race->trials + race->count; trial++) {
+        if (trial->outcome != KW_OUTCOME_OK || (outside && !could_be_lent(bench, trial, &scene->shape)))
+            continue;
+        if (!loaded)
+            KW_TRY(load_scene(bench, scene, name, &fits, err));
+        if (!fits)
+            break;
+        kw_bench_visit(bench, trial, (kw_visit){.check = true}, NULL, &loaded);
+        /* A launch that is refused is never silently wrong, but a winner must serve the whole of its own key. */
+        if (outside && trial->outcome == KW_OUTCOME_DECLINED) {
+            trial->outcome = KW_OUTCOME_OK;
+            kw_text_free(&trial->message);
+        } else if (scene && trial->outcome != KW_OUTCOME_OK) {
+            kw_text_printf(&trial->message, " (at %s)", name);
+        }
+        KW_TRY(record_if_failed(bench, trial, err));
+    }
+    return KW_OK;
 }
 
 static kw_status check_in(kw_bench *bench, const kw_scene *scene, kw_race *race, kw_error *err)
 {
-    bool loaded = false, fits = true;
+    kw_text name = {0};
 
-    for (kw_trial *trial = race->trials; trial < race->trials + race->count; trial++) {
-        if (trial->outcome != KW_OUTCOME_OK || (scene && !could_serve(bench, trial, &scene->shape)))
-            continue;
-        if (!loaded)
-            KW_TRY(kw_bench_load(bench, scene, scene ? &fits : NULL, err));
-        if (!fits) {
-            kw_text where = {0};
-            name_scene(bench, scene, &where);
-            kw_lab_tell(bench->lab, KW_NEWS_WARNING, "one check was left out as too large%s", kw_text_string(&where));
-            kw_text_free(&where);
-            break;
-        }
-        kw_bench_visit(bench, trial, (kw_visit){.check = true}, NULL, &loaded);
-        if (scene && trial->outcome == KW_OUTCOME_DECLINED) { /* a launch that is refused is never silently wrong */
-            trial->outcome = KW_OUTCOME_OK;
-            kw_text_free(&trial->message);
-        } else if (scene && trial->outcome != KW_OUTCOME_OK) {
-            name_scene(bench, scene, &trial->message);
-        }
-    }
-    return KW_OK;
+    if (scene)
+        name_scene(bench, scene, &name);
+    kw_status status = check_each(bench, scene, kw_text_string(&name), race, err);
+    kw_text_free(&name);
+    return status;
 }
 
 static bool has_strides(const kw_signature *signature)
@@ -145,7 +188,7 @@ static kw_status check_thoroughly(kw_bench *bench, kw_race *race, kw_error *err)
 
 static kw_status time_in_turn(kw_bench *bench, kw_race *race, json_t *samples, kw_error *err)
 {
-    for (int round = 0; round < ROUNDS; round++) {
+    for (int round = 0; round < ROUNDS && (round < FEWEST_ROUNDS || kw_clock_seconds() < bench->deadline); round++) {
         for (size_t turn = 0; turn < race->count; turn++) {
             size_t i = round % 2 ? race->count - 1 - turn : turn; /* nobody always goes first */
             json_t *reply;
@@ -155,6 +198,7 @@ static kw_status time_in_turn(kw_bench *bench, kw_race *race, json_t *samples, k
             kw_bench_visit(bench, &race->trials[i], (kw_visit){.samples = SAMPLES_A_ROUND}, &reply, NULL);
             json_array_extend(json_array_get(samples, i), json_object_get(reply, "samples"));
             json_decref(reply);
+            KW_TRY(record_if_failed(bench, &race->trials[i], err));
         }
     }
     return KW_OK;
@@ -171,6 +215,7 @@ static kw_status run(kw_bench *bench, const json_t *variants, bool thorough, kw_
     while (race->count < json_array_size(variants)) {
         kw_bench_take(bench, &race->trials[race->count++]);
         json_array_append_new(samples, json_array());
+        KW_TRY(record_if_failed(bench, &race->trials[race->count - 1], err));
     }
     KW_TRY(check_in(bench, NULL, race, err));
     if (thorough)
@@ -179,7 +224,8 @@ static kw_status run(kw_bench *bench, const json_t *variants, bool thorough, kw_
     for (i = 0; i < race->count; i++) {
         kw_trial *trial = &race->trials[i];
         kw_samples_summarize(json_array_get(samples, i), &trial->median_ns, &trial->spread_ns);
-        KW_TRY(kw_run_add_trial(bench->lab->store, &bench->run, "final", trial, err));
+        if (trial->outcome == KW_OUTCOME_OK)
+            KW_TRY(kw_run_add_trial(bench->lab->store, &bench->run, "final", trial, err));
     }
     return KW_OK;
 }

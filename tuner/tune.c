@@ -144,7 +144,7 @@ static void report_failures(kw_bench *bench, const kw_race *race, kw_findings *f
         kw_json_append_pairs(&name, trial->variant);
         kw_lab_tell(bench->lab, KW_NEWS_WARNING, "the finalist %s failed (%s): %s", kw_text_string(&name),
                     kw_outcome_names[trial->outcome], kw_text_string(&trial->message));
-        kw_findings_note_failure(findings, trial->variant, trial->outcome, kw_text_string(&trial->message));
+        kw_findings_reject(findings, trial->variant, trial->outcome, kw_text_string(&trial->message));
         kw_text_free(&name);
     }
 }
@@ -152,7 +152,6 @@ static void report_failures(kw_bench *bench, const kw_race *race, kw_findings *f
 /* Races the fastest few. If the thorough checks fail them all, the next few get their turn. */
 static kw_status hold_finals(kw_bench *bench, kw_findings *findings, json_t *incumbent, bool *decided, kw_error *err)
 {
-    size_t count = json_array_size(findings->timed), next = 0;
     kw_status status;
 
     do {
@@ -160,8 +159,8 @@ static kw_status hold_finals(kw_bench *bench, kw_findings *findings, json_t *inc
         kw_race race;
         if (incumbent)
             json_array_append(variants, incumbent);
-        for (size_t end = next + FINALISTS; next < end && next < count; next++)
-            add_once(variants, json_object_get(json_array_get(findings->timed, next), "variant"));
+        for (size_t i = 0; i < FINALISTS && i < json_array_size(findings->timed); i++)
+            add_once(variants, json_object_get(json_array_get(findings->timed, i), "variant"));
         if (findings->trials == 0) /* the budget ran out before the first trial */
             add_once(variants, bench->default_variant);
 
@@ -176,29 +175,36 @@ static kw_status hold_finals(kw_bench *bench, kw_findings *findings, json_t *inc
         kw_race_free(&race);
         json_decref(variants);
         incumbent = NULL;
-    } while (status == KW_OK && !*decided && next < count);
+    } while (status == KW_OK && !*decided && json_array_size(findings->timed) > 0);
     return status;
 }
 
 static kw_effort fill_in(kw_effort effort)
 {
-    if (effort.max_trials == 0 && effort.budget_seconds == 0)
-        return (kw_effort){effort.strategy, effort.seed,
-                           effort.strategy == KW_STRATEGY_EXHAUSTIVE ? KW_MAX_TRIALS : DEFAULT_TRIALS,
-                           effort.strategy == KW_STRATEGY_EXHAUSTIVE ? 0 : DEFAULT_BUDGET_SECONDS, effort.force};
-    if (effort.max_trials == 0)
+    if (effort.max_trials > 0)
+        return effort;
+    if (effort.strategy == KW_STRATEGY_EXHAUSTIVE) {
+        effort.max_trials = KW_MAX_TRIALS;
+    } else if (effort.budget_seconds > 0) {
         effort.max_trials = (int)fmin(KW_MAX_TRIALS, ceil(effort.budget_seconds * TRIALS_A_SECOND));
+    } else {
+        effort.max_trials = DEFAULT_TRIALS;
+        effort.budget_seconds = DEFAULT_BUDGET_SECONDS;
+    }
     return effort;
 }
 
-static json_t *describe_search(const kw_findings *findings, double seconds)
+static json_t *describe_search(const kw_bench *bench, const kw_findings *findings, double seconds)
 {
+    const kw_text *failure = &findings->first_failure;
     json_t *outcomes = json_object();
 
     for (int i = 0; i < KW_OUTCOME_COUNT; i++)
         json_object_set_new(outcomes, kw_outcome_names[i], json_integer(findings->outcomes[i]));
-    return json_pack("{s:b, s:i, s:i, s:o, s:f}", "from_database", false, "trials", findings->trials, "resumed",
-                     findings->resumed, "outcomes", outcomes, "seconds", seconds);
+    return json_pack("{s:b, s:i, s:i, s:o, s:f, s:O, s:o*}", "from_database", false, "trials", findings->trials,
+                     "resumed", findings->resumed, "outcomes", outcomes, "seconds", seconds, "unchecked",
+                     bench->unchecked, "first_failure",
+                     failure->size > 0 ? kw_json_text(kw_text_string(failure)) : NULL);
 }
 
 static kw_status search(kw_lab *lab, const kw_job *job, kw_effort effort, json_t *incumbent, json_t **out,
@@ -214,18 +220,17 @@ static kw_status search(kw_lab *lab, const kw_job *job, kw_effort effort, json_t
     kw_bench bench;
 
     kw_status status = kw_bench_open(lab, job, "tune", settings, &bench, err);
+    bench.deadline = budget > 0 ? started + budget : INFINITY;
     if (status == KW_OK)
         status = kw_explore(&bench, &effort, deadline, &findings, err);
     if (status == KW_OK)
         status = hold_finals(&bench, &findings, incumbent, &decided, err);
     if (status == KW_OK && !decided && (status = kw_run_finish(lab->store, &bench.run, NULL, err)) == KW_OK)
-        status =
-            kw_fail(err, KW_ERROR_CUDA, "no variant of %s passed in %d trials; the first to fail was %s",
-                    job->problem.script->signature->name, findings.trials, kw_text_string(&findings.first_failure));
+        status = kw_fail(err, KW_ERROR_CUDA, "no variant of %s passed in %d trials%s; the first to fail was %s",
+                         job->problem.script->signature->name, findings.trials,
+                         incumbent ? ", nor did the stored winner" : "", kw_text_string(&findings.first_failure));
     if (status == KW_OK && (status = kw_tune_read_winner(lab, job, out, err)) == KW_OK)
-        json_object_update_new(*out, describe_search(&findings, kw_clock_seconds() - started));
-    if (status == KW_OK && findings.outcomes[KW_OUTCOME_OK] < findings.trials)
-        json_object_set_new(*out, "first_failure", kw_json_text(kw_text_string(&findings.first_failure)));
+        json_object_update_new(*out, describe_search(&bench, &findings, kw_clock_seconds() - started));
     kw_findings_free(&findings);
     kw_bench_close(&bench);
     return status;

@@ -7,7 +7,7 @@
 /*
  * Answers from the database when it can, and otherwise searches, races the finalists and records the winner. The
  * result has kernel, key, device, profile, timing, variant, resources, median_us, spread_us, gb_per_s, finalists and
- * from_database; after a search also trials, outcomes and seconds.
+ * from_database; after a search also trials, resumed, outcomes, seconds, unchecked and any first_failure.
  */
 kw_status kw_tune(kw_lab *lab, const kw_job *job, const kw_effort *effort, json_t **out, kw_error *err);
 
