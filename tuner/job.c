@@ -32,11 +32,18 @@ static kw_status refuse_empty(const kw_problem *problem, kw_error *err)
     return KW_OK;
 }
 
+const char *kw_profile_as_stored(const kw_script *script, const char *profile)
+{
+    const char *names[KW_MAX_PAIRS];
+
+    return !profile || (list_profiles(script, names) > 0 && strcmp(profile, names[0]) == 0) ? KW_DEFAULT_PROFILE
+                                                                                            : profile;
+}
+
 kw_status kw_job_init(const kw_lab *lab, kw_script *script, const char *shape, const char *profile, const char *timing,
                       kw_job *out, kw_error *err)
 {
     static const char *const timings[] = {"cold", "warm"};
-    const char *profiles[KW_MAX_PAIRS];
 
     *out = (kw_job){.problem = {.script = script, .target = lab->device.target}, .pages = json_object()};
     int mode = timing ? kw_names_find(timing, timings, KW_COUNT(timings)) : 0;
@@ -44,11 +51,11 @@ kw_status kw_job_init(const kw_lab *lab, kw_script *script, const char *shape, c
         return kw_names_unknown("the tuner", "timing mode", timing, timings, KW_COUNT(timings), err);
     out->cold = mode == 0;
 
-    if (!profile || (list_profiles(script, profiles) > 0 && strcmp(profile, profiles[0]) == 0))
-        profile = KW_DEFAULT_PROFILE; /* a script's first profile is its default */
+    profile = kw_profile_as_stored(script, profile);
     KW_TRY(kw_profile_check(profile, err));
     snprintf(out->profile, sizeof out->profile, "%s", profile);
     KW_TRY(kw_shape_parse(script->signature, shape, KW_NEED_ALL, &out->problem.shape, err));
+    out->asked = out->problem.shape;
     return refuse_empty(&out->problem, err);
 }
 
@@ -107,7 +114,7 @@ static kw_status check_extents(const kw_argument *arg, const int64_t *values, co
 static kw_status bound_pages(const kw_job *job, int dim, int64_t *pages, kw_error *err)
 {
     const kw_signature *signature = job->problem.script->signature;
-    const int64_t *values = job->problem.shape.values;
+    const int64_t *values = job->asked.values;
     int64_t extents[KW_MAX_RANK], elements;
     double bytes = 0;
 
@@ -127,7 +134,8 @@ static kw_status adopt_pages(const kw_lab *lab, kw_job *job, const kw_argument *
 {
     const json_t *target = json_object_get(arg->json, "points_into");
     const kw_symbols *symbols = &job->problem.script->signature->symbols;
-    int64_t *values = job->problem.shape.values, unit = 0, pages;
+    const int64_t *values = job->asked.values;
+    int64_t unit = 0, pages;
     int dim = kw_symbols_find(symbols, kw_json_string(target, "pages"));
     size_t outside = 0;
     kw_expr expr;
@@ -148,7 +156,7 @@ static kw_status adopt_pages(const kw_lab *lab, kw_job *job, const kw_argument *
                     "%zu entries of \"%s\" point past %s=%" PRId64 " and count as padding; is that the cache's size?",
                     outside, arg->name, symbols->names[dim], values[dim]);
     KW_TRY(bound_pages(job, dim, &pages, err));
-    values[dim] = pages;
+    job->problem.shape.values[dim] = pages;
     json_object_set_new(job->pages, arg->name,
                         json_pack("{s:I, s:I}", "count", (json_int_t)pages, "unit", (json_int_t)unit));
     return KW_OK;

@@ -8,11 +8,15 @@
 
 typedef struct kw_job {
     kw_problem problem;
+    kw_shape asked; /* the problem's shape, before any page count was lowered */
     char profile[KW_NAME_BYTES];
     bool cold;                   /* each call finds its inputs outside L2 */
     kw_array given[KW_MAX_ARGS]; /* the user's own values for steering inputs, by position */
     json_t *pages;               /* for each of those that names pages: {count, unit} */
 } kw_job;
+
+/* A script's first profile is its default, and is stored under that name. `profile` may be NULL. */
+const char *kw_profile_as_stored(const kw_script *script, const char *profile);
 
 /* `profile` and `timing` may be NULL. Free `out` after a failure too. */
 kw_status kw_job_init(const kw_lab *lab, kw_script *script, const char *shape, const char *profile, const char *timing,

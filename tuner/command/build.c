@@ -105,11 +105,16 @@ kw_status kw_build_variant(kw_lab *lab, const kw_problem *problem, json_t *varia
 static kw_status build_all(kw_setup *setup, json_t **results, kw_error *err)
 {
     kw_status status = KW_OK;
+    kw_problem problem;
+    json_t *variant;
 
+    for (int i = 0; kw_request_value(setup->request, KW_OPT_SHAPE, i);
+         i++) { /* a later refusal comes before any work */
+        KW_TRY(choose(setup, i, &problem, &variant, err));
+        json_decref(variant);
+    }
     *results = json_array();
     for (int i = 0; status == KW_OK && kw_request_value(setup->request, KW_OPT_SHAPE, i); i++) {
-        kw_problem problem;
-        json_t *variant;
         KW_TRY(choose(setup, i, &problem, &variant, err));
         status = kw_build_variant(&setup->lab, &problem, variant, *results, err);
         json_decref(variant);

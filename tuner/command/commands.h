@@ -29,6 +29,10 @@ kw_status kw_setup_effort(const kw_request *request, kw_effort *out, kw_error *e
 /* The job for the nth --shape. Free `out` after a failure too. */
 kw_status kw_setup_job(const kw_setup *setup, int nth, kw_job *out, kw_error *err);
 
+/* Makes and drops the job of every --shape, and has `check`, unless it is NULL, look at each. It must start no work. */
+kw_status kw_setup_try_jobs(const kw_setup *setup, kw_status (*check)(kw_setup *, const kw_job *, kw_error *),
+                            kw_error *err);
+
 /* Every --set, as one object that the caller owns, even after a failure. */
 kw_status kw_setup_settings(const kw_setup *setup, json_t **out, kw_error *err);
 

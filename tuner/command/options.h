@@ -44,8 +44,8 @@ typedef struct kw_command {
     unsigned options;  /* beyond those that every command takes */
     unsigned required; /* options that must be given */
     unsigned repeats;  /* options that may be given several times, beyond those that always may */
-    const char *needs; /* what its operand is, if it must have one */
     bool takes_rest;   /* words after its operand that are not its own options belong to the operand */
+    const char *needs; /* what its operand is, if it must have one */
     kw_status (*run)(const struct kw_request *request, json_t **result, kw_error *err);
 } kw_command;
 

@@ -47,8 +47,9 @@ kw_status kw_setup_effort(const kw_request *request, kw_effort *out, kw_error *e
         KW_TRY(kw_strategy_parse(strategy, &out->strategy, err));
     if (budget)
         return kw_duration_parse(budget, "--budget", &out->budget_seconds, err);
-    return inherited && *inherited ? kw_duration_parse(inherited, "KERNWRIGHT_BUDGET", &out->budget_seconds, err)
-                                   : KW_OK;
+    if (inherited && *inherited && request->command->options & KW_OPT(BUDGET))
+        return kw_duration_parse(inherited, "KERNWRIGHT_BUDGET", &out->budget_seconds, err);
+    return KW_OK;
 }
 
 static kw_status give_input(const kw_setup *setup, const char *text, kw_job *job, kw_error *err)
@@ -79,6 +80,23 @@ kw_status kw_setup_job(const kw_setup *setup, int nth, kw_job *out, kw_error *er
     return KW_OK;
 }
 
+/* Uses a lab that says nothing, since the real job gives the same warnings. */
+kw_status kw_setup_try_jobs(const kw_setup *setup, kw_status (*check)(kw_setup *, const kw_job *, kw_error *),
+                            kw_error *err)
+{
+    kw_setup quiet = *setup;
+    kw_status status = KW_OK;
+
+    quiet.lab.options.tell = NULL;
+    for (int i = 0; status == KW_OK && kw_request_value(setup->request, KW_OPT_SHAPE, i); i++) {
+        kw_job job;
+        if ((status = kw_setup_job(&quiet, i, &job, err)) == KW_OK && check)
+            status = check(&quiet, &job, err);
+        kw_job_free(&job);
+    }
+    return status;
+}
+
 kw_status kw_setup_settings(const kw_setup *setup, json_t **out, kw_error *err)
 {
     const char *text;
@@ -99,8 +117,10 @@ static kw_status check_input(const kw_setup *setup, kw_error *err)
 
     for (int i = 0; (text = kw_request_value(setup->request, KW_OPT_SHAPE, i)); i++)
         KW_TRY(kw_shape_parse(setup->script->signature, text, KW_NEED_KEY, &shape, err));
-    if (setup->request->command->options & KW_OPT(BUDGET))
+    if (setup->request->command->options & KW_OPT(BUDGET)) {
         KW_TRY(kw_setup_effort(setup->request, &effort, err));
+        KW_TRY(kw_setup_try_jobs(setup, NULL, err));
+    }
     kw_status status = kw_setup_settings(setup, &settings, err);
     json_decref(settings);
     return status;

@@ -1,6 +1,9 @@
 /* autotune --shape */
+#include "generator/nearest.h"
 #include "runtime/jit/fallback.h"
 #include "tuner/command/commands.h"
+
+#include <string.h>
 
 static bool differs_among(const json_t *finalists, const char *name, const json_t *value)
 {
@@ -82,17 +85,28 @@ static kw_status build_untimed(kw_lab *lab, const kw_job *job, json_t *results, 
     return status;
 }
 
+/* What only the target and the database can tell: that some variant applies, and that there are inputs to tune on. */
+static kw_status check_job(kw_setup *setup, const kw_job *job, kw_error *err)
+{
+    json_t *variant, *winner;
+    const char *generator;
+
+    KW_TRY(kw_problem_nearest(&job->problem, NULL, NULL, &variant, err));
+    json_decref(variant);
+    KW_TRY(kw_tune_read_winner(&setup->lab, job, &winner, err));
+    bool is_tuned = winner && strcmp(kw_json_string(winner, "timing"), kw_job_timing(job)) == 0;
+    json_decref(winner);
+    return is_tuned && !(setup->request->given & KW_OPT(FORCE)) ? KW_OK : kw_job_generator(job, &generator, err);
+}
+
 static kw_status tune_one(kw_setup *setup, const kw_job *job, json_t *results, kw_error *err)
 {
-    const char *generator;
     kw_effort effort;
     json_t *result;
 
     KW_TRY(kw_setup_effort(setup->request, &effort, err));
-    if (!setup->lab.has_gpu && !(setup->request->given & KW_OPT(REQUIRE_GPU))) {
-        KW_TRY(kw_job_generator(job, &generator, err));
+    if (!setup->lab.has_gpu && !(setup->request->given & KW_OPT(REQUIRE_GPU)))
         return build_untimed(&setup->lab, job, results, err);
-    }
     KW_TRY(kw_tune(&setup->lab, job, &effort, &result, err));
     print_result(result, setup->lab.store->path);
     return json_array_append_new(results, result) == 0 ? KW_OK : kw_fail_memory(err);
@@ -102,6 +116,7 @@ static kw_status tune_all(kw_setup *setup, json_t **results, kw_error *err)
 {
     kw_status status = KW_OK;
 
+    KW_TRY(kw_setup_try_jobs(setup, check_job, err));
     *results = json_array();
     if (!setup->lab.has_gpu && !(setup->request->given & KW_OPT(REQUIRE_GPU)))
         kw_lab_tell(&setup->lab, KW_NEWS_NOTE, "no GPU: %s; compiling only", setup->lab.no_gpu.message);
