@@ -142,8 +142,10 @@ static kw_status trial(server *s, kw_error *err)
         status = check_and_time(s, &program, err);
     s->timed = NULL;
     kw_program_close(&program);
-    if (s->request.blob_count > 0 && kw_gpu_wait(&s->gpu, NULL) == KW_OK)
+    if (s->request.blob_count > 0) {
+        kw_gpu_wait(&s->gpu, NULL);
         kw_cu.ModuleUnload(module);
+    }
     return status;
 }
 

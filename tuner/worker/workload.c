@@ -125,7 +125,7 @@ static kw_status make_inputs(kw_workload *workload, int set, kw_error *err)
         KW_TRY(kw_program_run(&workload->generator, &frame, workload->gpu->stream, err));
     }
     KW_FOR_EACH_TENSOR (tensor, workload) {
-        if (tensor->given)
+        if (tensor->given && (set == 0 || !tensor->shared))
             KW_TRY(upload_given(workload, tensor, set, err));
     }
     return KW_OK;
