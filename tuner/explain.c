@@ -32,7 +32,7 @@ static kw_status measure(kw_bench *bench, kw_trial *trial, measurements *m, kw_e
         KW_TRY(kw_bench_time_floor(bench, "probe", SAMPLES_A_ROUND, m->probe, err));
     }
     if (trial->outcome != KW_OUTCOME_OK)
-        return kw_fail(err, KW_ERROR_CUDA, "the winner now fails (%s): %s; tune again with --force",
+        return kw_fail(err, KW_ERROR_CUDA, "the variant fails (%s): %s; if it is the winner, tune again with --force",
                        kw_outcome_names[trial->outcome], kw_text_string(&trial->message));
     kw_samples_summarize(m->variant, &trial->median_ns, &trial->spread_ns);
     return KW_OK;
@@ -75,11 +75,11 @@ static kw_status describe(kw_bench *bench, const kw_trial *trial, const measurem
                                               json_object_get(trial->cubin.resources, plan->steps[i].function),
                                               json_integer_value(json_array_get(m->blocks_per_sm, (size_t)i))));
     kw_plan_free(plan);
-    *out = json_pack("{s:s, s:o, s:s, s:s, s:O, s:f, s:f, s:f, s:s, s:o*, s:o}", "kernel", run->key.signature->name,
-                     "shape", kw_key_text(&run->key, KW_FORM_SHAPE), "device", run->device->name, "profile",
-                     run->profile, "variant", trial->variant, "launch_us", empty_ns / 1e3, "probe_us", probe_ns / 1e3,
-                     "probe_gb_per_s", run->bytes / probe_ns, "probe",
-                     kw_json_flag(bench->job->problem.script->description, "has_probe") ? "script" : "stream",
+    *out = json_pack("{s:s, s:o, s:s, s:s, s:s, s:O, s:f, s:f, s:f, s:s, s:o*, s:o}", "kernel",
+                     run->key.signature->name, "shape", kw_key_text(&run->key, KW_FORM_SHAPE), "device",
+                     run->device->name, "profile", run->profile, "timing", run->timing, "variant", trial->variant,
+                     "launch_us", empty_ns / 1e3, "probe_us", probe_ns / 1e3, "probe_gb_per_s", run->bytes / probe_ns,
+                     "probe", kw_json_flag(bench->job->problem.script->description, "has_probe") ? "script" : "stream",
                      "tflop_per_s", run->flops > 0 ? json_real(run->flops / trial->median_ns / 1e3) : NULL, "launches",
                      launches);
     if (!*out)

@@ -20,7 +20,8 @@ static void append_word(kw_text *line, const char *word)
 /* This same command under ncu, which profiles the variant's first launches in the worker and then ends it. */
 static json_t *ncu_line(const kw_setup *setup, const json_t *launches)
 {
-    static const kw_option kept[] = {KW_OPT_SHAPE, KW_OPT_SET, KW_OPT_PROFILE, KW_OPT_INPUT, KW_OPT_DEVICE};
+    static const kw_option kept[] = {KW_OPT_SHAPE, KW_OPT_SET,    KW_OPT_PROFILE,
+                                     KW_OPT_INPUT, KW_OPT_TIMING, KW_OPT_DEVICE};
     const kw_request *request = setup->request;
     kw_text line = {0};
     const json_t *launch;
