@@ -2,13 +2,22 @@
 local primitive = ...
 local tuner = {}
 
--- Blames the script's line, however deep in this file the fault is found.
+-- host.c adds the script's line.
 local function fail(format, ...)
-  local level = 2
-  while debug.getinfo(level + 1, "S") and debug.getinfo(level, "S").source == "=tuner" do
-    level = level + 1
+  error(format:format(...), 0)
+end
+
+local function expect(value, kind, what)
+  return type(value) == kind and value or fail("%s must be a %s, not a %s", what, kind, type(value))
+end
+
+local function expect_named(values, what)
+  for name in pairs(expect(values, "table", what)) do
+    if type(name) ~= "string" then
+      fail("%s must have names for keys, as in { name = value }", what)
+    end
   end
-  error(format:format(...), level)
+  return values
 end
 
 local function call(name, request)
@@ -33,7 +42,7 @@ end
 -- A shape or a variant as name=value,name=value.
 function tuner.format(values)
   local parts = {}
-  for i, name in ipairs(sorted_keys(values)) do
+  for i, name in ipairs(sorted_keys(expect(values, "table", "what is formatted"))) do
     parts[i] = name .. "=" .. tostring(math.type(values[name]) and math.tointeger(values[name]) or values[name])
   end
   return table.concat(parts, ",")
@@ -79,7 +88,13 @@ local function nest(array)
   return build(1)
 end
 
-local job_fields = { kernel = "string", shape = "string table", profile = "string", timing = "string", inputs = "table" }
+local job_fields = {
+  kernel = "string",
+  shape = "string table",
+  profile = "string",
+  timing = "string",
+  inputs = "table",
+}
 local effort_fields = { trials = "number", budget = "string number", strategy = "string", seed = "number" }
 
 local function job(spec, own_fields)
@@ -96,17 +111,21 @@ local function job(spec, own_fields)
     end
     request[name] = value
   end
-  request.shape = type(spec.shape) == "table" and tuner.format(spec.shape) or spec.shape
+  for _, name in ipairs({ "trials", "seed" }) do
+    request[name] = spec[name] and (math.tointeger(spec[name]) or fail('"%s" must be a whole number', name))
+  end
+  request.shape = type(spec.shape) == "table" and tuner.format(expect_named(spec.shape, "a shape")) or spec.shape
+  request.variant = spec.variant and expect_named(spec.variant, "a variant")
   request.budget = spec.budget and tostring(spec.budget)
   request.inputs = {}
-  for name, rows in pairs(spec.inputs or {}) do
+  for name, rows in pairs(expect_named(spec.inputs or {}, "inputs")) do
     request.inputs[name] = flatten(rows)
   end
   return request
 end
 
 function tuner.describe(kernel)
-  return call("describe", { kernel = kernel })
+  return call("describe", { kernel = kernel ~= nil and expect(kernel, "string", "a kernel's name") or nil })
 end
 
 function tuner.tune(spec)
@@ -127,11 +146,14 @@ end
 
 -- Each change so far is repeated with each of one parameter's values.
 local function multiply(changes, name, values)
-  if type(values) ~= "table" or #changes * #values > 1024 then
+  if type(values) ~= "table" or #values == 0 or #changes * #values >= 1024 then
     fail('"%s" in vary must be a list of values, and a sweep has fewer than 1024 points', name)
   end
   local product = {}
   for _, change in ipairs(changes) do
+    if change[name] ~= nil then
+      fail('"%s" is in both changes and vary', name)
+    end
     for _, value in ipairs(values) do
       local longer = { [name] = value }
       for other, its in pairs(change) do
@@ -149,7 +171,10 @@ function tuner.sweep(spec)
   if #request.changes == 0 and next(request.changes) then
     fail("changes is a list of tables, such as { { stages = 3 } }")
   end
-  for _, name in ipairs(sorted_keys(spec.vary or {})) do
+  for _, change in ipairs(request.changes) do
+    expect_named(change, "each change")
+  end
+  for _, name in ipairs(sorted_keys(expect_named(spec.vary or {}, "vary"))) do
     request.changes = multiply(request.changes, name, spec.vary[name])
   end
   return call("sweep", request)
@@ -160,7 +185,7 @@ function tuner.input(spec)
 end
 
 function tuner.read(file)
-  return nest(call("read", { array = tostring(file) }))
+  return nest(call("read", { array = expect(file, "string", "a file's name") }))
 end
 
 function tuner.inspect(rows)
@@ -168,12 +193,15 @@ function tuner.inspect(rows)
 end
 
 function tuner.query(sql, ...)
-  return call("query", { sql = sql, params = { ... } })
+  return call("query", { sql = expect(sql, "string", "a query"), params = { ... } })
 end
 
 -- The header, then each row's values in the columns' order.
 local function grid(rows, columns, spell)
-  columns = columns or sorted_keys(rows[1] or {})
+  for _, row in ipairs(expect(rows, "table", "the list of rows")) do
+    expect(row, "table", "each row")
+  end
+  columns = expect(columns or sorted_keys(rows[1] or {}), "table", "the list of columns")
   local lines = { {} }
   for i, name in ipairs(columns) do
     lines[1][i] = spell(name)
@@ -209,7 +237,7 @@ function tuner.csv(path, rows, columns)
   for i, line in ipairs(lines) do
     lines[i] = table.concat(line, ",") .. "\n"
   end
-  local file, message = io.open(path, "wb")
+  local file, message = io.open(expect(path, "string", "a file's name"), "wb")
   if file then
     local _, not_written = file:write(table.concat(lines))
     local _, not_closed = file:close()
@@ -228,12 +256,14 @@ function tuner.options(defaults)
       for word in text:gmatch("[^,]+") do
         list[#list + 1] = convert(word, like[1], name)
       end
-      return list
+      return #list > 0 and list or fail("%s= has no values", name)
+    elseif type(like) == "boolean" then
+      return text == "true" or (text ~= "false" and fail("%s=%s is neither true nor false", name, text))
     end
     return type(like) ~= "number" and text or tonumber(text) or fail("%s=%s is not a number", name, text)
   end
   local options = {}
-  for name, value in pairs(defaults) do
+  for name, value in pairs(expect_named(defaults, "the defaults")) do
     options[name] = value
   end
   for _, word in ipairs(arg) do

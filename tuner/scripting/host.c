@@ -53,6 +53,19 @@ static int call(lua_State *lua)
     return 2;
 }
 
+/* Adds the script's line to any error. Being C, it also keeps that line in sight after `return tuner.tune(...)`. */
+static int call_for_script(lua_State *lua)
+{
+    lua_pushvalue(lua, lua_upvalueindex(1));
+    lua_insert(lua, 1);
+    if (lua_pcall(lua, lua_gettop(lua) - 1, LUA_MULTRET, 0) == LUA_OK)
+        return lua_gettop(lua);
+    luaL_where(lua, 1);
+    luaL_tolstring(lua, -2, NULL);
+    lua_concat(lua, 2);
+    return lua_error(lua);
+}
+
 static void install_api(lua_State *lua)
 {
     const kw_embedded *api = kw_embedded_find("tuner/scripting/", "api", ".lua");
@@ -61,7 +74,13 @@ static void install_api(lua_State *lua)
         lua_error(lua);
     lua_pushcfunction(lua, call);
     lua_call(lua, 1, 1);
+    lua_newtable(lua);
+    for (lua_pushnil(lua); lua_next(lua, -3);) {
+        lua_pushcclosure(lua, call_for_script, 1);
+        lua_setfield(lua, -3, lua_tostring(lua, -2));
+    }
     lua_setglobal(lua, "tuner");
+    lua_pop(lua, 1);
 }
 
 static int run_protected(lua_State *lua)
