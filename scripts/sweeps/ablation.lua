@@ -59,12 +59,22 @@ end
 local base = measure(false)
 measure(true)
 -- The two shapes run on separate tensors, so the noise includes how far the winner moves when it is set up again.
-local drift = math.abs(tuner.measure({ shape = shape(false), variant = winner }).median_us - base.median_us)
+local again = tuner.measure({ shape = shape(false), variant = winner })
+assert(base.median_us and again.median_us, base.message or again.message)
+local drift = math.abs(again.median_us - base.median_us)
+
+local function note(case)
+  local variant, text = case.point.variant, tuner.format(case.point.also_changed)
+  if case.full and options.topk % (variant.splits * variant.tile) ~= 0 then
+    return "the mask stays, since splits x tile does not divide topk" .. (text ~= "" and "; " .. text or "")
+  end
+  return text
+end
 
 local rows = {}
 for i, case in ipairs(cases) do
   local point = case.point
-  rows[i] = { change = case.change, verdict = point.outcome, note = point.message or tuner.format(point.also_changed) }
+  rows[i] = { change = case.change, verdict = point.outcome, note = point.message or note(case) }
   if point.median_us then
     local gap = point.median_us - base.median_us
     local noise = math.max(point.spread_us + base.spread_us, 0.01 * base.median_us, 2 * drift)

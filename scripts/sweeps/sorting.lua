@@ -54,7 +54,7 @@ end
 
 local results = {}
 for _, kind in ipairs({ "padded", "shared" }) do
-  local given = kind == "padded" and padded_rows() or tuner.input({ shape = shape, profile = "shared", name = "indices" })
+  local given = kind == "padded" and padded_rows() or tuner.input({ shape = shape, profile = kind, name = "indices" })
   local ordered = sorted(given)
   local before, after = measure(given), measure(ordered)
   for i, point in ipairs(before) do

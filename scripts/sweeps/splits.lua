@@ -18,7 +18,8 @@ columns[#columns + 1] = "fastest"
 for i, tokens in ipairs(options.tokens) do
   local shape = { tokens = tokens, heads = options.heads, topk = options.topk }
   local row, best = { tokens = tokens }, math.huge
-  for _, point in ipairs(tuner.sweep({ shape = shape, profile = options.profile, vary = { splits = options.splits } }).points) do
+  local sweep = tuner.sweep({ shape = shape, profile = options.profile, vary = { splits = options.splits } })
+  for _, point in ipairs(sweep.points) do
     local splits = point.set.splits
     row[tostring(splits)] = point.median_us or point.outcome
     if point.median_us and point.median_us < best then
