@@ -1,0 +1,108 @@
+"""Ctrl-C and kills."""
+
+import os
+import signal
+import sqlite3
+import subprocess
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import pytest
+from picks import DEFAULT, SHAPE, add_idle_parameters, copy_pick, count, trials, tried, tune, winners
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while time.monotonic() < deadline:
+        with suppress(sqlite3.OperationalError):  # the tables are not there yet
+            if condition():
+                return
+        time.sleep(0.01)
+    pytest.fail("it never happened")
+
+
+def state(pid):
+    """Such as R for running, or Z for dead."""
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
+    except OSError:
+        return "Z"
+
+
+def children(parent):
+    found = []
+    for path in Path("/proc").glob("[0-9]*/stat"):
+        with suppress(OSError):
+            if int(path.read_text().rpartition(")")[2].split()[1]) == parent:
+                found.append(int(path.parent.name))
+    return found
+
+
+@contextmanager
+def tuner(machine, *words, **env):
+    """In a group of its own, like a shell's job."""
+    command = [machine.build / "bin/autotune", *words]
+    options = {"stderr": subprocess.PIPE, "text": True, "start_new_session": True}
+    with subprocess.Popen(command, env=machine.environment(**env), **options) as process:
+        try:
+            wait_until(machine.db.exists)
+            yield process
+        finally:
+            process.kill()
+
+
+def stop(process, signal_number):
+    (worker,) = children(process.pid)
+    os.killpg(process.pid, signal_number)
+    assert process.wait() == -signal_number
+    wait_until(lambda: state(worker) == "Z")
+    return process.stderr.read()
+
+
+@pytest.mark.parametrize("signal_number", [signal.SIGINT, signal.SIGKILL])
+def test_the_same_command_resumes(stand_in, tmp_path, signal_number):
+    script = copy_pick(tmp_path, more=add_idle_parameters(1, 10))
+    with tuner(stand_in, script, *SHAPE, STAND_IN_SLEEP_US=50_000) as process:
+        wait_until(lambda: count(stand_in, "trial") >= 3)
+        said = stop(process, signal_number)
+    assert ("the same command resumes" in said) == (signal_number == signal.SIGINT)
+    before = trials(stand_in)
+    assert all(outcome == "ok" for _, outcome, _ in before) and winners(stand_in) == []
+
+    result = tune(stand_in, script)
+    assert (result["resumed"], result["trials"], result["variant"]["threads"]) == (len(before), 20, 128)
+    assert len(tried(stand_in)) == 20 - len(before)
+    assert not any(variant in tried(stand_in) for variant, _, _ in before)
+    assert tune(stand_in, script, "--force")["resumed"] == 0
+
+
+def test_a_kill_ends_a_worker_that_hangs(either, tmp_path):
+    script = copy_pick(tmp_path)
+    with tuner(either, script, "--shape", "rows=24,bug=forever", "--timeout", "5m") as process:
+        wait_until(lambda: count(either, "trial") == 1)
+        time.sleep(1)  # for the next variant to start; the test holds even if it has not
+        stop(process, signal.SIGKILL)
+    assert trials(either) == [(DEFAULT, "ok", None)]
+
+
+def test_a_kill_during_the_finals_keeps_the_search_and_the_failures(stand_in, tmp_path):
+    script, shape = copy_pick(tmp_path), "rows=24,bug=edge"
+    with tuner(stand_in, script, "--shape", shape, STAND_IN_SLEEP_US=100_000) as process:
+        wait_until(lambda: trials(stand_in, "final"))
+        stop(process, signal.SIGKILL)
+    assert winners(stand_in) == []
+
+    result = tune(stand_in, script, shape=shape)
+    assert (result["resumed"], result["outcomes"]["wrong"], result["variant"]) == (2, 1, DEFAULT)
+    assert tried(stand_in) == [] and trials(stand_in, "final") == [(DEFAULT, "ok", None)]
+
+
+def test_only_trials_under_the_same_conditions_are_resumed(stand_in, tmp_path):
+    script = copy_pick(tmp_path)
+    tune(stand_in, script)
+    stand_in.sql("DELETE FROM winner")
+    stand_in.sql("UPDATE run SET finished_at = NULL")
+    for words in ["--timing", "warm"], ["--profile", "first"], ["--device", "1"]:
+        assert tune(stand_in, script, *words)["resumed"] == 0
+    assert tune(stand_in, script)["resumed"] == 2

@@ -1,0 +1,33 @@
+"""How variants are timed, as the stand-in driver sees it."""
+
+from itertools import groupby
+
+from picks import SHAPE, copy_pick, numbers, tune
+
+
+def test_slow_variants_are_dropped_early_and_finalists_take_turns(stand_in, tmp_path):
+    log = tmp_path / "replays"
+    script = copy_pick(tmp_path, threads="128, 256, 1024")
+    tune(stand_in, script, "--strategy", "exhaustive", STAND_IN_REPLAYS=log, STAND_IN_STEP_NS=100)
+    visits = [(threads, len(list(group))) for threads, group in groupby(line[0] for line in numbers(log))]
+    # Each batch of samples has one untimed replay before it. 256 is 10% slower, and 1024 is 30% slower.
+    assert visits[:3] == [(128, 1 + 5), (1024, 1 + 1), (256, 1 + 1 + 1 + 4)]
+    assert [threads for threads, _ in visits[3:8]] == [128, 256, 1024, 256, 128]
+    assert sum(replays for _, replays in visits[3:]) == 3 * 7 * (1 + 3)
+
+
+def test_cold_rotates_its_inputs_and_warm_does_not(stand_in, tmp_path):
+    script = copy_pick(tmp_path, threads="64")
+    distinct = {}
+    for mode in "cold", "warm":
+        result = tune(stand_in, script, "--timing", mode, STAND_IN_LOG=tmp_path / mode)
+        assert (result["timing"], result["from_database"]) == (mode, False)
+        distinct[mode] = len(set(map(tuple, numbers(tmp_path / mode))))
+    assert distinct == {"cold": 4, "warm": 1}  # four sets of 3,104 bytes fill 2 KiB of L2 five times over
+    assert tune(stand_in, script, "--timing", "warm")["from_database"]
+
+
+def test_other_processes_on_the_gpu_get_one_warning(stand_in, tmp_path):
+    words = (copy_pick(tmp_path, threads="64"), *SHAPE, "--force")
+    assert "warning" not in stand_in.autotune(*words).stderr
+    assert stand_in.autotune(*words, STAND_IN_USERS=2).stderr.count("2 other processes are using this GPU") == 1
