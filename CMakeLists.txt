@@ -22,6 +22,8 @@ if(KERNWRIGHT_SANITIZE)
   add_link_options(-fsanitize=${KERNWRIGHT_SANITIZE})
 endif()
 
+include(CheckIPOSupported)
+check_ipo_supported(RESULT can_inline_across_files)
 include(GNUInstallDirs)
 include(cmake/Dependencies.cmake)
 
@@ -40,6 +42,10 @@ kw_objects(kw_base core/*.c cache/*.c runtime/*.c)
 kw_objects(kw_no_jit runtime/no_jit/*.c)
 kw_objects(kw_jit generator/*.c runtime/jit/*.c)
 kw_objects(kw_tuner tuner/*.c tuner/inputs/*.c tuner/search/*.c tuner/worker/*.c)
+# A launch crosses several small files, and must cost next to nothing beside the driver's own work.
+if(can_inline_across_files AND NOT KERNWRIGHT_SANITIZE)
+  set_target_properties(kw_base PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
+endif()
 target_link_libraries(kw_jit PUBLIC PkgConfig::LUA)
 target_link_libraries(kw_tuner PUBLIC PkgConfig::LUA)
 set_source_files_properties(generator/libnvrtc.c PROPERTIES

@@ -7,6 +7,13 @@
 
 #define LATEST_OF_KERNEL "FROM revision WHERE kernel = ?1 AND stored_at NOT NULL ORDER BY stored_at DESC, hash LIMIT 1"
 
+const char *kw_profile_stored_name(const kw_signature *signature, const char *profile)
+{
+    bool is_default =
+        !profile || (*profile && strcmp(profile, kw_json_string(signature->json, "default_profile")) == 0);
+    return is_default ? KW_DEFAULT_PROFILE : profile;
+}
+
 json_t *kw_key_text(const kw_key *key, kw_shape_form form)
 {
     kw_text text = {0};

@@ -16,6 +16,9 @@ typedef struct kw_key {
     kw_shape shape; /* any shape under the key */
 } kw_key;
 
+/* The name that a profile's winners are kept under: a script's first profile, like NULL, is the default. */
+const char *kw_profile_stored_name(const kw_signature *signature, const char *profile);
+
 /* The key in one of its forms, as a JSON string. */
 json_t *kw_key_text(const kw_key *key, kw_shape_form form);
 

@@ -130,15 +130,21 @@ kw_status kw_plan_workspace(const kw_plan *plan, const int64_t *values, uint64_t
     return KW_OK;
 }
 
+kw_status kw_step_extent(const kw_step *step, int axis, const int64_t *values, unsigned *out, kw_error *err)
+{
+    int64_t blocks, most = axis == 0 ? INT32_MAX : UINT16_MAX;
+
+    if (!kw_expr_evaluate(&step->grid[axis], values, &blocks) || blocks < 0 || blocks > most)
+        return kw_fail(err, KW_ERROR_INPUT, "at this shape the grid of %s is outside 0 to %" PRId64 " on axis %c",
+                       step->function, most, "xyz"[axis]);
+    *out = (unsigned)blocks;
+    return KW_OK;
+}
+
 kw_status kw_step_grid(const kw_step *step, const int64_t *values, unsigned grid[3], kw_error *err)
 {
-    for (int axis = 0; axis < 3; axis++) {
-        int64_t blocks, most = axis == 0 ? INT32_MAX : UINT16_MAX;
-        if (!kw_expr_evaluate(&step->grid[axis], values, &blocks) || blocks < 0 || blocks > most)
-            return kw_fail(err, KW_ERROR_INPUT, "at this shape the grid of %s is outside 0 to %" PRId64 " on axis %c",
-                           step->function, most, "xyz"[axis]);
-        grid[axis] = (unsigned)blocks;
-    }
+    for (int axis = 0; axis < 3; axis++)
+        KW_TRY(kw_step_extent(step, axis, values, &grid[axis], err));
     return KW_OK;
 }
 

@@ -52,7 +52,8 @@ void kw_plan_free(kw_plan *plan);
 kw_status kw_plan_workspace(const kw_plan *plan, const int64_t *values, uint64_t offsets[KW_MAX_REGIONS],
                             uint64_t *bytes, kw_error *err);
 
-/* Evaluates a grid, and refuses one past CUDA's limits. */
+/* These evaluate one axis of a grid or all three, and refuse what is past CUDA's limits. */
+kw_status kw_step_extent(const kw_step *step, int axis, const int64_t *values, unsigned *out, kw_error *err);
 kw_status kw_step_grid(const kw_step *step, const int64_t *values, unsigned grid[3], kw_error *err);
 
 /* Whether the plan can run at these values, within CUDA's grid limits and a cap on its workspace. */

@@ -1,5 +1,6 @@
 #include "generator/compile.h"
 
+#include "core/names.h"
 #include "generator/libnvrtc.h"
 
 #include <stdio.h>
@@ -92,7 +93,21 @@ static kw_status report_errors(kw_text *log, const char *summary, kw_error *err)
     return kw_fail(err, KW_ERROR_COMPILE, "%s", first ? first : *text ? text : summary);
 }
 
-static kw_status check_functions(const kw_unit *unit, const json_t *resources, kw_error *err)
+/* The number of parameters in a function's PTX declaration, or -1 when it has none. */
+static int count_params(const char *ptx, const char *function)
+{
+    char entry[KW_NAME_BYTES + 16];
+    int count = 0;
+
+    snprintf(entry, sizeof entry, ".entry %s(", function);
+    const char *at = strstr(ptx, entry), *end = at ? strchr(at, ')') : NULL;
+    while (end && (at = memmem(at + 1, (size_t)(end - at), ".param", strlen(".param"))))
+        count++;
+    return end ? count : -1;
+}
+
+/* The driver would read whatever follows a list of parameters that is too short. */
+static kw_status check_functions(const kw_unit *unit, const char *ptx, kw_error *err)
 {
     const json_t *step;
     size_t i;
@@ -100,9 +115,13 @@ static kw_status check_functions(const kw_unit *unit, const json_t *resources, k
     json_array_foreach (json_object_get(unit->plan, "launches"), i, step) {
         const char *name = kw_json_string(step, "function"),
                    *place = json_string_value(json_array_get(unit->places, i));
-        if (!json_object_get(resources, name))
+        int takes = count_params(ptx, name), passed = (int)json_array_size(json_object_get(step, "params"));
+        if (takes < 0)
             return kw_fail(err, KW_ERROR_COMPILE, "%s: the template has no extern \"C\" __global__ function \"%s\"",
                            place ? place : "the plan", name);
+        if (takes != passed)
+            return kw_fail(err, KW_ERROR_COMPILE, "%s: %s takes %d parameters, but the plan passes %d",
+                           place ? place : "the plan", name, takes, passed);
     }
     return KW_OK;
 }
@@ -131,7 +150,7 @@ kw_status kw_unit_compile(const kw_unit *unit, kw_cubin *out, kw_error *err)
 {
     const kw_nvrtc *nvrtc;
     nvrtcProgram program;
-    kw_text log = {0};
+    kw_text log = {0}, ptx = {0};
     kw_status status = KW_OK;
     size_t size;
 
@@ -156,11 +175,16 @@ kw_status kw_unit_compile(const kw_unit *unit, kw_cubin *out, kw_error *err)
     memcpy(out->arch, unit->arch, sizeof out->arch);
     out->plan = json_incref(unit->plan);
     out->resources = read_resources(log.data);
-    status = check_functions(unit, out->resources, err);
+    if (nvrtc->nvrtcGetPTXSize(program, &size) == NVRTC_SUCCESS && kw_text_grow(&ptx, size) &&
+        nvrtc->nvrtcGetPTX(program, ptx.data) == NVRTC_SUCCESS)
+        status = check_functions(unit, ptx.data, err);
+    else
+        status = kw_fail_memory(err);
 done:
     if (status != KW_OK)
         kw_cubin_free(out);
     kw_text_free(&log);
+    kw_text_free(&ptx);
     nvrtc->nvrtcDestroyProgram(&program);
     return status;
 }

@@ -15,6 +15,8 @@
     X(nvrtcCompileProgram)                                                                                             \
     X(nvrtcGetProgramLogSize)                                                                                          \
     X(nvrtcGetProgramLog)                                                                                              \
+    X(nvrtcGetPTXSize)                                                                                                 \
+    X(nvrtcGetPTX)                                                                                                     \
     X(nvrtcGetCUBINSize)                                                                                               \
     X(nvrtcGetCUBIN)
 

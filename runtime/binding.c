@@ -18,11 +18,10 @@ static bool varies(const kw_signature *signature, const kw_expr *expr)
 }
 
 /* Sets the tensor's stride symbols from the caller's strides or, for NULL, to those of a contiguous tensor. */
-static kw_status bind_strides(const kw_signature *signature, const kw_argument *arg, const int64_t *strides,
-                              int64_t *symbols, kw_error *err)
+static kw_status bind_strides(const kw_argument *arg, int64_t unit, const int64_t *strides, int64_t *symbols,
+                              kw_error *err)
 {
     int64_t extents[KW_MAX_RANK], elements, packed = 1;
-    int64_t unit = arg->align_bytes / kw_argument_type(signature, arg, symbols)->bytes;
 
     KW_TRY(kw_argument_extents(arg, symbols, extents, &elements, err));
     for (int axis = arg->rank - 1; axis >= 0; axis--) {
@@ -69,11 +68,15 @@ void kw_binding_init(kw_binding *binding, const kw_signature *signature, const k
             binding->positional[binding->positional_count++] = (uint8_t)i;
         if (preset && arg->role == KW_ROLE_SCALAR)
             kw_scalar_bits(arg->type, json_integer_value(preset), json_number_value(preset), &binding->start.args[i]);
+        if (arg->role == KW_ROLE_SCALAR)
+            continue;
+        binding->align_bytes[i] = (uint8_t)arg->align_bytes;
+        binding->stride_unit[i] = (uint8_t)(arg->align_bytes / kw_argument_type(signature, arg, shape->values)->bytes);
         if (arg->stride_count == 0)
             continue;
         for (int axis = 1; axis < arg->rank; axis++)
             binding->varying |= varies(signature, &arg->extents[axis]) ? BIT(i) : 0;
-        if (bind_strides(signature, arg, NULL, binding->start.symbols, NULL) != KW_OK)
+        if (bind_strides(arg, binding->stride_unit[i], NULL, binding->start.symbols, NULL) != KW_OK)
             binding->varying |= BIT(i);
     }
 }
@@ -193,7 +196,7 @@ static kw_status bind_tensor(const kw_binding *binding, int slot, const kw_arg *
 
     if (given->kind != KW_ARG_TENSOR)
         return kw_fail(err, KW_ERROR_INPUT, "\"%s\" is a tensor; pass it with kw_tensor or kw_strided", arg->name);
-    if ((!address || address & (uintptr_t)(arg->align_bytes - 1)) && !is_empty(arg, frame->symbols))
+    if ((!address || address & (binding->align_bytes[slot] - 1u)) && !is_empty(arg, frame->symbols))
         return address ? kw_fail(err, KW_ERROR_INPUT, "\"%s\" is not %d-byte aligned", arg->name, arg->align_bytes)
                        : kw_fail(err, KW_ERROR_INPUT, "\"%s\" is a null pointer", arg->name);
     frame->args[slot] = address;
@@ -201,7 +204,7 @@ static kw_status bind_tensor(const kw_binding *binding, int slot, const kw_arg *
         return kw_fail(err, KW_ERROR_INPUT, "\"%s\" has %d axes, but %d strides were given", arg->name, arg->rank,
                        given->rank);
     if (given->strides || binding->varying & BIT(slot))
-        return bind_strides(binding->signature, arg, given->strides, frame->symbols, err);
+        return bind_strides(arg, binding->stride_unit[slot], given->strides, frame->symbols, err);
     return KW_OK;
 }
 
@@ -225,9 +228,10 @@ kw_status kw_binding_fill(const kw_binding *binding, const kw_call *call, kw_fra
     KW_TRY(bind_dims(binding, slots, frame, &has_zero, err));
     for (uint64_t left = given & ARGUMENT_SLOTS; left; left &= left - 1) {
         int slot = __builtin_ctzll(left);
-        const kw_argument *arg = &binding->signature->args[slot];
-        KW_TRY(arg->role == KW_ROLE_SCALAR ? bind_scalar(arg, slots[slot], &frame->args[slot], err)
-                                           : bind_tensor(binding, slot, slots[slot], frame, err));
+        if (binding->align_bytes[slot])
+            KW_TRY(bind_tensor(binding, slot, slots[slot], frame, err));
+        else
+            KW_TRY(bind_scalar(&binding->signature->args[slot], slots[slot], &frame->args[slot], err));
     }
     frame->workspace = (uintptr_t)call->workspace;
     frame->workspace_bytes = call->workspace_bytes;

@@ -17,6 +17,7 @@ typedef struct kw_binding {
     uint64_t varying;  /* a bit for each tensor whose contiguous strides depend on a run-time dimension */
     int positional_count, named_count;
     uint8_t positional[KW_MAX_ARGS];
+    uint8_t align_bytes[KW_MAX_ARGS], stride_unit[KW_MAX_ARGS]; /* 0 for a scalar */
     uint8_t named[KW_MAX_SLOTS]; /* every slot that this key takes; those that must be named come first */
     const char *names[KW_MAX_SLOTS];
 } kw_binding;

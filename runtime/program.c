@@ -24,9 +24,6 @@ static kw_status check_params(CUfunction function, const kw_step *step, kw_error
                            "and a stride or wide() as a long long",
                            i + 1, step->function, bytes, step->params[i].bytes);
     }
-    if (kw_cu.FuncGetParamInfo(function, (size_t)step->param_count, &offset, &bytes) == CUDA_SUCCESS)
-        return kw_fail(err, KW_ERROR_SCRIPT, "%s takes more than the %d parameters that the plan passes",
-                       step->function, step->param_count);
     return KW_OK;
 }
 
@@ -54,17 +51,57 @@ static kw_status load_step(CUmodule module, const kw_plan *plan, const kw_step *
     return KW_OK;
 }
 
+static kw_recipe make_recipe(const kw_step *step, CUfunction function)
+{
+    kw_recipe recipe = {.launch = {function, .smem_bytes = step->smem_bytes, .dependent = step->dependent,
+                                   .param_count = step->param_count}};
+
+    for (int axis = 0; axis < 3; axis++) {
+        const kw_expr *extent = &step->grid[axis];
+        if (extent->op != KW_OP_CONSTANT || extent->value < 0 || extent->value > UINT16_MAX)
+            recipe.varying_axes = axis + 1;
+        recipe.launch.grid[axis] = (unsigned)extent->value;
+        recipe.launch.block[axis] = step->block[axis];
+        recipe.launch.cluster[axis] = step->cluster[axis];
+    }
+    for (int i = 0; i < step->param_count; i++) {
+        const kw_param *param = &step->params[i];
+        if (param->kind == KW_PARAM_ARGUMENT)
+            recipe.words[i] = (uint8_t)(offsetof(kw_frame, args) / sizeof(uint64_t) + (size_t)param->position);
+        else if (param->kind == KW_PARAM_INT64 && param->value.op == KW_OP_SYMBOL)
+            recipe.words[i] = (uint8_t)(offsetof(kw_frame, symbols) / sizeof(uint64_t) + (size_t)param->value.value);
+        else
+            recipe.computed |= UINT64_C(1) << i;
+    }
+    return recipe;
+}
+
 kw_status kw_program_open(CUmodule module, json_t *plan, const kw_signature *signature, kw_program *out, kw_error *err)
 {
     kw_status status = KW_OK;
 
     *out = (kw_program){0};
     KW_TRY(kw_plan_parse(plan, signature, &out->plan, err));
-    for (int i = 0; status == KW_OK && i < out->plan->step_count; i++)
+    for (int i = 0; status == KW_OK && i < out->plan->step_count; i++) {
         status = load_step(module, out->plan, &out->plan->steps[i], &out->functions[i], err);
+        out->recipes[i] = make_recipe(&out->plan->steps[i], out->functions[i]);
+    }
     if (status != KW_OK)
         kw_program_close(out);
     return status;
+}
+
+kw_status kw_program_check_complete(const kw_program *program, kw_error *err)
+{
+    size_t offset, bytes;
+
+    for (int i = 0; i < program->plan->step_count; i++) {
+        const kw_step *step = &program->plan->steps[i];
+        if (kw_cu.FuncGetParamInfo(program->functions[i], (size_t)step->param_count, &offset, &bytes) == CUDA_SUCCESS)
+            return kw_fail(err, KW_ERROR_SCRIPT, "%s takes more than the %d parameters that the plan passes",
+                           step->function, step->param_count);
+    }
+    return KW_OK;
 }
 
 void kw_program_close(kw_program *program)
@@ -73,30 +110,24 @@ void kw_program_close(kw_program *program)
     *program = (kw_program){0};
 }
 
-void kw_ready_relink(kw_ready *ready)
+static kw_status prepare_step(const kw_step *step, const kw_recipe *recipe, const kw_frame *frame,
+                              const uint64_t *offsets, kw_ready *ready, kw_error *err)
 {
+    const int count = recipe->launch.param_count;
+
+    ready->launch = recipe->launch;
     ready->launch.params = ready->pointers;
-    for (int i = 0; i < ready->launch.param_count; i++)
+    for (int axis = 0; axis < recipe->varying_axes; axis++)
+        KW_TRY(kw_step_extent(step, axis, frame->symbols, &ready->launch.grid[axis], err));
+    for (int i = 0; i < count; i++) {
+        memcpy(&ready->values[i], (const char *)frame + recipe->words[i] * sizeof(uint64_t), sizeof(uint64_t));
         ready->pointers[i] = &ready->values[i];
-}
-
-static kw_status prepare_step(const kw_step *step, const kw_frame *frame, const uint64_t *offsets, kw_ready *ready,
-                              kw_error *err)
-{
-    kw_launch *launch = &ready->launch;
-
-    KW_TRY(kw_step_grid(step, frame->symbols, launch->grid, err));
-    memcpy(launch->block, step->block, sizeof launch->block);
-    memcpy(launch->cluster, step->cluster, sizeof launch->cluster);
-    launch->smem_bytes = step->smem_bytes;
-    launch->dependent = step->dependent;
-    launch->param_count = step->param_count;
-    for (int i = 0; i < step->param_count; i++) {
+    }
+    for (uint64_t left = recipe->computed; left; left &= left - 1) {
+        const int i = __builtin_ctzll(left);
         const kw_param *param = &step->params[i];
         int64_t value;
-        if (param->kind == KW_PARAM_ARGUMENT)
-            ready->values[i] = frame->args[param->position];
-        else if (param->kind == KW_PARAM_REGION)
+        if (param->kind == KW_PARAM_REGION)
             ready->values[i] = frame->workspace + offsets[param->position];
         else if (kw_expr_evaluate(&param->value, frame->symbols, &value) &&
                  (param->kind == KW_PARAM_INT64 || value == (int32_t)value))
@@ -106,7 +137,6 @@ static kw_status prepare_step(const kw_step *step, const kw_frame *frame, const 
                            "at this shape parameter %d of %s overflows %d bits, or divides by zero", i + 1,
                            step->function, 8 * param->bytes);
     }
-    kw_ready_relink(ready);
     return KW_OK;
 }
 
@@ -125,8 +155,7 @@ kw_status kw_program_prepare(const kw_program *program, const kw_frame *frame, k
 
     for (int i = 0; i < plan->step_count; i++) {
         kw_ready *ready = &out[*count];
-        KW_TRY(prepare_step(&plan->steps[i], frame, offsets, ready, err));
-        ready->launch.function = program->functions[i];
+        KW_TRY(prepare_step(&plan->steps[i], &program->recipes[i], frame, offsets, ready, err));
         *count += ready->launch.grid[0] && ready->launch.grid[1] && ready->launch.grid[2];
     }
     return KW_OK;

@@ -7,11 +7,6 @@
 
 #include <kernwright.h>
 
-typedef struct kw_program {
-    kw_plan *plan;
-    CUfunction functions[KW_MAX_STEPS];
-} kw_program;
-
 /* Everything that a plan can refer to. */
 typedef struct kw_frame {
     uint64_t args[KW_MAX_ARGS]; /* a tensor's address or a scalar's bits; 0 for an absent one */
@@ -20,7 +15,21 @@ typedef struct kw_frame {
     int64_t symbols[KW_MAX_SYMBOLS];
 } kw_frame;
 
-/* A launch with its parameters' storage. It points into itself, so call kw_ready_relink after moving one. */
+/* A step in the form that is quickest to launch from: most parameters are a plain copy of a word of the frame. */
+typedef struct kw_recipe {
+    kw_launch launch;  /* all but the parameters and the grid's varying axes */
+    int varying_axes;  /* those up to the last that is not a valid constant */
+    uint64_t computed; /* a bit for each parameter that is not such a copy */
+    uint8_t words[KW_MAX_PARAMS];
+} kw_recipe;
+
+typedef struct kw_program {
+    kw_plan *plan;
+    CUfunction functions[KW_MAX_STEPS];
+    kw_recipe recipes[KW_MAX_STEPS];
+} kw_program;
+
+/* A launch with its parameters' storage. It points into itself, so it cannot be moved. */
 typedef struct kw_ready {
     kw_launch launch;
     uint64_t values[KW_MAX_PARAMS];
@@ -31,11 +40,16 @@ typedef struct kw_ready {
 kw_status kw_program_open(CUmodule module, json_t *plan, const kw_signature *signature, kw_program *out, kw_error *err);
 void kw_program_close(kw_program *program);
 
+/*
+ * Checks that no function takes more parameters than the plan passes. A cubin's own plan had that checked when it was
+ * compiled. This asks the driver for one too many, which compute-sanitizer reports as an error.
+ */
+kw_status kw_program_check_complete(const kw_program *program, kw_error *err);
+
 /* Evaluates the plan into `out`, which has room for all its steps. A launch with an empty grid is left out. */
 kw_status kw_program_prepare(const kw_program *program, const kw_frame *frame, kw_ready *out, int *count,
                              kw_error *err);
 
-void kw_ready_relink(kw_ready *ready);
 kw_status kw_ready_launch(const kw_ready *launches, size_t count, CUstream stream, kw_error *err);
 
 /* Prepares and launches. */

@@ -222,7 +222,7 @@ static kw_status resolve(kw_runtime *runtime, const char *kernel, const char *sh
     kw_wish wish = {
         .key = {known->definition.signature, known->definition.revision.hex, {{0}}},
         .device = &device,
-        .profile = options->profile ? options->profile : KW_DEFAULT_PROFILE,
+        .profile = kw_profile_stored_name(known->definition.signature, options->profile),
         .forbid = options->forbid,
         .max_borrowed_workspace_bytes =
             options->max_borrowed_workspace_bytes ? options->max_borrowed_workspace_bytes : KW_BORROWED_WORKSPACE_BYTES,

@@ -48,7 +48,7 @@ class Machine:
         }
         env["KERNWRIGHT_DB"] = str(self.db)
         env["LSAN_OPTIONS"] = f"suppressions={ROOT}/tests/support/leaks.txt:print_suppressions=0"
-        env["ASAN_OPTIONS"] = "exitcode=99:handle_segv=0"
+        env["ASAN_OPTIONS"] = "exitcode=99:handle_segv=0:intercept_tls_get_addr=0"  # LSan misreads NVRTC's TLS
         if self.driver == "none":
             env["CUDA_VISIBLE_DEVICES"] = ""
         if self.driver == "stand_in":

@@ -1,5 +1,7 @@
 #include "tuner/job.h"
 
+#include "cache/keys.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -32,14 +34,6 @@ static kw_status refuse_empty(const kw_problem *problem, kw_error *err)
     return KW_OK;
 }
 
-const char *kw_profile_as_stored(const kw_script *script, const char *profile)
-{
-    const char *names[KW_MAX_PAIRS];
-
-    return !profile || (list_profiles(script, names) > 0 && strcmp(profile, names[0]) == 0) ? KW_DEFAULT_PROFILE
-                                                                                            : profile;
-}
-
 kw_status kw_job_init(const kw_lab *lab, kw_script *script, const char *shape, const char *profile, const char *timing,
                       kw_job *out, kw_error *err)
 {
@@ -51,7 +45,7 @@ kw_status kw_job_init(const kw_lab *lab, kw_script *script, const char *shape, c
         return kw_names_unknown("the tuner", "timing mode", timing, timings, KW_COUNT(timings), err);
     out->cold = mode == 0;
 
-    profile = kw_profile_as_stored(script, profile);
+    profile = kw_profile_stored_name(script->signature, profile);
     KW_TRY(kw_profile_check(profile, err));
     snprintf(out->profile, sizeof out->profile, "%s", profile);
     KW_TRY(kw_shape_parse(script->signature, shape, KW_NEED_ALL, &out->problem.shape, err));

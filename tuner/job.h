@@ -15,9 +15,6 @@ typedef struct kw_job {
     json_t *pages;               /* for each of those that names pages: {count, unit} */
 } kw_job;
 
-/* A script's first profile is its default, and is stored under that name. `profile` may be NULL. */
-const char *kw_profile_as_stored(const kw_script *script, const char *profile);
-
 /* `profile` and `timing` may be NULL. Free `out` after a failure too. */
 kw_status kw_job_init(const kw_lab *lab, kw_script *script, const char *shape, const char *profile, const char *timing,
                       kw_job *out, kw_error *err);

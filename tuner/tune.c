@@ -171,6 +171,8 @@ static kw_status hold_finals(kw_bench *bench, kw_findings *findings, json_t *inc
             *decided = winner != NULL;
             if (winner)
                 status = kw_run_finish(bench->lab->store, &bench->run, winner, err);
+            else if (incumbent && race.trials[0].outcome >= KW_OUTCOME_WRONG)
+                status = kw_run_drop_winner(bench->lab->store, &bench->run, err);
         }
         kw_race_free(&race);
         json_decref(variants);

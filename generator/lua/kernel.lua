@@ -118,6 +118,7 @@ local function describe(spec)
     repeatable = spec.repeatable or false,
     has_probe = spec.probe ~= nil,
   }
+  built.default_profile = description.profiles[1]
   return { spec = spec, description = description, plans = plans }
 end
 

@@ -5,6 +5,7 @@ import math
 import sys
 from collections.abc import Callable
 from functools import partial
+from itertools import starmap
 from typing import Any, Protocol
 
 from . import _native
@@ -27,7 +28,7 @@ _TYPE_NAMES = {
 class Framework(Protocol):
     """For one device."""
 
-    def allocator(self, like: Array) -> Callable[[], Any]: ...
+    def allocator(self, likes: list[Array]) -> Callable[[], tuple[Any, ...]]: ...
     def stream_getter(self) -> Callable[[], int]: ...
     def is_capturing(self) -> bool: ...
     def download(self, array: Any) -> bytes: ...
@@ -43,20 +44,27 @@ def torch_type_name(dtype: Any) -> str:
     return next((short for short, long in _TYPE_NAMES.items() if long == long_name), long_name)
 
 
+def _contiguous_strides(extents: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(math.prod(max(1, n) for n in extents[axis + 1 :]) for axis in range(len(extents)))
+
+
 class _Torch:
     def __init__(self, device: int) -> None:
         self._torch: Any = sys.modules["torch"]
         self._device = device
 
-    def allocator(self, like: Array) -> Callable[[], Any]:
-        torch, device, extents, dtype = self._torch, self._device, like.extents, torch_dtype(like.dtype)
-        plain = partial(torch.empty, extents, dtype=dtype, device=torch.device("cuda", device))
-        try:  # what torch.compile's own code allocates with, in under half the time; for the current device only
+    def allocator(self, likes: list[Array]) -> Callable[[], tuple[Any, ...]]:
+        torch, device = self._torch, self._device
+        layouts = [(like.extents, _contiguous_strides(like.extents), torch_dtype(like.dtype)) for like in likes]
+
+        def plain() -> tuple[Any, ...]:
+            return tuple(torch.empty(extents, dtype=dtype, device=f"cuda:{device}") for extents, _, dtype in layouts)
+
+        try:  # what torch.compile's own code allocates with: quicker, but for the current device only
             quick, current_device = torch._C._dynamo.guards._empty_strided_cuda, torch._C._cuda_getDevice
         except AttributeError:
             return plain
-        strides = tuple(math.prod(max(1, n) for n in extents[axis + 1 :]) for axis in range(len(extents)))
-        return lambda: quick(extents, strides, dtype) if current_device() == device else plain()
+        return lambda: tuple(starmap(quick, layouts)) if current_device() == device else plain()
 
     def stream_getter(self) -> Callable[[], int]:
         return partial(self._torch._C._cuda_getCurrentRawStream, self._device)
@@ -79,10 +87,10 @@ class _CuPy:
         self._cupy: Any = sys.modules["cupy"]
         self._device = device
 
-    def allocator(self, like: Array) -> Callable[[], Any]:
-        def allocate() -> Any:
+    def allocator(self, likes: list[Array]) -> Callable[[], tuple[Any, ...]]:
+        def allocate() -> tuple[Any, ...]:
             with self._cupy.cuda.Device(self._device):
-                return self._cupy.empty(like.extents, _TYPE_NAMES[like.dtype])
+                return tuple(self._cupy.empty(like.extents, _TYPE_NAMES[like.dtype]) for like in likes)
 
         return allocate
 

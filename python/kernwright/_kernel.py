@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from operator import itemgetter
 from typing import Any
 
 from . import _layout, _native, _runtime
@@ -19,9 +20,9 @@ _MOST_LAYOUTS = 4096
 class _Prepared:
     epoch: int
     call: object
-    allocators: list[Callable[[], Any]]  # the outputs that were not passed, then any workspace
+    allocate: Callable[[], tuple[Any, ...]]  # the outputs that were not passed, then any workspace
     stream: Callable[[], int]
-    results: list[int]  # positions among the values and then what was allocated
+    pick_results: Callable[[tuple[Any, ...]], Any]  # from the values, followed by what was allocated
     overwritten: list[int]
     framework: Framework
     resolution: Resolution
@@ -52,7 +53,7 @@ class Kernel:
         return f"<kernwright.Kernel {self._signature.name}({', '.join(self._signature.positional)})>"
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        values = (*args, *kwargs.values())
+        values = (*args, *kwargs.values()) if kwargs else args
         form = self._forms.get((len(args), *kwargs)) or self._add_form(len(args), list(kwargs))
         try:
             prepared = form.prepared.get(_native.layout(form.kinds, values))
@@ -61,12 +62,11 @@ class Kernel:
         if prepared is None or prepared.epoch != state.epoch:
             prepared = self._prepare(form, values)
 
-        values += tuple([allocate() for allocate in prepared.allocators])
+        values += prepared.allocate()
         _native.launch(prepared.call, prepared.stream(), *values)
         for position in prepared.overwritten:
             prepared.framework.mark_written(values[position])
-        results = tuple([values[position] for position in prepared.results])
-        return results[0] if len(results) == 1 else results or None
+        return prepared.pick_results(values)
 
     def resolve(self, /, *args: Any, **kwargs: Any) -> Resolution:
         """What this call would run, loaded and ready. It launches nothing."""
@@ -122,6 +122,7 @@ class Kernel:
             steering = [name for name in arrays if self._signature.arguments[name].steers]
             _runtime.tune_if_needed(
                 self._source,
+                self._signature.default_profile,
                 spell(shape),
                 device,
                 lambda: {n: (arrays[n], framework.download(named[n])) for n in steering},
@@ -150,11 +151,11 @@ class Kernel:
         signature = self._signature
         positions = {name: i for i, name in enumerate(names) if named[name] is not None}
         overwritten = [positions[name] for name in arrays if signature.arguments[name].role != "input"]
-        allocators: list[Callable[[], Any]] = []
+        fresh: list[Array] = []
         for output in signature.outputs(shape):
             if output.name not in positions:
-                positions[output.name] = len(names) + len(allocators)
-                allocators.append(framework.allocator(signature.describe(output, shape)))
+                positions[output.name] = len(names) + len(fresh)
+                fresh.append(signature.describe(output, shape))
 
         entries: list[tuple[str, int, int, tuple[int, ...]]] = [(n, _INT, -1, (shape[n],)) for n in signature.run_time]
         for name, argument in signature.arguments.items():
@@ -166,11 +167,11 @@ class Kernel:
                 raise TypeError(f'"{name}" must be a number, not None')
         call, workspace_bytes = _native.prepare(resolution._handle, tuple(entries))
         if workspace_bytes:
-            allocators.append(framework.allocator(Array("u8", (workspace_bytes,))))
+            fresh.append(Array("u8", (workspace_bytes,)))
         results = [positions[output.name] for output in signature.outputs(shape)]
-        return _Prepared(
-            epoch, call, allocators, framework.stream_getter(), results, overwritten, framework, resolution
-        )
+        pick_results = itemgetter(*results) if results else lambda _: None
+        allocate, stream = framework.allocator(fresh), framework.stream_getter()
+        return _Prepared(epoch, call, allocate, stream, pick_results, overwritten, framework, resolution)
 
 
 def _check_option(name: str, value: Any) -> Any:

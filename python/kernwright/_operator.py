@@ -14,7 +14,7 @@ from ._layout import Array
 Kernels = Callable[[str], Callable[..., Any]]
 
 _real: Kernels = cache(Kernel)
-_PLAIN_VALUES = frozenset({type(None), bool, int, float, str})
+_PLAIN_TYPES = frozenset({torch.Tensor, type(None), bool, int, float, str})
 
 
 def _describe(_: str, tensor: Any) -> Array:
@@ -31,28 +31,30 @@ def _fake(name: str) -> Callable[..., Any]:
     return run
 
 
-def _is_plain(values: tuple[Any, ...]) -> bool:
-    """Whether the dispatcher would do nothing but call the kernel."""
-    for value in values:
-        kind = type(value)
-        if (value.requires_grad or not value.is_cuda) if kind is torch.Tensor else kind not in _PLAIN_VALUES:
-            return False
-    return not (
-        torch._C._len_torch_dispatch_stack()
-        or torch._C._is_torch_function_mode_enabled()
-        or torch._C._are_functorch_transforms_active()
-        or torch._C._is_tracing()
-        or torch.autograd.profiler._is_profiler_enabled
-    )
+def _dispatcher_is_idle(
+    dispatch_modes: Callable[[], int] = torch._C._len_torch_dispatch_stack,
+    function_modes: Callable[[], bool] = torch._C._is_torch_function_mode_enabled,
+    transforms: Callable[[], bool] = torch._C._are_functorch_transforms_active,
+    tracing: Callable[[], bool] = torch._C._is_tracing,
+    profiling: Callable[[], bool] = torch._C._autograd._profiler_enabled,
+) -> bool:
+    """The functions are looked up once, since that takes as long as calling them."""
+    return not (dispatch_modes() or function_modes() or transforms() or tracing() or profiling())
+
+
+_is_compiling, _any_requires_grad = torch.compiler.is_compiling, torch._C._any_requires_grad
 
 
 class _Operator(torch.library.CustomOpDef):  # type: ignore[misc]
     """A custom operator whose plain eager calls skip the dispatcher, which costs more than the rest of the call."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if torch.compiler.is_compiling() or not _is_plain((*args, *kwargs.values())):
-            return self._opoverload(*args, **kwargs)
-        return self._body(_real, *args, **kwargs)
+        if not _is_compiling():
+            values = (*args, *kwargs.values()) if kwargs else args
+            is_plain = _PLAIN_TYPES.issuperset(map(type, values)) and not _any_requires_grad(*values)
+            if is_plain and args and getattr(args[0], "is_cuda", False) and _dispatcher_is_idle():
+                return self._body(_real, *args, **kwargs)
+        return self._opoverload(*args, **kwargs)
 
 
 def operator(schema: str) -> Callable[[Callable[..., Any]], Any]:

@@ -114,9 +114,11 @@ def _run_tuner(kernel: str, shape: str, device: int, inputs: Inputs) -> None:
         raise _native.Error(f"tuning {kernel} for {shape} failed: {reason}")
 
 
-def tune_if_needed(kernel: str, shape: str, device: int, read_inputs: Callable[[], Inputs]) -> None:
+def tune_if_needed(
+    kernel: str, default_profile: str, shape: str, device: int, read_inputs: Callable[[], Inputs]
+) -> None:
     with state.lock:  # one search at a time, or each would spoil the other's timings
         winner = _look_up(kernel, shape, device, _FALLBACKS)
-        if winner is None or winner.profile != state.profile:
+        if winner is None or state.profile not in (winner.profile, default_profile):
             _run_tuner(kernel, shape, device, read_inputs())
             state.epoch += 1

@@ -49,6 +49,7 @@ class Signature:
         described = json.loads(text)
         self.name: str = described["name"]
         self.revision: str = described["revision"]
+        self.default_profile: str = described.get("default_profile", "default")
         self.dimensions: dict[str, dict[str, Any]] = {entry["name"]: entry for entry in described["dimensions"]}
         self.arguments = {
             entry["name"]: Argument(

@@ -9,11 +9,6 @@ from ._operator import Kernels, operator
 __all__ = ["sparse_attention"]
 
 
-def _paged(cache: Tensor | None) -> Tensor | None:
-    """A flat cache is one with pages of one slot."""
-    return cache.unsqueeze(1) if isinstance(cache, Tensor) and cache.dim() == 2 else cache
-
-
 @operator(
     "(Tensor q_nope, Tensor? q_pe, Tensor ckv, Tensor? kpe, Tensor indices, float sm_scale, Tensor? lengths=None,"
     " Tensor? sink=None, bool natural_log=False, bool full=False) -> (Tensor, Tensor)"
@@ -32,7 +27,10 @@ def sparse_attention(
     full: bool = False,
 ) -> Any:
     """Each token attends to the cache slots that its row of `indices` names. Returns (out, log-sum-exp)."""
-    options: dict[str, Any] = {}
-    if lengths is not None or sink is not None or natural_log or full:
-        options = {"lengths": lengths, "sink": sink, "log_base": "e" if natural_log else "2", "full": full}
-    return kernels("sparse_attention")(q_nope, q_pe, _paged(ckv), _paged(kpe), indices, sm_scale, **options)
+    if ckv.dim() == 2:  # a flat cache has pages of one slot
+        ckv, kpe = ckv.unsqueeze(1), None if kpe is None else kpe.unsqueeze(1)
+    kernel = kernels("sparse_attention")
+    if lengths is None and sink is None and not natural_log and not full:
+        return kernel(q_nope, q_pe, ckv, kpe, indices, sm_scale)
+    log_base = "e" if natural_log else "2"
+    return kernel(q_nope, q_pe, ckv, kpe, indices, sm_scale, lengths=lengths, sink=sink, log_base=log_base, full=full)

@@ -39,10 +39,14 @@ local function geometry(s, v)
     g.merge_lanes = min(16, power_of_two_below(2 * cdiv(v.splits, v.merge_depth) - 1))
   end
   g.merge_threads = g.merge_lanes > 1 and 128 or 64
+  g.least_blocks = g.tiles == 1 and (v.warps == 8 and 2 or 3) or 1 -- one tile needs few registers at a time
 
-  local key_bytes = 2 * (LATENT + s.rope) + (v.swizzle == "padded" and 16 or 0)
-  local slot_bytes = (4 * 32 + 4) * cdiv(g.tiles * v.tile, 32)
-  local bytes = v.stages * (v.tile * key_bytes + 8) + 2 * LATENT + 128 * v.tile + inbox_rows * (2 * LATENT + 4) + slot_bytes
+  local key_bytes = 2 * (LATENT + s.rope)
+  local bytes = v.stages * (v.tile * (key_bytes + (v.swizzle == "padded" and 16 or 0)) + 8) -- keys and barriers
+    + (s.heads > 8 and 16 or 8) * (key_bytes + 16) -- queries
+    + 128 * v.tile * ((v.copy == "bulk" and g.tiles > 1) and 2 or 1) -- scores
+    + (inbox_rows + 1) * (2 * LATENT + 4) + 8 -- the inbox, and the row of zeros
+    + (4 * 32 + 4) * cdiv(g.tiles * v.tile, 32) -- slots
   g.smem_bytes = 16 * cdiv(bytes, 16)
   return g
 end
@@ -54,8 +58,8 @@ end
 -- ATTENTION_INPUTS of templates/sparse_attention/shape.cuh, then the rest.
 local function inputs(s, ...)
   local args = { "q_nope", s.q_nope_token, s.q_nope_head, "q_pe", s.q_pe_token, s.q_pe_head }
-  local rest = { "ckv", s.ckv_page, s.ckv_slot, "kpe", s.kpe_page, s.kpe_slot, slots(s) }
-  for _, part in ipairs({ rest, { "indices", s.indices_token, "lengths", "sink", "sm_scale" }, { ... } }) do
+  local cache = { "ckv", s.ckv_page, s.ckv_slot, "kpe", s.kpe_page, s.kpe_slot, slots(s) }
+  for _, part in ipairs({ cache, { "indices", s.indices_token, "lengths", "sink", "sm_scale" }, { ... } }) do
     table.move(part, 1, #part, #args + 1, args)
   end
   return args
@@ -71,14 +75,16 @@ local function plan(s, v)
     block = 32 * v.warps,
     cluster = g.merge == "cluster" and v.splits or 1,
     smem_bytes = g.smem_bytes,
-    dependent = v.overlap ~= "off",
+    dependent = true,
     args = inputs(s, "out", "lse", values, logs),
   })
   local merge = partials
     and launch("sparse_attention_merge", {
       grid = s.tokens * (s.heads * 64 * g.merge_lanes // g.merge_threads),
       block = g.merge_threads,
-      dependent = v.overlap ~= "off",
+      -- Unused, but it keeps the blocks from piling up on the few multiprocessors that were idle when they started.
+      smem_bytes = v.merge_blocks < 16 and target.smem_bytes // (v.merge_blocks + 1) + 1024 or 0,
+      dependent = true,
       args = { values, logs, "out", "lse" },
     })
   return { attend, merge or nil }
@@ -88,8 +94,8 @@ local function decline(s, v)
   local g = geometry(s, v)
   if target.sm < 80 then
     return "it needs sm_80 or later"
-  elseif v.tile < 4 * v.warps then
-    return "a tile needs at least 4 keys for each warp"
+  elseif v.tile < 4 * v.warps or v.tile > 8 * v.warps then
+    return "a tile has 4 or 8 keys for each warp"
   elseif g.tiles > 64 then
     return "a split may have at most 64 tiles"
   elseif v.copy == "bulk" and target.sm < 90 then
@@ -116,7 +122,8 @@ local function prune(s, v, bounds)
   elseif
     (v.splits == 1 and (v.deal ~= "interleaved" or v.merge ~= "kernel"))
     or (g.split_keys == 16 and v.deal ~= "interleaved")
-    or ((g.merge ~= "kernel" or v.splits <= 2) and v.merge_depth ~= 4)
+    or ((g.merge ~= "kernel" or v.splits <= 4) and v.merge_depth ~= 8)
+    or (g.merge ~= "kernel" and (v.merge_blocks ~= 16 or v.merge_reads ~= "eager"))
     or (g.mask == "none" and v.mask ~= "skip")
     or (g.tiles == 1 and v.mask == "predicate")
     or (target.sm < 90 and v.overlap ~= "early")
@@ -130,7 +137,13 @@ local function default(s, bounds)
   local chunks = cdiv(s.topk, 16)
   local wanted = max(1, min(min(64, chunks), target.sm_count // (bounds.tokens.max * cdiv(s.heads, 16))))
   local split_chunks = min(cdiv(chunks, wanted), 128)
-  return { splits = cdiv(chunks, split_chunks), stages = min(2, cdiv(split_chunks, 2)) }
+  local splits = cdiv(chunks, split_chunks)
+  return {
+    splits = splits,
+    stages = min(2, cdiv(split_chunks, 2)),
+    merge = splits == 2 and target.sm >= 90 and "cluster" or "kernel",
+    merge_blocks = splits > 2 and 2 or 16,
+  }
 end
 
 local profiles, hostile = {}, {}
@@ -145,10 +158,11 @@ end
 for kind, name in ipairs({ "holes", "no_keys", "last_keys", "first_keys", "repeats", "huge_logits" }) do
   local function generate(s)
     local args = { "indices", s.indices_token, "lengths", slots(s), kind - 1 }
+    local magnify = launch("magnify_queries", { grid = s.tokens * s.heads, block = 288, args = inputs(s) })
     return {
       launch("make_hostile_indices", { grid = s.tokens, block = 256, args = args }),
       launch("spoil_cache", { grid = 4096, block = 288, args = inputs(s, kind - 1) }),
-      name == "huge_logits" and launch("magnify_queries", { grid = s.tokens * s.heads, block = 288, args = inputs(s) }) or nil,
+      name == "huge_logits" and magnify or nil,
     }
   end
   hostile[kind] = { name, generate }
@@ -182,16 +196,18 @@ return kernel({
     { "splits", { 1, 2, 3, 4, 5, 6, 7, 8, 10, 11, 13, 16, 22, 32, 43, 64, 128 }, range = { 1, 128 } },
     { "stages", { 2, 1, 3, 4, 5 } }, -- tiles in flight
     { "mask", { "skip", "predicate", "zero_fill", "clamp" } },
-    { "swizzle", { "padded", "xor", "none" } },
+    { "swizzle", { "xor", "padded", "none" } },
     { "tile", { 32, 16, 64 } }, -- keys
     { "warps", { 4, 8 } },
     { "copy", { "async", "bulk" } },
-    { "evict", { "normal", "first" } }, -- the keys' priority in L2
+    { "evict", { "first", "normal" } }, -- the keys' priority in L2
     { "deal", { "interleaved", "blocked" } }, -- how a row's chunks go to the splits
     { "queries", { "first", "last" } }, -- loaded before the indices arrive, or after the first gather starts
     { "merge", { "kernel", "cluster" } },
-    { "merge_depth", { 4, 2, 8 } }, -- splits that one thread of the merge kernel reads
-    { "overlap", { "early", "off", "late", "eager" } }, -- when the next kernel may start
+    { "merge_depth", { 8, 4 } }, -- splits that one thread of the merge kernel reads
+    { "merge_blocks", { 16, 1, 2, 4 } }, -- the most of that kernel's blocks on one multiprocessor
+    { "merge_reads", { "eager", "lazy" } }, -- every split's values at once, or only after seeing that it has any
+    { "overlap", { "early", "late", "eager" } }, -- when the next kernel may start
   },
   default = default,
   decline = decline,
@@ -200,7 +216,8 @@ return kernel({
   plan = plan,
 
   reference = function(s)
-    return { launch("sparse_attention_reference", { grid = s.tokens * s.heads, block = 256, args = inputs(s, "out", "lse") }) }
+    local args = inputs(s, "out", "lse")
+    return { launch("sparse_attention_reference", { grid = s.tokens * s.heads, block = 256, args = args }) }
   end,
   tolerance = { out = { row = 6e-3 }, lse = { abs = 1e-3, rel = 1e-5 } },
   repeatable = true,
@@ -208,8 +225,8 @@ return kernel({
   hostile = hostile,
 
   probe = function(s)
-    local grid = cdiv(s.tokens * cdiv(s.topk, 2), 8)
-    return { launch("read_slots", { grid = grid, block = 256, dependent = true, args = inputs(s, s.tokens, workspace(4)) }) }
+    local grid, args = cdiv(s.tokens * cdiv(s.topk, 2), 8), inputs(s, s.tokens, workspace(4))
+    return { launch("read_slots", { grid = grid, block = 256, dependent = true, args = args }) }
   end,
   cost = function(s, valid)
     local width, rows = LATENT + s.rope, s.tokens * s.heads

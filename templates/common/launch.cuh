@@ -16,20 +16,29 @@ KW_DEVICE void let_next_kernel_start() {
 #endif
 }
 
-// Clusters need sm_90. Every thread of the cluster arrives, then waits.
+// Clusters need sm_90.
 
-// Says only that this block is running, which it must be before another block touches its shared memory.
-KW_DEVICE void cluster_arrive_relaxed() { asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory"); }
-
-// Makes this thread's earlier writes visible to the threads that wait.
-KW_DEVICE void cluster_arrive() { asm volatile("barrier.cluster.arrive.release;" ::: "memory"); }
-
-KW_DEVICE void cluster_wait() { asm volatile("barrier.cluster.wait.acquire;" ::: "memory"); }
+// Every thread of the cluster arrives, then waits. That says only that each block is running, and has published its
+// barriers, which must be so before another block writes to its shared memory.
+KW_DEVICE void cluster_arrive() { asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory"); }
+KW_DEVICE void cluster_wait() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
 
 // The same place in the shared memory of the block with this rank.
-template <typename T>
-KW_DEVICE T* in_cluster_block(T* local, uint32_t rank) {
-  T* remote;
-  asm("mapa.u64 %0, %1, %2;" : "=l"(remote) : "l"(local), "r"(rank));
+KW_DEVICE uint32_t in_cluster_block(uint32_t address, uint32_t rank) {
+  uint32_t remote;
+  asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(remote) : "r"(address), "r"(rank));
   return remote;
+}
+
+// Stores into another block, counted on a barrier there. Unlike plain stores, they need no fence.
+KW_DEVICE void send(uint32_t to, const uint4& v, uint32_t barrier) {
+  asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 [%0], {%1,%2,%3,%4}, [%5];" ::"r"(to),
+               "r"(v.x), "r"(v.y), "r"(v.z), "r"(v.w), "r"(barrier)
+               : "memory");
+}
+
+KW_DEVICE void send(uint32_t to, float value, uint32_t barrier) {
+  asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.f32 [%0], %1, [%2];" ::"r"(to), "f"(value),
+               "r"(barrier)
+               : "memory");
 }

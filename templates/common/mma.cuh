@@ -45,7 +45,16 @@ struct Float16 {
   }
 };
 
-// Four 8 x 8 matrices, each transposed. Lane 8m + r gives the address of row r of matrix m.
+// Four 8 x 8 matrices. Lane 8m + r gives the address of row r of matrix m.
+KW_DEVICE uint4 load_matrices(uint32_t row_address) {
+  uint4 m;
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
+               : "=r"(m.x), "=r"(m.y), "=r"(m.z), "=r"(m.w)
+               : "r"(row_address)
+               : "memory");
+  return m;
+}
+
 KW_DEVICE uint4 load_matrices_transposed(uint32_t row_address) {
   uint4 m;
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0,%1,%2,%3}, [%4];"

@@ -1,5 +1,26 @@
-// From a row of indices to tiles of keys in shared memory.
+// From global memory to shared: the queries, a row of indices, and tiles of keys.
 #pragma once
+
+// Eight lanes take a head, 128 bytes at a time. A head past the last repeats it, and its results are dropped.
+struct QueryCopy {
+  const uint16_t *latent, *rope;
+
+  KW_DEVICE QueryCopy(const Queries& queries, const Place& at) {
+    const int head = min(at.first_head + (int)threadIdx.x / 8, HEADS - 1);
+    latent = opaque(queries.latent_of(at.token, head) + threadIdx.x % 8 * 8);
+    rope = opaque(queries.rope_of(at.token, head) + threadIdx.x % 8 * 8);
+  }
+
+  KW_DEVICE void start(Shared& shared) const {
+    if (threadIdx.x < 64 * HALVES) {
+      const uint32_t to = shared_address(&shared.queries[threadIdx.x / 8][threadIdx.x % 8]);
+#pragma unroll
+      for (int step = 0; step < KEY_VECTORS / 8; step++)
+        copy_async(to + 128 * step, step < VECTORS / 8 ? latent + 64 * step : rope);
+    }
+    copy_commit();
+  }
+};
 
 struct Indices {
   static constexpr int COUNT = cdiv(32 * SLOT_WORDS, THREADS);
@@ -7,21 +28,25 @@ struct Indices {
   int length;
 };
 
-// Where this split's entry number `local` is in the row, or TOPK past the end of its share.
-KW_DEVICE int position_of(int local, int split) {
-  const int chunk = INTERLEAVED ? local / 16 * SPLITS + split : split * SPLIT_CHUNKS + local / 16;
-  return local / 16 < SPLIT_CHUNKS ? 16 * chunk + local % 16 : TOPK;
+// Where a split's entry number `local` is in the row.
+KW_DEVICE int position_in_row(int local, int split) {
+  return 16 * (INTERLEAVED ? local / 16 * SPLITS + split : split * SPLIT_CHUNKS + local / 16) + local % 16;
 }
 
-// Only starts the loads, so that the queries' loads can follow without waiting.
-KW_DEVICE Indices load_indices(const int* row, const int* lengths, const Place& at) {
+KW_DEVICE const int* first_index(const int* row, const Place& at) {
+  return opaque(row + position_in_row(threadIdx.x, at.split));
+}
+
+// Only starts the loads, so that the queries' copies can follow without waiting.
+KW_DEVICE Indices load_indices(const int* first, const int* lengths, const Place& at) {
   Indices indices;
 #pragma unroll
   for (int i = 0; i < Indices::COUNT; i++) {
-    const int position = position_of(i * THREADS + threadIdx.x, at.split);
-    indices.at[i] = position < TOPK ? row[position] : -1;
+    const int local = i * THREADS + threadIdx.x;
+    const bool exists = local < 16 * SPLIT_CHUNKS && position_in_row(local, at.split) < TOPK;
+    indices.at[i] = exists ? load_global(first + position_in_row(i * THREADS, 0)) : -1;
   }
-  indices.length = HAS_LENGTHS ? lengths[at.token] : TOPK;
+  indices.length = HAS_LENGTHS ? load_global(lengths + at.token) : TOPK;
   return indices;
 }
 
@@ -33,28 +58,31 @@ KW_DEVICE uint32_t valid_bits_of_tile(const Shared& shared, int tile) {
 
 // Puts the split's slots in shared memory. Returns a bit for each tile to work on: none when no key is valid.
 KW_DEVICE uint64_t stage_slots(Shared& shared, const Cache& cache, const Indices& indices, const Place& at) {
-  constexpr uint64_t EVERY_TILE = ~0ull >> (64 - TILES);
+  constexpr bool SKIPS = MASK == Mask::skip && TILES > 1;
+  bool any = false;
 #pragma unroll
   for (int i = 0; i < Indices::COUNT; i++) {
     const int local = i * THREADS + threadIdx.x;
-    if (local >= 32 * SLOT_WORDS) break;
-    const bool valid = MASK == Mask::none ||
-                       (cache.holds(indices.at[i]) && (!HAS_LENGTHS || position_of(local, at.split) < indices.length));
-    shared.slots[local] = valid ? indices.at[i] : -1;
-    if (MASK == Mask::none) continue;
-    const uint32_t bits = __ballot_sync(ALL_LANES, valid);
-    if (lane_id() == 0) shared.valid[local / 32] = bits;
+    const bool valid = MASK == Mask::none || (cache.holds(indices.at[i]) &&
+                                              (!HAS_LENGTHS || position_in_row(local, at.split) < indices.length));
+    const bool in_share = local < 32 * SLOT_WORDS;
+    any |= valid;
+    if (in_share) shared.slots[local] = valid ? indices.at[i] : -1;
+    if (SKIPS || MASK == Mask::clamp) {
+      const uint32_t bits = __ballot_sync(ALL_LANES, valid);
+      if (in_share && lane_id() == 0) shared.valid[local / 32] = bits;
+    }
   }
-  __syncthreads();
-  if (MASK == Mask::none) return EVERY_TILE;
+  if (!SKIPS) return __syncthreads_or(any) ? ~0ull >> (64 - TILES) : 0;
 
+  __syncthreads();
   uint64_t live = 0;
 #pragma unroll
   for (int first = 0; first < TILES; first += 32) {
     const int tile = first + lane_id();
     live |= (uint64_t)__ballot_sync(ALL_LANES, tile < TILES && valid_bits_of_tile(shared, tile)) << first;
   }
-  return MASK == Mask::skip || !live ? live : EVERY_TILE;
+  return live;
 }
 
 // Fills the stages with the live tiles, in order.
@@ -69,8 +97,8 @@ class Gather {
   }
 
   // Every thread calls this once no thread reads the stage any more.
-  KW_DEVICE void refill(int stage) {
-    if (waiting) {
+  KW_DEVICE void refill(int stage, bool is_first_use) {
+    if ((is_first_use || TILES > STAGES) && waiting) {
       const int* slots = shared.slots + lowest_bit(waiting) * TILE_KEYS;
       waiting &= waiting - 1;
       if constexpr (BULK)
@@ -79,6 +107,12 @@ class Gather {
         copy_vectors(stage, slots);
     }
     if (!BULK) copy_commit();  // an empty group keeps the count that `wait` relies on
+  }
+
+  // For the copies that were committed before the first refill.
+  KW_DEVICE void wait_for_queries() {
+    copy_wait<BULK ? 0 : STAGES>();
+    __syncthreads();
   }
 
   KW_DEVICE void wait(int stage, int parity) {
@@ -101,7 +135,7 @@ class Gather {
       const int slot = slot_to_read(slots[key]);
       if (REDIRECTS && slot < 0) continue;
       const uint32_t source = MASK == Mask::zero_fill ? max(slot, 0) : slot;
-      const uint16_t *latent = cache.latent_of(source) + 8 * vector, *rope = cache.rope_of(source) + 8 * vector;
+      const uint16_t *latent = opaque(cache.latent_of(source) + 8 * vector), *rope = cache.rope_of(source) + 8 * vector;
       const uint32_t to = shared_address(&shared.keys[stage][key][vector_place(key, vector)]);
 #pragma unroll
       for (int step = 0; step < KEY_VECTORS / 8; step++) {

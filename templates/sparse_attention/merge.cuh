@@ -1,7 +1,7 @@
 // From the splits' results to the output.
 //
 // A split's values stay in the order that the lanes hold them, so that each lane moves whole vectors: of every 32
-// columns, vector t holds pairs t, t + 4, t + 8 and t + 12. A split with no weight writes only its log-sum-exp, -inf.
+// columns, vector t holds pairs t, t + 4, t + 8 and t + 12. A split with no weight need write only its log-sum-exp, -inf.
 #pragma once
 
 struct Output {
@@ -12,26 +12,49 @@ struct Output {
     lse[row] = NATURAL_LOG ? log2_total * LN_2 : log2_total;
   }
 
-  KW_DEVICE void write_pairs(int64_t row, int vector, const uint4& values) const {
-    uint32_t* first = pairs + row * (LATENT / 2) + vector / 4 * 16 + vector % 4;
-    first[0] = values.x, first[4] = values.y, first[8] = values.z, first[12] = values.w;
+  // Where a vector's first pair goes. The vector 4 further on is 16 pairs further on.
+  KW_DEVICE uint32_t* place(int64_t row, int vector) const {
+    return opaque(pairs + row * (LATENT / 2) + vector / 4 * 16 + vector % 4);
+  }
+
+  static KW_DEVICE void write_pairs(uint32_t* to, const uint4& values) {
+    store_global(to, values.x), store_global(to + 4, values.y), store_global(to + 8, values.z),
+        store_global(to + 12, values.w);
   }
 };
 
-// Merges one head's splits, in a fixed order. VECTORS * MERGE_LANES threads take part, MERGE_LANES to a vector.
-KW_DEVICE void merge_row(const uint4* values, const float* logs, int thread, int64_t row, const Output& output) {
-  constexpr int DEPTH = cdiv(SPLITS, MERGE_LANES), ACROSS = 32 / MERGE_LANES;
-  const int vector = thread / 32 * ACROSS + thread % ACROSS, first = thread % 32 / ACROSS;
+// VECTORS * MERGE_LANES threads merge one head. The lanes that share a vector take every MERGE_LANES-th split each.
+struct MergeShare {
+  static constexpr int ACROSS = 32 / MERGE_LANES;
+  const int vector, first_split;
 
-  // Values are read before their weight is known, to wait for memory only once.
+  KW_DEVICE explicit MergeShare(uint32_t thread)
+      : vector(thread / 32 * ACROSS + thread % ACROSS), first_split(thread % 32 / ACROSS) {}
+  KW_DEVICE const uint4* first_value(const uint4* values) const { return values + first_split * VECTORS + vector; }
+  KW_DEVICE const float* first_log(const float* logs) const { return logs + first_split; }
+};
+
+template <typename T>
+KW_DEVICE T load_partial(const T* from) {
+  return MERGE == Merge::cluster ? *from : load_global(from);
+}
+
+// Sums in a fixed order.
+KW_DEVICE void merge_row(const uint4* values, const float* logs, const MergeShare& share, int64_t row,
+                         const Output& output) {
+  constexpr int DEPTH = cdiv(SPLITS, MERGE_LANES), ACROSS = MergeShare::ACROSS;
+  const auto exists = [&](int i) {
+    return (i + 1) * MERGE_LANES <= SPLITS || i * MERGE_LANES + share.first_split < SPLITS;
+  };
+
+  // Reading values before their weight is known waits for memory only once, but reads the empty splits too.
   float log[DEPTH], top = -KW_INFINITY;
   uint4 value[DEPTH] = {};
 #pragma unroll
-  for (int i = 0; i < DEPTH; i++) {
-    const int split = i * MERGE_LANES + first;
-    log[i] = split < SPLITS ? logs[split] : -KW_INFINITY;
-    if (split < SPLITS) value[i] = values[split * VECTORS + vector];
-  }
+  for (int i = 0; i < DEPTH; i++) log[i] = exists(i) ? load_partial(logs + i * MERGE_LANES) : -KW_INFINITY;
+#pragma unroll
+  for (int i = 0; i < DEPTH; i++)
+    if (MERGE_LAZILY ? log[i] != -KW_INFINITY : exists(i)) value[i] = load_partial(values + i * MERGE_LANES * VECTORS);
 #pragma unroll
   for (float one : log) top = fmaxf(top, one);
 #pragma unroll
@@ -61,41 +84,56 @@ KW_DEVICE void merge_row(const uint4* values, const float* logs, int thread, int
 
   const float scale = total == 0 ? 0 : __fdividef(1, total);
   const auto pair = [&](int j) { return Element::pack(sums[j].x * scale, sums[j].y * scale); };
-  if (first == 0) output.write_pairs(row, vector, {pair(0), pair(1), pair(2), pair(3)});
-  if (thread == 0) output.write_log(row, top + __log2f(total));
+  if (share.first_split == 0)
+    Output::write_pairs(output.place(row, share.vector), {pair(0), pair(1), pair(2), pair(3)});
+  if (share.first_split == 0 && share.vector == 0) output.write_log(row, top + __log2f(total));
 }
 
 KW_DEVICE void write_whole(const Running& running, const Place& at, const Output& output) {
+  uint32_t* first = output.place(at.row(at.head(0)), Running::first_vector());
   running.finish(
       at, true, [&](int head, float log) { output.write_log(at.row(head), log); },
-      [&](int head, int vector, const uint4& pairs) { output.write_pairs(at.row(head), vector, pairs); });
+      [&](int half, int vector, const uint4& pairs) {
+        Output::write_pairs(first + half * 8 * (LATENT / 2) + 4 * vector, pairs);
+      });
 }
 
 KW_DEVICE void write_split(const Running& running, bool has_weight, const Place& at, uint4* values, float* logs) {
   const auto place = [&](int head) { return at.row(head) * SPLITS + at.split; };
+  uint4* first = opaque(values + place(at.head(0)) * VECTORS + Running::first_vector());
   running.finish(
       at, has_weight, [&](int head, float log) { logs[place(head)] = log; },
-      [&](int head, int vector, const uint4& pairs) { values[place(head) * VECTORS + vector] = pairs; });
+      [&](int half, int vector, const uint4& pairs) {
+        store_global(first + half * 8 * SPLITS * VECTORS + vector, pairs);
+      });
 }
 
-// Each block pushes each head to the block that owns it. After one barrier, no block needs another's memory.
-KW_DEVICE void merge_in_cluster(Shared& shared, const Running& running, bool has_weight, const Place& at,
-                                const Output& output) {
-  const auto owner = [&](int head) { return in_cluster_block(&shared, head % 16 % SPLITS); };
+// Each block sends each head to the block that owns it, which waits until its inbox is full.
+KW_DEVICE void merge_in_cluster(Shared& shared, const Running& running, const Place& at, const Output& output) {
   const auto place = [&](int head) { return head % 16 / SPLITS * SPLITS + at.split; };
+  const auto at_owner = [&](int head, const void* local) {
+    return in_cluster_block(shared_address(local), head % 16 % SPLITS);
+  };
   cluster_wait();
   running.finish(
-      at, has_weight, [&](int head, float log) { owner(head)->inbox_logs[place(head)] = log; },
-      [&](int head, int vector, const uint4& pairs) { owner(head)->inbox_values[place(head)][vector] = pairs; });
-  cluster_arrive();
-  cluster_wait();
+      at, true,
+      [&](int head, float log) {
+        send(at_owner(head, &shared.inbox_logs[place(head)]), log, at_owner(head, &shared.inbox_full));
+      },
+      [&](int half, int vector, const uint4& pairs) {
+        const int head = at.head(half);
+        send(at_owner(head, &shared.inbox_values[place(head)][Running::first_vector()]) + 16 * vector, pairs,
+             at_owner(head, &shared.inbox_full));
+      });
+  barrier_wait(shared_address(&shared.inbox_full), 0);
 
   constexpr int ROW_THREADS = VECTORS * MERGE_LANES;
 #pragma unroll
   for (int first = 0; first < OWNED_HEADS * ROW_THREADS; first += THREADS) {
     const int owned = (first + threadIdx.x) / ROW_THREADS, in_block = owned * SPLITS + at.split;
-    if (in_block < BLOCK_HEADS && at.first_head + in_block < HEADS)
-      merge_row(shared.inbox_values[owned * SPLITS], shared.inbox_logs + owned * SPLITS,
-                (first + threadIdx.x) % ROW_THREADS, at.row(at.first_head + in_block), output);
+    const MergeShare share((first + threadIdx.x) % ROW_THREADS);
+    if (in_block < at.heads())
+      merge_row(share.first_value(shared.inbox_values[owned * SPLITS]),
+                share.first_log(shared.inbox_logs + owned * SPLITS), share, at.row(at.first_head + in_block), output);
   }
 }

@@ -1,56 +1,76 @@
 // One tile's arithmetic: score, soften, accumulate. Logits are kept in base 2.
 #pragma once
 
-// A dot product does not care in which order its columns come, as long as both sides agree. So queries and keys are
-// read a whole vector at a time: at each step, lane 4g + t takes the same vector of head g and of column g's key.
+// A pair of warps shares each dot product: of every 64 columns, each takes 32.
 constexpr int STEPS = KEY_VECTORS / 8;
 KW_DEVICE int scoring_half() { return warp_id() % 2; }
-KW_DEVICE int scoring_vector() { return 4 * scoring_half() + lane_id() % 4; }
 
 struct QueryFragments {
   uint4 at[STEPS][2];
 
-  KW_DEVICE void load(const Queries& queries, const Place& place) {
-    uint4 rows[2][STEPS] = {};
+  KW_DEVICE explicit QueryFragments(const Shared& shared) {
+    const uint32_t first =
+        shared_address(&shared.queries[lane_id() % (8 * HALVES)][4 * scoring_half() + lane_id() / 16]);
 #pragma unroll
-    for (int half = 0; half < HALVES; half++) {
-      const int head = place.head(half);
-      if (!place.has(head)) continue;
-      const uint4* latent = reinterpret_cast<const uint4*>(queries.latent_of(place.token, head)) + scoring_vector();
-      const uint4* rope = reinterpret_cast<const uint4*>(queries.rope_of(place.token, head)) + scoring_vector();
-#pragma unroll
-      for (int step = 0; step < STEPS; step++) rows[half][step] = step < VECTORS / 8 ? latent[8 * step] : *rope;
-    }
-#pragma unroll
-    for (int step = 0; step < STEPS; step++) {
-      const uint4 top = rows[0][step], bottom = rows[1][step];
-      at[step][0] = {top.x, bottom.x, top.y, bottom.y};
-      at[step][1] = {top.z, bottom.z, top.w, bottom.w};
-    }
+    for (int i = 0; i < 2 * STEPS; i++) at[i / 2][i % 2] = load_matrices(first + 128 * (i / 2) + 32 * (i % 2));
   }
 };
 
-// Leaves each half's logits in shared memory. A masked key's are replaced, not added to, since its row may hold anything.
-KW_DEVICE void score(Shared& shared, int stage, const int* slots, const QueryFragments& q, float scale) {
+using Scores = float4[2][TILE_KEYS / 8][32];
+
+// Leaves this warp's half of the logits in `scores`. A masked key's are replaced, since its row may hold anything.
+KW_DEVICE void score(const Shared& shared, int stage, const int* slots, const QueryFragments& q, float scale,
+                     Scores& scores) {
   constexpr int OCTETS = TILE_KEYS / (4 * WARPS);
+  constexpr int CHAINS = 4 / OCTETS;  // four in all, since each multiply waits for the one before it
+  const int first_octet = warp_id() / 2 * OCTETS, key = 8 * first_octet + lane_id() % 8;
+  const uint32_t row = shared_address(&shared.keys[stage][key][vector_place(key, 4 * scoring_half() + lane_id() / 8)]);
+  float4 sums[OCTETS][CHAINS] = {};
+  int2 named[OCTETS];
+#pragma unroll
+  for (int i = 0; i < OCTETS; i++)
+    named[i] = reinterpret_cast<const int2*>(slots)[4 * (first_octet + i) + lane_id() % 4];
+#pragma unroll
+  for (int step = 0; step < STEPS; step++) {
+#pragma unroll
+    for (int i = 0; i < OCTETS; i++) {
+      const uint4 k = load_matrices(row + 8 * 16 * PITCH * i + 128 * step);
+      Element::mma(sums[i][2 * step % CHAINS], q.at[step][0], k.x, k.y);
+      Element::mma(sums[i][2 * step % CHAINS + 1], q.at[step][1], k.z, k.w);
+    }
+  }
 #pragma unroll
   for (int i = 0; i < OCTETS; i++) {
-    const int octet = warp_id() / 2 * OCTETS + i, key = 8 * octet + key_of_column(lane_id() / 4);
-    const uint4* vectors = &shared.keys[stage][key][vector_place(key, scoring_vector())];
-    float4 a = {}, b = {};  // two chains, since each multiply waits for the one before
+    float4 sum = sums[i][0];
 #pragma unroll
-    for (int step = 0; step < STEPS; step++) {
-      const uint4 k = vectors[8 * step];
-      Element::mma(a, q.at[step][0], k.x, k.y);
-      Element::mma(b, q.at[step][1], k.z, k.w);
-    }
-    const int* own = slots + 8 * octet + lane_id() % 4;  // columns 2t and 2t + 1 are keys t and t + 4
-    const bool first = MASK == Mask::none || own[0] >= 0, second = MASK == Mask::none || own[4] >= 0;
-    const auto logit = [&](bool valid, float x, float y) { return valid ? (x + y) * scale : -KW_INFINITY; };
-    shared.scores[scoring_half()][octet][lane_id()] = {logit(first, a.x, b.x), logit(second, a.y, b.y),
-                                                       logit(first, a.z, b.z), logit(second, a.w, b.w)};
+    for (int j = 1; j < CHAINS; j++)
+      sum = {sum.x + sums[i][j].x, sum.y + sums[i][j].y, sum.z + sums[i][j].z, sum.w + sums[i][j].w};
+    const auto logit = [&](int slot, float dot) {
+      return MASK == Mask::none || slot >= 0 ? dot * scale : -KW_INFINITY;
+    };
+    scores[scoring_half()][first_octet + i][lane_id()] = {logit(named[i].x, sum.x), logit(named[i].y, sum.y),
+                                                          logit(named[i].x, sum.z), logit(named[i].y, sum.w)};
   }
 }
+
+constexpr int WARP_VECTORS = VECTORS / WARPS;
+
+// This warp's columns of a tile's values. Taken into registers before the softmax, they free the stage that much sooner.
+struct ValueFragments {
+  uint4 at[TILE_KEYS / 16][WARP_VECTORS / 2];
+
+  KW_DEVICE ValueFragments(const Shared& shared, int stage, const int* slots) {
+#pragma unroll
+    for (int step = 0; step < TILE_KEYS / 16; step++) {
+      const int key = 16 * step + lane_id() % 16;
+      const uint32_t row = shared_address(REDIRECTS && slots[key] < 0 ? shared.zeros : shared.keys[stage][key]) +
+                           16 * WARP_VECTORS * warp_id();
+#pragma unroll
+      for (int i = 0; i < WARP_VECTORS / 2; i++)
+        at[step][i] = load_matrices_transposed(row + 16 * vector_place(key, 2 * i + lane_id() / 16));
+    }
+  }
+};
 
 // A tile's softmax numerators, as the left side of a multiply: [octet][half].
 struct Weights {
@@ -59,7 +79,6 @@ struct Weights {
 
 // The online softmax's state for a lane's two heads, and this warp's columns of their output.
 struct Running {
-  static constexpr int WARP_VECTORS = VECTORS / WARPS;
   float top[2] = {-KW_INFINITY, -KW_INFINITY};
   float total[2] = {};  // of this lane's keys only
   float4 sums[WARP_VECTORS] = {};
@@ -75,13 +94,13 @@ struct Running {
   }
 
   // Every warp does this for the whole tile, which is cheaper than another barrier.
-  KW_DEVICE Weights soften(const Shared& shared) {
+  KW_DEVICE Weights soften(const Scores& scores) {
     float2 logits[2][TILE_KEYS / 8];
     float decay[2] = {};
     Weights weights = {};
 #pragma unroll
     for (int octet = 0; octet < TILE_KEYS / 8; octet++) {
-      const float4 a = shared.scores[0][octet][lane_id()], b = shared.scores[1][octet][lane_id()];
+      const float4 a = scores[0][octet][lane_id()], b = scores[1][octet][lane_id()];
       logits[0][octet] = {a.x + b.x, a.y + b.y};
       logits[1][octet] = {a.z + b.z, a.w + b.w};
     }
@@ -103,51 +122,49 @@ struct Running {
         weights.at[octet][half] = Element::pack(x, y);
       }
     }
+    if (TILES == 1) return weights;  // the sums are still zero
 #pragma unroll
     for (float4& sum : sums) sum = {sum.x * decay[0], sum.y * decay[0], sum.z * decay[1], sum.w * decay[1]};
     return weights;
   }
 
-  KW_DEVICE void accumulate(const Shared& shared, int stage, const int* slots, const Weights& weights) {
+  KW_DEVICE void accumulate(const Weights& weights, const ValueFragments& values) {
 #pragma unroll
-    for (int octet = 0; octet < TILE_KEYS / 8; octet += 2) {
-      const uint4 left = {weights.at[octet][0], weights.at[octet][1], weights.at[octet + 1][0],
-                          weights.at[octet + 1][1]};
-      const int key = 8 * (octet + lane_id() / 8 % 2) + key_of_column(lane_id() % 8);
-      const uint32_t row = shared_address(REDIRECTS && slots[key] < 0 ? shared.zeros : shared.keys[stage][key]) +
-                           16 * WARP_VECTORS * warp_id();
+    for (int step = 0; step < TILE_KEYS / 16; step++) {
+      const uint32_t *first = weights.at[2 * step], *second = weights.at[2 * step + 1];
+      const uint4 left = {first[0], first[1], second[0], second[1]};
 #pragma unroll
-      for (int i = 0; i < WARP_VECTORS; i += 2) {
-        const uint4 right = load_matrices_transposed(row + 16 * vector_place(key, i + lane_id() / 16));
-        Element::mma(sums[i], left, right.x, right.y);
-        Element::mma(sums[i + 1], left, right.z, right.w);
+      for (int i = 0; i < WARP_VECTORS / 2; i++) {
+        Element::mma(sums[2 * i], left, values.at[step][i].x, values.at[step][i].y);
+        Element::mma(sums[2 * i + 1], left, values.at[step][i].z, values.at[step][i].w);
       }
     }
   }
 
-  // Calls write_log(head, log-sum-exp) and, if `with_values`, write_pairs(head, vector, normalised values) for this
-  // lane's share. The values are in the order that merge.cuh describes.
+  static KW_DEVICE int first_vector() { return warp_id() * WARP_VECTORS + lane_id() % 4; }
+
+  // If `with_values`, calls write_pairs(half, vectors after the first, normalised values) for this lane's share, in the
+  // order that merge.cuh describes. Then one lane for each head calls write_log(head, log-sum-exp).
   template <typename WriteLog, typename WritePairs>
   KW_DEVICE void finish(const Place& at, bool with_values, WriteLog write_log, WritePairs write_pairs) const {
+    float whole[2] = {total[0], total[1]};
+#pragma unroll
+    for (int i = 0; i < 2 * HALVES; i++)
+      whole[i % HALVES] += __shfl_xor_sync(ALL_LANES, whole[i % HALVES], 1 + i / HALVES);
 #pragma unroll
     for (int half = 0; half < HALVES; half++) {
-      float sum = total[half];
-      sum += __shfl_xor_sync(ALL_LANES, sum, 1);
-      sum += __shfl_xor_sync(ALL_LANES, sum, 2);
-      const int head = at.head(half);
-      if (!at.has(head)) continue;
-      if (warp_id() == 0 && lane_id() % 4 == 0) write_log(head, top[half] + __log2f(sum));
-      if (!with_values) continue;
-
-      const float scale = sum == 0 ? 0 : __fdividef(1, sum);
+      if (!with_values || !at.has(at.head(half))) continue;
+      const float scale = whole[half] == 0 ? 0 : __fdividef(1, whole[half]);
       const auto pair = [&](int i) {
         return half ? Element::pack(sums[i].z * scale, sums[i].w * scale)
                     : Element::pack(sums[i].x * scale, sums[i].y * scale);
       };
 #pragma unroll
       for (int i = 0; i < WARP_VECTORS; i += 4)
-        write_pairs(head, warp_id() * WARP_VECTORS + i + lane_id() % 4,
-                    uint4{pair(i), pair(i + 1), pair(i + 2), pair(i + 3)});
+        write_pairs(half, i, uint4{pair(i), pair(i + 1), pair(i + 2), pair(i + 3)});
     }
+    const int half = lane_id() % 4;
+    if (warp_id() == WARPS - 1 && half < HALVES && at.has(at.head(half)))
+      write_log(at.head(half), half ? top[1] + __log2f(whole[1]) : top[0] + __log2f(whole[0]));
   }
 };

@@ -67,6 +67,7 @@ def test_an_incumbent_that_crashes_is_replaced(stand_in, tmp_path):
     assert winners(stand_in) == [DEFAULT] and "threads=128,slack=0 (crashed)" in result["first_failure"]
     message = refusal(stand_in, script, *SHAPE, "--force", "--trials", "1", code=1, STAND_IN_BROKEN=64)
     assert "nor did the stored winner" in message
+    assert winners(stand_in) == []
 
 
 def test_an_edit_to_any_source_tunes_again(stand_in, tmp_path):
@@ -97,10 +98,8 @@ def test_a_damaged_cubin_is_compiled_again(stand_in, tmp_path):
 
 def test_several_tuners_fill_one_new_database(stand_in, tmp_path):
     script = copy_pick(tmp_path)
-    # gcc 12's ASan can misread a loaded library's thread-local block, and then crashes in its leak check.
-    env = {"ASAN_OPTIONS": stand_in.environment()["ASAN_OPTIONS"] + ":intercept_tls_get_addr=0"}
     with ThreadPoolExecutor(4) as pool:
-        results = list(pool.map(lambda rows: tune(stand_in, script, shape=f"rows={rows}", **env), [24, 24, 24, 100]))
+        results = list(pool.map(lambda rows: tune(stand_in, script, shape=f"rows={rows}"), [24, 24, 24, 100]))
     assert all(result["variant"] == FASTEST and result.get("trials", 2) == 2 for result in results)
     assert winners(stand_in) == [FASTEST] * 2
     assert stand_in.sql("PRAGMA integrity_check") == [("ok",)]

@@ -54,8 +54,7 @@ def test_compute_sanitizer_is_clean(hard_cases, tool, summary):
     sanitizer = shutil.which("compute-sanitizer", path=os.environ["PATH"] + ":/usr/local/cuda/bin")
     if not sanitizer:
         pytest.skip("needs compute-sanitizer")
-    # Counting a function's parameters means asking for one too many, which the driver refuses.
-    wrapper = [sanitizer, "--tool", tool, "--error-exitcode", 9, "--report-api-errors", "no"]
+    wrapper = [sanitizer, "--tool", tool, "--error-exitcode", 9]
     assert summary in hard_cases(8, ["heads=16,topk=600", "heads=20,topk=200,lengths=true,sink=true"], wrapper)
 
 

@@ -122,6 +122,11 @@ def test_only_tuning_tunes_and_on_the_calls_own_indices():
         with kernwright.tuning():
             tuned = pick.resolve(*arrays, 1, visits)
         assert (tuned.origin, tuned.profile) == ("winner", "it's mine")
+
+        kernwright.use_profile("spread")  # the script's own name for its default
+        with kernwright.tuning():
+            assert pick.resolve(arrays[0], cupy.asarray(0 * picks), 1, visits).profile == "default"
+        assert len(runs()) == len(before) + 2
     finally:
         kernwright.use_profile("default")
     with pytest.raises(ValueError, match="1 to 63 bytes"):

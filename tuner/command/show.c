@@ -83,8 +83,8 @@ static kw_status show_all(kw_lab *lab, const kw_request *request, const subject 
     json_t *entries, *entry;
     size_t i;
 
-    if (profile && s->script)
-        profile = kw_profile_as_stored(s->script, profile);
+    if (profile)
+        profile = kw_profile_stored_name(signature_of(s), profile);
     KW_TRY(kw_entries_list(lab->store, request->operand ? signature_of(s)->name : NULL, &entries, err));
     *result = json_array();
     json_array_foreach (entries, i, entry) {

@@ -138,6 +138,8 @@ static kw_status trial(server *s, kw_error *err)
         KW_TRY(kw_cuda(kw_cu.ModuleLoadData(&module, s->request.blobs[0].data), "load the cubin", err));
     kw_status status =
         kw_program_open(module, json_object_get(s->request.body, "plan"), s->workload.signature, &program, err);
+    if (status == KW_OK && s->request.blob_count == 0)
+        status = kw_program_check_complete(&program, err);
     if (status == KW_OK)
         status = check_and_time(s, &program, err);
     s->timed = NULL;

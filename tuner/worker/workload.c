@@ -174,8 +174,10 @@ kw_status kw_workload_open(const kw_gpu *gpu, kw_message *request, kw_workload *
     KW_TRY(kw_signature_parse(json_object_get(body, "signature"), &out->signature, err));
     KW_TRY(describe_arguments(out, err));
     KW_TRY(kw_cuda(kw_cu.ModuleLoadData(&out->support, out->request.blobs[0].data), "load the reference", err));
-    if (generator)
+    if (generator) {
         KW_TRY(kw_program_open(out->support, generator, out->signature, &out->generator, err));
+        KW_TRY(kw_program_check_complete(&out->generator, err));
+    }
     KW_FOR_EACH_TENSOR (tensor, out) {
         KW_TRY(kw_buffer_allocate(gpu, tensor->bytes, &tensor->first, err));
     }

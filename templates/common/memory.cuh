@@ -1,0 +1,44 @@
+// Global loads and stores that stay where they are written. In a kernel that lasts microseconds, a load that the
+// compiler moves down to its first use costs a whole trip to memory.
+#pragma once
+#include "common/prelude.cuh"
+
+// Hides how a pointer was made, so that constant offsets from it become immediates instead of more arithmetic.
+template <typename T>
+KW_DEVICE T* opaque(T* pointer) {
+  asm("" : "+l"(pointer));
+  return pointer;
+}
+
+// Dynamic shared memory. The shuffle keeps its address in a register: on sm_90, ptxas would otherwise work it out again
+// at each use, from a special register that is slow to read.
+template <typename T>
+KW_DEVICE T& dynamic_shared() {
+  extern __shared__ __align__(128) uint8_t memory[];
+  return *static_cast<T*>(__cvta_shared_to_generic(__shfl_sync(ALL_LANES, shared_address(memory), 0)));
+}
+
+KW_DEVICE int load_global(const int* from) {
+  int value;
+  asm volatile("ld.global.b32 %0, [%1];" : "=r"(value) : "l"(from) : "memory");
+  return value;
+}
+
+KW_DEVICE float load_global(const float* from) { return __int_as_float(load_global((const int*)from)); }
+
+KW_DEVICE uint4 load_global(const uint4* from) {
+  uint4 v;
+  asm volatile("ld.global.v4.b32 {%0,%1,%2,%3}, [%4];"
+               : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
+               : "l"(from)
+               : "memory");
+  return v;
+}
+
+KW_DEVICE void store_global(uint32_t* to, uint32_t value) {
+  asm volatile("st.global.b32 [%0], %1;" ::"l"(to), "r"(value) : "memory");
+}
+
+KW_DEVICE void store_global(uint4* to, const uint4& v) {
+  asm volatile("st.global.v4.b32 [%0], {%1,%2,%3,%4};" ::"l"(to), "r"(v.x), "r"(v.y), "r"(v.z), "r"(v.w) : "memory");
+}
