@@ -2,7 +2,7 @@ find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 
 # One extension serves every Python from 3.10 on. It holds its own copy of libkernwright, since a wheel has no symlinks.
 set(package ${CMAKE_CURRENT_BINARY_DIR}/kernwright)
-add_library(_native MODULE native.c arrays.c)
+add_library(_native MODULE native.c arrays.c calls.c)
 target_compile_definitions(_native PRIVATE Py_LIMITED_API=0x030A0000)
 target_link_libraries(_native PRIVATE Python::Module kw_base kw_jit)
 target_link_options(_native PRIVATE LINKER:-Bsymbolic)

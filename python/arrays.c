@@ -67,6 +67,11 @@ static bool view(PyObject *array, dl_tensor *out, PyObject **keeper)
     return tensor != NULL;
 }
 
+static const void *address_of(const dl_tensor *tensor)
+{
+    return (const void *)((uintptr_t)tensor->data + tensor->byte_offset);
+}
+
 bool kw_py_array_address(PyObject *array, const void **out)
 {
     PyObject *keeper;
@@ -74,7 +79,7 @@ bool kw_py_array_address(PyObject *array, const void **out)
 
     if (!view(array, &tensor, &keeper))
         return false;
-    *out = (const void *)((uintptr_t)tensor.data + tensor.byte_offset);
+    *out = address_of(&tensor);
     Py_XDECREF(keeper);
     return true;
 }
@@ -92,13 +97,14 @@ static bool has_room(const words *out, Py_ssize_t count)
     return false;
 }
 
-static bool add_array(words *out, PyObject *array)
+static bool add_array(words *out, PyObject *array, const void **address)
 {
     PyObject *keeper;
     dl_tensor t;
 
     if (!view(array, &t, &keeper))
         return false;
+    *address = address_of(&t);
     const int64_t head[] = {KIND_ARRAY, t.device_type, t.device_id, t.type_code, t.type_bits * t.type_lanes, t.rank};
     bool fits = has_room(out, (Py_ssize_t)(sizeof head / sizeof *head) + 2 * (Py_ssize_t)t.rank);
     if (fits) {
@@ -135,25 +141,36 @@ static bool add_option(words *out, PyObject *value)
     return added;
 }
 
-PyObject *kw_py_layout(PyObject *module, PyObject *const *args, Py_ssize_t count)
+PyObject *kw_py_read_values(PyObject *kinds, PyObject *values, const void *addresses[KW_PY_MAX_VALUES])
 {
-    Py_ssize_t size = count == 2 ? PyBytes_Size(args[0]) : -1;
+    Py_ssize_t count = PyTuple_Size(values);
     words out;
 
-    (void)module;
-    if (size < 0 || PyTuple_Size(args[1]) != size)
-        return PyErr_Format(PyExc_TypeError, "layout takes a byte for each value, and a tuple of values");
-    const char *kinds = PyBytes_AsString(args[0]);
+    if (count < 0 || count > KW_PY_MAX_VALUES || PyBytes_Size(kinds) != count)
+        return PyErr_Format(PyExc_TypeError, "expected a byte for each value, and a tuple of up to %d values",
+                            KW_PY_MAX_VALUES);
+    const char *kind = PyBytes_AsString(kinds);
     out.count = 0;
-    for (Py_ssize_t i = 0; i < size; i++) {
-        PyObject *value = PyTuple_GetItem(args[1], i);
+    for (Py_ssize_t i = 0; i < count; i++) {
+        PyObject *value = PyTuple_GetItem(values, i);
         bool added = has_room(&out, 1);
-        if (added && (value == Py_None || kinds[i] == KIND_NUMBER))
+        addresses[i] = NULL;
+        if (added && (value == Py_None || kind[i] == KIND_NUMBER))
             out.at[out.count++] = value == Py_None ? KIND_NONE : KIND_NUMBER;
         else if (added)
-            added = kinds[i] == KIND_OPTION ? add_option(&out, value) : add_array(&out, value);
+            added = kind[i] == KIND_OPTION ? add_option(&out, value) : add_array(&out, value, &addresses[i]);
         if (!added)
             return NULL;
     }
     return PyBytes_FromStringAndSize((const char *)out.at, (Py_ssize_t)(out.count * sizeof *out.at));
+}
+
+PyObject *kw_py_layout(PyObject *module, PyObject *args)
+{
+    const void *addresses[KW_PY_MAX_VALUES];
+    PyObject *kinds, *values;
+
+    (void)module;
+    return PyArg_ParseTuple(args, "SO!", &kinds, &PyTuple_Type, &values) ? kw_py_read_values(kinds, values, addresses)
+                                                                         : NULL;
 }

@@ -98,10 +98,18 @@ static const char *slot_name(const kw_binding *binding, int slot)
     return slot < KW_MAX_ARGS ? binding->signature->args[slot].name : binding->signature->dims[slot - KW_MAX_ARGS].name;
 }
 
+/* Names are so short that calling strcmp takes longer than this. */
+static bool is_same_name(const char *a, const char *b)
+{
+    while (*a && *a == *b)
+        a++, b++;
+    return *a == *b;
+}
+
 static int find_slot(const kw_binding *binding, const char *name)
 {
     for (int i = 0; i < binding->named_count; i++)
-        if (binding->names[i][0] == name[0] && strcmp(binding->names[i], name) == 0)
+        if (is_same_name(binding->names[i], name))
             return binding->named[i];
     return -1;
 }

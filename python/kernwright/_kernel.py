@@ -17,24 +17,12 @@ _MOST_LAYOUTS = 4096
 
 
 @dataclass(frozen=True, slots=True)
-class _Prepared:
-    epoch: int
-    call: object
-    allocate: Callable[[], tuple[Any, ...]]  # the outputs that were not passed, then any workspace
-    stream: Callable[[], int]
-    pick_results: Callable[[tuple[Any, ...]], Any]  # from the values, followed by what was allocated
-    overwritten: list[int]
-    framework: Framework
-    resolution: Resolution
-
-
-@dataclass(frozen=True, slots=True)
 class _Form:
     """One way to write a call: so many positional arguments, then these keywords."""
 
     names: list[str]
     kinds: bytes
-    prepared: dict[bytes, _Prepared] = field(default_factory=dict)
+    prepared: dict[bytes, object] = field(default_factory=dict)
 
 
 class Kernel:
@@ -55,22 +43,15 @@ class Kernel:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         values = (*args, *kwargs.values()) if kwargs else args
         form = self._forms.get((len(args), *kwargs)) or self._add_form(len(args), list(kwargs))
-        try:
-            prepared = form.prepared.get(_native.layout(form.kinds, values))
-        except Exception:  # _prepare meets it again, and says which argument it was
-            prepared = None
-        if prepared is None or prepared.epoch != state.epoch:
-            prepared = self._prepare(form, values)
-
-        values += prepared.allocate()
-        _native.launch(prepared.call, prepared.stream(), *values)
-        for position in prepared.overwritten:
-            prepared.framework.mark_written(values[position])
-        return prepared.pick_results(values)
+        result = _native.run(form.prepared, form.kinds, values, state.epoch)
+        if result is NotImplemented:
+            _, prepared, epoch = self._prepare(form, values)
+            result = _native.run(prepared, form.kinds, values, epoch)
+        return result
 
     def resolve(self, /, *args: Any, **kwargs: Any) -> Resolution:
         """What this call would run, loaded and ready. It launches nothing."""
-        return self._prepare(self._add_form(len(args), list(kwargs)), (*args, *kwargs.values())).resolution
+        return self._prepare(self._add_form(len(args), list(kwargs)), (*args, *kwargs.values()))[0]
 
     def _add_form(self, count: int, keywords: list[str]) -> _Form:
         signature = self._signature
@@ -110,7 +91,8 @@ class Kernel:
         shape, _ = self._infer(self._add_form(len(args), list(kwargs)), (*args, *kwargs.values()), describe)
         return [self._signature.describe(output, shape) for output in self._signature.outputs(shape)]
 
-    def _prepare(self, form: _Form, values: tuple[Any, ...]) -> _Prepared:
+    def _prepare(self, form: _Form, values: tuple[Any, ...]) -> tuple[Resolution, dict[bytes, object], int]:
+        """Also returns the prepared call and its epoch, since another thread may outdate the cached one at once."""
         shape, arrays = self._infer(form, values, _describe)
         device, named = _common_device(arrays), dict(zip(form.names, values))
         first = next(iter(arrays))
@@ -132,11 +114,12 @@ class Kernel:
         if resolution.revision != self._signature.revision:
             raise _native.Error(f"{self._source} has changed since it was loaded; call kernwright.load again")
 
-        prepared = self._bind(form.names, named, shape, arrays, framework, resolution, epoch)
+        call = self._bind(form.names, named, shape, arrays, framework, resolution, epoch)
+        prepared = {_native.layout(form.kinds, values): call}
         if len(form.prepared) >= _MOST_LAYOUTS:
             form.prepared.clear()
-        form.prepared[_native.layout(form.kinds, values)] = prepared
-        return prepared
+        form.prepared.update(prepared)
+        return resolution, prepared, epoch
 
     def _bind(
         self,
@@ -147,7 +130,7 @@ class Kernel:
         framework: Framework,
         resolution: Resolution,
         epoch: int,
-    ) -> _Prepared:
+    ) -> object:
         signature = self._signature
         positions = {name: i for i, name in enumerate(names) if named[name] is not None}
         overwritten = [positions[name] for name in arrays if signature.arguments[name].role != "input"]
@@ -165,13 +148,25 @@ class Kernel:
                 entries.append((name, _TENSOR, positions.get(name, -1), arrays[name].strides if name in arrays else ()))
             elif argument.role == "scalar" and not argument.has_default:
                 raise TypeError(f'"{name}" must be a number, not None')
-        call, workspace_bytes = _native.prepare(resolution._handle, tuple(entries))
-        if workspace_bytes:
-            fresh.append(Array("u8", (workspace_bytes,)))
         results = [positions[output.name] for output in signature.outputs(shape)]
-        pick_results = itemgetter(*results) if results else lambda _: None
-        allocate, stream = framework.allocator(fresh), framework.stream_getter()
-        return _Prepared(epoch, call, allocate, stream, pick_results, overwritten, framework, resolution)
+
+        def finish(workspace_bytes: int) -> Any:
+            allocate = framework.allocator([*fresh, Array("u8", (workspace_bytes,))] if workspace_bytes else fresh)
+            return allocate, framework.stream_getter(), _picker(results, overwritten, framework)
+
+        return _native.prepare(resolution._handle, tuple(entries), epoch, finish)
+
+
+def _picker(results: list[int], overwritten: list[int], framework: Framework) -> Callable[[tuple[Any, ...]], Any]:
+    """Picks a call's results from its values and what it allocated, and tells the framework what else it wrote."""
+    pick: Callable[[tuple[Any, ...]], Any] = itemgetter(*results) if results else lambda _: None
+
+    def mark_and_pick(values: tuple[Any, ...]) -> Any:
+        for position in overwritten:
+            framework.mark_written(values[position])
+        return pick(values)
+
+    return mark_and_pick if overwritten else pick
 
 
 def _check_option(name: str, value: Any) -> Any:

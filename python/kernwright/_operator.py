@@ -5,16 +5,17 @@ from functools import cache, partial
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from ._frameworks import torch_dtype, torch_type_name
 from ._kernel import Kernel
 from ._layout import Array
+from ._native import is_plain
 
 # Gives a built-in kernel by name: the real one, or one that only makes empty outputs of the right shapes.
 Kernels = Callable[[str], Callable[..., Any]]
 
 _real: Kernels = cache(Kernel)
-_PLAIN_TYPES = frozenset({torch.Tensor, type(None), bool, int, float, str})
 
 
 def _describe(_: str, tensor: Any) -> Array:
@@ -31,18 +32,15 @@ def _fake(name: str) -> Callable[..., Any]:
     return run
 
 
-def _dispatcher_is_idle(
-    dispatch_modes: Callable[[], int] = torch._C._len_torch_dispatch_stack,
-    function_modes: Callable[[], bool] = torch._C._is_torch_function_mode_enabled,
-    transforms: Callable[[], bool] = torch._C._are_functorch_transforms_active,
-    tracing: Callable[[], bool] = torch._C._is_tracing,
-    profiling: Callable[[], bool] = torch._C._autograd._profiler_enabled,
-) -> bool:
-    """The functions are looked up once, since that takes as long as calling them."""
-    return not (dispatch_modes() or function_modes() or transforms() or tracing() or profiling())
-
-
-_is_compiling, _any_requires_grad = torch.compiler.is_compiling, torch._C._any_requires_grad
+# While all of these are false, the dispatcher does nothing for plain tensors but call the kernel.
+_DISPATCHER_IS_NEEDED = (
+    torch._C._len_torch_dispatch_stack,
+    torch._C._is_torch_function_mode_enabled,
+    torch._C._are_functorch_transforms_active,
+    torch._C._is_tracing,
+    torch._C._autograd._profiler_enabled,
+)
+_is_compiling = torch.compiler.is_compiling
 
 
 class _Operator(torch.library.CustomOpDef):  # type: ignore[misc]
@@ -51,8 +49,11 @@ class _Operator(torch.library.CustomOpDef):  # type: ignore[misc]
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if not _is_compiling():
             values = (*args, *kwargs.values()) if kwargs else args
-            is_plain = _PLAIN_TYPES.issuperset(map(type, values)) and not _any_requires_grad(*values)
-            if is_plain and args and getattr(args[0], "is_cuda", False) and _dispatcher_is_idle():
+            if (
+                is_plain(values, Tensor, "requires_grad", _DISPATCHER_IS_NEEDED)
+                and args
+                and getattr(args[0], "is_cuda", False)
+            ):
                 return self._body(_real, *args, **kwargs)
         return self._opoverload(*args, **kwargs)
 

@@ -67,9 +67,9 @@ end
 
 local function plan(s, v)
   local g = geometry(s, v)
-  local partials = g.merge == "kernel" and s.tokens * s.heads * v.splits
-  local values = partials and workspace(partials * 2 * LATENT) or wide(0)
-  local logs = partials and workspace(partials * 4) or wide(0)
+  local partials = g.merge == "kernel" and s.heads * v.splits -- for each token
+  local values = partials and workspace(s.tokens * (partials * 2 * LATENT)) or wide(0)
+  local logs = partials and workspace(s.tokens * (partials * 4)) or wide(0)
   local attend = launch("sparse_attention", {
     grid = s.tokens * (cdiv(s.heads, 16) * v.splits),
     block = 32 * v.warps,

@@ -75,7 +75,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, ${c.least_blocks})
   const QueryCopy queries(ATTENTION_QUERIES, at);
   const int* row = first_index(indices + at.token * indices_token, at);
 
-  prepare_shared(shared, at);
+  prepare_shared(shared);
   if (OVERLAP == Overlap::eager) let_next_kernel_start();
   wait_for_previous_kernel();
   if (OVERLAP == Overlap::early) let_next_kernel_start();

@@ -114,6 +114,8 @@ KW_DEVICE void merge_in_cluster(Shared& shared, const Running& running, const Pl
   const auto at_owner = [&](int head, const void* local) {
     return in_cluster_block(shared_address(local), head % 16 % SPLITS);
   };
+  const int inbox_rows = cdiv(at.heads() - at.split, SPLITS) * SPLITS;
+  if (threadIdx.x == 0) barrier_expect(shared_address(&shared.inbox_full), inbox_rows * (2 * LATENT + 4));
   cluster_wait();
   running.finish(
       at, true,

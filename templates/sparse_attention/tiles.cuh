@@ -65,17 +65,13 @@ struct Place {
 };
 
 // Touches no global memory, so it can run while the previous kernel ends. A block barrier must follow.
-KW_DEVICE void prepare_shared(Shared& shared, const Place& at) {
+KW_DEVICE void prepare_shared(Shared& shared) {
   if (REDIRECTS && threadIdx.x < VECTORS) shared.zeros[threadIdx.x] = {};
   if constexpr (BULK) {
     if (threadIdx.x < STAGES) barrier_init(shared_address(&shared.arrived[threadIdx.x]), WARPS);
   }
   if constexpr (MERGE == Merge::cluster) {
-    if (threadIdx.x == 0) {
-      barrier_init(shared_address(&shared.inbox_full), 1);
-      barrier_expect(shared_address(&shared.inbox_full),
-                     cdiv(at.heads() - at.split, SPLITS) * SPLITS * (2 * LATENT + 4));
-    }
+    if (threadIdx.x == 0) barrier_init(shared_address(&shared.inbox_full), 1);
   }
   if constexpr (BULK || MERGE == Merge::cluster) barrier_publish();
   if constexpr (MERGE == Merge::cluster) cluster_arrive();
