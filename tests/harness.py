@@ -69,9 +69,7 @@ class Machine:
             check=False,
         )
         report = f"exit code {done.returncode}\n{done.stdout[-6000:]}\n{done.stderr[-6000:]}"
-        assert not re.search(r"[a-z]Sanitizer", done.stderr) and "runtime error:" not in done.stderr, (
-            report
-        )  # the worker's too
+        assert not re.search(r"[a-z]Sanitizer|runtime error:", done.stderr), report  # the worker's reports too
         assert code is None or done.returncode == code, report
         return done
 
