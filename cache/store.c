@@ -3,6 +3,7 @@
 #include "core/names.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -28,9 +29,8 @@ static kw_status choose_path(const char *path, kw_text *out, kw_error *err)
     if (path && !*path)
         return kw_fail(err, KW_ERROR_INPUT, "the database's path is empty");
     if (path && *path != '/') {
-        char *folder = getcwd(NULL, 0);
-        kw_text_printf(out, "%s/", folder ? folder : ".");
-        free(folder);
+        char folder[PATH_MAX];
+        kw_text_printf(out, "%s/", getcwd(folder, sizeof folder) ? folder : ".");
     }
     if (path)
         kw_text_printf(out, "%s", path);

@@ -77,8 +77,9 @@ kw_status kw_text_read_file(kw_text *text, const char *path, size_t max_bytes, k
     }
 
     char block[16384];
-    size_t total = 0, got;
-    while (total <= max_bytes && (got = fread(block, 1, sizeof block, file)) > 0) {
+    size_t total = 0;
+    while (total <= max_bytes && !feof(file) && !ferror(file)) {
+        size_t got = fread(block, 1, sizeof block, file);
         kw_text_append(text, block, got);
         total += got;
     }

@@ -45,12 +45,13 @@ static void *allocate(void *user, void *block, size_t old_size, size_t size)
 
     if (size == 0) {
         free(block);
-        block = NULL;
-    } else if (size > KW_SANDBOX_MEMORY_BYTES - others || !(block = realloc(block, size))) {
+        sandbox->used_bytes = others;
         return NULL;
     }
-    sandbox->used_bytes = others + size;
-    return block;
+    void *moved = size <= KW_SANDBOX_MEMORY_BYTES - others ? realloc(block, size) : NULL;
+    if (moved)
+        sandbox->used_bytes = others + size;
+    return moved;
 }
 
 static void count_instructions(lua_State *lua, lua_Debug *frame)

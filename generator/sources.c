@@ -24,8 +24,9 @@ const char *kw_directive(const char *line, const char *word)
 static bool included_name(const char *line, char name[PATH_MAX])
 {
     const char *rest = kw_directive(line, "include");
-    if (!rest || *rest++ != '"')
+    if (!rest || *rest != '"')
         return false;
+    rest++;
     size_t length = strcspn(rest, "\"\n");
     if (rest[length] != '"' || length == 0 || length >= PATH_MAX)
         return false;

@@ -105,7 +105,9 @@ static bool add_array(words *out, PyObject *array, const void **address)
     if (!view(array, &t, &keeper))
         return false;
     *address = address_of(&t);
-    const int64_t head[] = {KIND_ARRAY, t.device_type, t.device_id, t.type_code, t.type_bits * t.type_lanes, t.rank};
+    /* The type stands for the framework, whose stream and allocator a prepared call holds. */
+    const int64_t head[] = {KIND_ARRAY,  (intptr_t)Py_TYPE(array),   t.device_type, t.device_id,
+                            t.type_code, t.type_bits * t.type_lanes, t.rank};
     bool fits = has_room(out, (Py_ssize_t)(sizeof head / sizeof *head) + 2 * (Py_ssize_t)t.rank);
     if (fits) {
         memcpy(out->at + out->count, head, sizeof head);

@@ -176,17 +176,25 @@ static int is_true(PyObject *object)
     return truth;
 }
 
+static bool is_one_of(PyObject *object, PyObject *tuple)
+{
+    for (Py_ssize_t i = 0; i < PyTuple_Size(tuple); i++)
+        if (PyTuple_GetItem(tuple, i) == object)
+            return true;
+    return false;
+}
+
 PyObject *kw_py_is_plain(PyObject *module, PyObject *const *args, Py_ssize_t count)
 {
     int objection = 0;
 
     (void)module;
-    if (count != 4 || !PyTuple_CheckExact(args[0]) || !PyTuple_CheckExact(args[3]))
-        return PyErr_Format(PyExc_TypeError, "is_plain takes values, a type, a name and probes");
+    if (count != 4 || !PyTuple_CheckExact(args[0]) || !PyTuple_CheckExact(args[1]) || !PyTuple_CheckExact(args[3]))
+        return PyErr_Format(PyExc_TypeError, "is_plain takes values, types, a name and probes");
     for (Py_ssize_t i = PyTuple_Size(args[0]); !objection && i-- > 0;) {
         PyObject *value = PyTuple_GetItem(args[0], i);
-        if ((PyObject *)Py_TYPE(value) == args[1])
-            objection = is_true(PyObject_GetAttr(value, args[2]));
+        if (is_one_of((PyObject *)Py_TYPE(value), args[1]))
+            objection = args[2] == Py_None ? 0 : is_true(PyObject_GetAttr(value, args[2]));
         else
             objection = !(value == Py_None || PyFloat_CheckExact(value) || PyBool_Check(value) ||
                           PyLong_CheckExact(value) || PyUnicode_CheckExact(value));

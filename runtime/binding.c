@@ -227,7 +227,7 @@ static bool writes_nothing(const kw_signature *signature, const int64_t *symbols
 kw_status kw_binding_fill(const kw_binding *binding, const kw_call *call, kw_frame *frame, bool *empty, kw_error *err)
 {
     const kw_arg *slots[KW_MAX_SLOTS];
-    uint64_t given;
+    uint64_t given = 0;
     bool has_zero = false;
 
     KW_TRY(assign(binding, call, slots, &given, err));
@@ -250,7 +250,7 @@ kw_status kw_binding_fill(const kw_binding *binding, const kw_call *call, kw_fra
 kw_status kw_binding_fill_dims(const kw_binding *binding, const kw_call *call, kw_frame *frame, kw_error *err)
 {
     const kw_arg *slots[KW_MAX_SLOTS];
-    uint64_t given;
+    uint64_t given = 0;
     bool has_zero = false;
 
     KW_TRY(assign(binding, call, slots, &given, err));

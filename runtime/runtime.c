@@ -189,6 +189,29 @@ static kw_status load_once(void *user, const kw_choice *choice, kw_error *err)
     return KW_OK;
 }
 
+/* A database that cannot be written does not remember the cubin, so an earlier handle must. */
+static kw_status compile_once(resolution *r, struct kw_script *script, const kw_wish *wish, kw_choice *choice,
+                              kw_error *err)
+{
+    json_t *key = kw_key_text(&wish->key, KW_FORM_KEY);
+    CUcontext context = NULL;
+
+    kw_cu.CtxGetCurrent(&context);
+    for (r->kernel = key && !choice->passed_over.size ? r->runtime->kernels : NULL; r->kernel;
+         r->kernel = r->kernel->next) {
+        const kw_kernel_info *info = &r->kernel->info;
+        if (info->origin == KW_ORIGIN_COMPILED && r->kernel->context == context &&
+            info->revision == wish->key.revision && !*info->passed_over &&
+            strcmp(info->key, json_string_value(key)) == 0)
+            break;
+    }
+    json_decref(key);
+    if (r->kernel)
+        return KW_OK;
+    KW_TRY(kw_miss_compile(r->runtime->store, script, wish, choice, err));
+    return load_once(r, choice, err);
+}
+
 static kw_status resolve_in_context(kw_runtime *runtime, const kw_definition *definition, kw_wish *wish,
                                     const kw_kernel **out, kw_error *err)
 {
@@ -200,9 +223,8 @@ static kw_status resolve_in_context(kw_runtime *runtime, const kw_definition *de
     wish->user = &r;
     kw_cu.ThreadExchangeStreamCaptureMode(&mode); /* loading a module must not spoil a capture in progress */
     kw_status status = kw_choose(runtime->store, wish, &choice, err);
-    if (status == KW_ERROR_NOT_FOUND && definition->script && !(wish->forbid & KW_ORIGIN_COMPILED) &&
-        (status = kw_miss_compile(runtime->store, definition->script, wish, &choice, err)) == KW_OK)
-        status = load_once(&r, &choice, err);
+    if (status == KW_ERROR_NOT_FOUND && definition->script && !(wish->forbid & KW_ORIGIN_COMPILED))
+        status = compile_once(&r, definition->script, wish, &choice, err);
     kw_cu.ThreadExchangeStreamCaptureMode(&mode);
     kw_choice_free(&choice);
     *out = status == KW_OK ? r.kernel : NULL;

@@ -292,7 +292,7 @@ kw_status kw_bench_read_input(kw_bench *bench, const char *name, kw_array *out, 
     KW_TRY(ask_own(bench, json_pack("{s:s, s:s}", "do", "read", "name", arg->name), "read the input", &reply, err));
     out->rank = arg->rank;
     out->count = (size_t)elements;
-    out->values = (int64_t *)(void *)reply.blobs[0].data;
+    out->values = (int64_t *)reply.blobs[0].data;
     reply.blobs[0] = (kw_text){0};
     kw_message_free(&reply);
     return KW_OK;

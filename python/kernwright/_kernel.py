@@ -23,6 +23,7 @@ class _Form:
     names: list[str]
     kinds: bytes
     prepared: dict[bytes, object] = field(default_factory=dict)
+    types: set[type] = field(default_factory=set)  # kept alive, since layouts hold their addresses
 
 
 class Kernel:
@@ -118,6 +119,7 @@ class Kernel:
         prepared = {_native.layout(form.kinds, values): call}
         if len(form.prepared) >= _MOST_LAYOUTS:
             form.prepared.clear()
+        form.types.update(map(type, values))
         form.prepared.update(prepared)
         return resolution, prepared, epoch
 

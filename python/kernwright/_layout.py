@@ -27,7 +27,7 @@ def decode(layout: bytes) -> list[Array | None]:
     arrays: list[Array | None] = []
     for kind in words:
         if kind == ARRAY:
-            device_type, device, code, bits, rank = islice(words, 5)
+            _, device_type, device, code, bits, rank = islice(words, 6)
             dtype = "e4m3" if (code, bits) == _E4M3 else f"{_FAMILIES.get(code, f'DLPack type {code} of width ')}{bits}"
             extents, strides = tuple(islice(words, rank)), tuple(islice(words, rank))
             arrays.append(Array(dtype, extents, strides, device if device_type in _GPU_MEMORY else None))

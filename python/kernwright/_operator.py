@@ -5,7 +5,6 @@ from functools import cache, partial
 from typing import Any
 
 import torch
-from torch import Tensor
 
 from ._frameworks import torch_dtype, torch_type_name
 from ._kernel import Kernel
@@ -40,7 +39,8 @@ _DISPATCHER_IS_NEEDED = (
     torch._C._is_tracing,
     torch._C._autograd._profiler_enabled,
 )
-_is_compiling = torch.compiler.is_compiling
+_PLAIN_TENSORS = (torch.Tensor, torch.nn.Parameter)
+_is_compiling, _is_grad_enabled = torch.compiler.is_compiling, torch.is_grad_enabled
 
 
 class _Operator(torch.library.CustomOpDef):  # type: ignore[misc]
@@ -49,9 +49,10 @@ class _Operator(torch.library.CustomOpDef):  # type: ignore[misc]
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if not _is_compiling():
             values = (*args, *kwargs.values()) if kwargs else args
+            flag = "requires_grad" if _is_grad_enabled() else None
             if (
-                is_plain(values, Tensor, "requires_grad", _DISPATCHER_IS_NEEDED)
-                and args
+                args
+                and is_plain(values, _PLAIN_TENSORS, flag, _DISPATCHER_IS_NEEDED)
                 and getattr(args[0], "is_cuda", False)
             ):
                 return self._body(_real, *args, **kwargs)

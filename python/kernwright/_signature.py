@@ -33,6 +33,19 @@ def spell(shape: Shape) -> str:
     return ",".join(f"{name}={value}" for name, value in shape.items())
 
 
+def _check_limits(dimension: dict[str, Any], value: Any) -> None:
+    """The runtime checks these too, but never sees fake tensors. A symbolic size is left to it."""
+    name, choices = dimension["name"], dimension.get("values")
+    if type(value) is not int:
+        return
+    if choices and str(value) not in map(str, choices):
+        raise ValueError(f"{name}={value} is not allowed: {name} is one of {', '.join(map(str, choices))}")
+    if not choices and not dimension["min"] <= value <= dimension["max"]:
+        raise ValueError(
+            f"{name}={value} is outside its limits: {name} is from {dimension['min']} to {dimension['max']}"
+        )
+
+
 @dataclass(frozen=True)
 class Argument:
     name: str
@@ -83,6 +96,7 @@ class Signature:
             if name not in shape and "values" not in entry and "default" not in entry:
                 raise TypeError(f'the arrays do not show the dimension "{name}" of {self.name}; pass {name}=N')
             shape.setdefault(name, entry["values"][0] if "values" in entry else entry.get("default"))
+            _check_limits(entry, shape[name])
         for name, array in arrays.items():
             self._check(self.arguments[name], array, shape)
         return shape

@@ -158,7 +158,8 @@ static inline kw_arg kw_named(const char *name, kw_arg arg)
 
 /*
  * One use of a kernel. `args` holds its arguments and every run-time dimension, such as
- * kw_named("tokens", kw_int(8)). A scalar that has a default may be left out.
+ * kw_named("tokens", kw_int(8)). A scalar that has a default may be left out. This struct never grows: whatever a
+ * later release lets a call say, it will say with a named argument.
  */
 typedef struct kw_call {
     const kw_kernel *kernel;

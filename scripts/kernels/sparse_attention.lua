@@ -1,5 +1,5 @@
 -- DeepSeek sparse attention over a paged latent cache. docs/sparse-attention.md gives the meaning of each name.
-local LATENT = 512
+local LATENT, MOST_TILES = 512, 64
 
 -- Buckets are narrow where the best split count changes quickly, and the GPU's blocks divide badly among tokens.
 local edges = { 1, 2, 3, 4, 6, 8, 12, 16, 18, 22, 26, 32, 33, 44, 52, 64, 66, 88, 104, 128, 132, 176, 208, 256 }
@@ -96,8 +96,8 @@ local function decline(s, v)
     return "it needs sm_80 or later"
   elseif v.tile < 4 * v.warps or v.tile > 8 * v.warps then
     return "a tile has 4 or 8 keys for each warp"
-  elseif g.tiles > 64 then
-    return "a split may have at most 64 tiles"
+  elseif g.tiles > MOST_TILES then
+    return ("a split may have at most %d tiles"):format(MOST_TILES)
   elseif v.copy == "bulk" and target.sm < 90 then
     return "bulk copies need sm_90 or later"
   elseif v.copy == "bulk" and (v.swizzle == "xor" or v.mask == "zero_fill") then
@@ -111,7 +111,8 @@ end
 local function prune(s, v, bounds)
   local g = geometry(s, v)
   local blocks = bounds.tokens.max * cdiv(s.heads, 16) * v.splits
-  if v.splits > 1 and (blocks > 4.5 * target.sm_count or cdiv(g.chunks, v.splits - 1) == cdiv(g.chunks, v.splits)) then
+  local too_many = blocks > 4.5 * target.sm_count and v.splits >= 2 * cdiv(s.topk, MOST_TILES * v.tile)
+  if too_many or (v.splits > 1 and cdiv(g.chunks, v.splits - 1) == cdiv(g.chunks, v.splits)) then
     return "fewer splits would do the same work"
   elseif blocks < 0.4 * target.sm_count and v.splits < min(8, g.chunks) then
     return "a long row would leave most of the GPU idle"

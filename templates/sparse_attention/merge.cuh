@@ -127,7 +127,7 @@ KW_DEVICE void merge_in_cluster(Shared& shared, const Running& running, const Pl
         send(at_owner(head, &shared.inbox_values[place(head)][Running::first_vector()]) + 16 * vector, pairs,
              at_owner(head, &shared.inbox_full));
       });
-  barrier_wait(shared_address(&shared.inbox_full), 0);
+  barrier_wait_for_cluster(shared_address(&shared.inbox_full));
 
   constexpr int ROW_THREADS = VECTORS * MERGE_LANES;
 #pragma unroll

@@ -33,7 +33,7 @@ def best_us(settings, sets):
     return time_us(min(quick, key=quick.get), sets, 9)
 
 
-def measure(case, product, with_rivals):
+def measure(case, product, rivals):
     """Geometric mean microseconds of each contender over the case's workloads."""
     times = defaultdict(list)
     for workload in case():
@@ -44,8 +44,8 @@ def measure(case, product, with_rivals):
             workload.check(run(*workload.sets[-1]), *workload.sets[-1])
             workload.check(replayed(partial(run, *workload.sets[0])), *workload.sets[0])
             times["product"].append(time_us(run, workload.sets, 9))
-        for name, settings in workload.rivals.items() if with_rivals else ():
-            times[name].append(best_us(settings, workload.sets))
+        for name in rivals:
+            times[name].append(best_us(workload.rivals[name], workload.sets))
     return {name: round(statistics.geometric_mean(values), 2) for name, values in times.items()}
 
 
@@ -53,7 +53,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("prefixes", nargs="*", default=[""], help="run the cases whose names start with one of these")
     parser.add_argument("--no-product", action="store_true", help="time the baselines and floors alone")
-    parser.add_argument("--no-rivals", action="store_true", help="check and time the product alone")
+    parser.add_argument("--rivals", default="floor,triton,torch", help="those to time; empty for the product alone")
     parser.add_argument("--json", type=Path, help="also write the figures here")
     options = parser.parse_args()
     warnings.simplefilter("ignore", DeprecationWarning)
@@ -68,7 +68,7 @@ def main():
         if product:
             product.use_profile("contest" if name.endswith("/contest") else "default")
         try:
-            results[name] = measure(case, product, not options.no_rivals)
+            results[name] = measure(case, product, [rival for rival in options.rivals.split(",") if rival])
             line = "  ".join(f"{who} {us}" for who, us in results[name].items()) or "skipped: it has no data"
         except AssertionError as error:
             results[name], line, wrong = {"wrong": str(error)}, f"WRONG: {error}", True

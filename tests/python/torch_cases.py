@@ -170,6 +170,19 @@ def test_a_gradient_is_refused_not_dropped():
         out.sum().backward()
 
 
+def test_each_framework_gets_its_own_arrays_back():
+    cupy = pytest.importorskip("cupy")
+    kernel, x = kernwright.load(RMS_NORM), randn(4, 64, dtype=torch.float32)
+    from_torch, from_cupy = kernel(x, x[0]), kernel(cupy.from_dlpack(x), cupy.from_dlpack(x[0]))
+    assert isinstance(from_cupy, cupy.ndarray) and torch.equal(torch.from_dlpack(from_cupy), from_torch)
+
+
+def test_fake_tensors_are_checked_too():
+    q, cache, indices = (tensor.to("meta") for tensor in joined())
+    with pytest.raises(ValueError, match="rope=32 is not allowed"):
+        attention(*split(q[..., :544], cache[..., :544], indices), SCALE)
+
+
 def test_a_users_script():
     x, gain = randn(33, 1000, dtype=torch.float32), randn(1000, dtype=torch.float32)
     with kernwright.tuning():

@@ -153,6 +153,21 @@ static void a_stored_kernel_is_found_by_name_and_by_key(void **state)
                  "did you mean \"rows\"");
 }
 
+static void a_miss_is_compiled_once_without_the_databases_help(void **state)
+{
+    kw_store *store;
+    int64_t cubins;
+
+    (void)state;
+    const kw_kernel_info *first = expect_origin(NULL, KW_ORIGIN_COMPILED, "threads=64");
+    damage("DELETE FROM cubin");
+    assert_ptr_equal(expect_origin(NULL, KW_ORIGIN_COMPILED, "threads=64"), first);
+    expect_ok(kw_store_open(database, KW_ACCESS_READ, &store, &err));
+    expect_ok(kw_sql_id(store->db, "SELECT count(*) AS id FROM cubin", json_array(), &cubins, &err));
+    assert_int_equal(cubins, 0); /* a second compile would have stored it again */
+    kw_store_close(store);
+}
+
 static void a_miss_does_not_spoil_a_capture(void **state)
 {
     const kw_kernel *kernel;
@@ -205,6 +220,7 @@ int main(void)
         TEST(nothing_damaged_is_loaded),
         TEST(an_older_revision_is_only_a_hint),
         TEST(a_stored_kernel_is_found_by_name_and_by_key),
+        TEST(a_miss_is_compiled_once_without_the_databases_help),
         TEST(a_miss_does_not_spoil_a_capture),
         TEST(options_of_other_releases_are_understood),
     };

@@ -47,8 +47,6 @@ const char *scratch_write(const char *name, const char *text)
     const char *path = scratch_path(name);
     FILE *file = fopen(path, "w");
 
-    assert_non_null(file);
-    assert_true(fputs(text, file) >= 0);
-    assert_int_equal(fclose(file), 0);
+    assert_true(file && fputs(text, file) >= 0 && fclose(file) == 0);
     return path;
 }

@@ -42,7 +42,7 @@ static kw_status count_valid(server *s, const kw_tensor_data *tensor, json_t *va
 
     kw_status status = kw_workload_read(&s->workload, tensor, &values, err);
     for (size_t i = 0; i < values.size / sizeof(int64_t); i++)
-        count += ((const int64_t *)(void *)values.data)[i] >= 0;
+        count += ((const int64_t *)values.data)[i] >= 0;
     json_object_set_new(valid, tensor->arg->name, json_integer(count));
     kw_text_free(&values);
     return status;
