@@ -45,6 +45,7 @@ kw_objects(kw_tuner tuner/*.c tuner/inputs/*.c tuner/search/*.c tuner/worker/*.c
 # A launch crosses several small files, and must cost next to nothing beside the driver's own work.
 if(can_inline_across_files AND NOT KERNWRIGHT_SANITIZE)
   set_target_properties(kw_base PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
+  target_compile_options(kw_base PRIVATE $<$<CONFIG:Release>:-O2> -fno-plt) # -O3's unrolling only adds code to fetch
 endif()
 target_link_libraries(kw_jit PUBLIC PkgConfig::LUA)
 target_link_libraries(kw_tuner PUBLIC PkgConfig::LUA)

@@ -19,7 +19,10 @@
 #define kw_fail(err, status, ...) (kw_error_set(err, status, __VA_ARGS__), (status))
 #define kw_fail_memory(err) kw_fail(err, KW_ERROR_SYSTEM, "out of memory")
 
-/* The arguments may include err->message itself, to put context around an earlier message. */
-void kw_error_set(kw_error *err, kw_status status, const char *format, ...) KW_PRINTF(3, 4);
+/*
+ * The arguments may include err->message itself, to put context around an earlier message. Being cold moves every
+ * failure's code out of the way of a launch, which finds the instruction cache emptied by the driver.
+ */
+__attribute__((cold)) void kw_error_set(kw_error *err, kw_status status, const char *format, ...) KW_PRINTF(3, 4);
 
 #endif

@@ -18,8 +18,8 @@ static bool varies(const kw_signature *signature, const kw_expr *expr)
 }
 
 /* Sets the tensor's stride symbols from the caller's strides or, for NULL, to those of a contiguous tensor. */
-static kw_status bind_strides(const kw_argument *arg, int64_t unit, const int64_t *strides, int64_t *symbols,
-                              kw_error *err)
+__attribute__((noinline)) static kw_status bind_strides(const kw_argument *arg, int64_t unit, const int64_t *strides,
+                                                        int64_t *symbols, kw_error *err)
 {
     int64_t extents[KW_MAX_RANK], elements, packed = 1;
 
@@ -81,7 +81,7 @@ void kw_binding_init(kw_binding *binding, const kw_signature *signature, const k
     }
 }
 
-static kw_status refuse_name(const kw_binding *binding, const char *name, kw_error *err)
+__attribute__((cold)) static kw_status refuse_name(const kw_binding *binding, const char *name, kw_error *err)
 {
     const kw_signature *signature = binding->signature;
     int dim = kw_symbols_find(&signature->symbols, name);
@@ -143,7 +143,7 @@ static kw_status assign(const kw_binding *binding, const kw_call *call, const kw
     return KW_OK;
 }
 
-static kw_status refuse_missing(const kw_binding *binding, uint64_t missing, kw_error *err)
+__attribute__((cold)) static kw_status refuse_missing(const kw_binding *binding, uint64_t missing, kw_error *err)
 {
     int slot = __builtin_ctzll(missing);
     const char *name = slot_name(binding, slot);
@@ -177,7 +177,7 @@ static kw_status bind_dims(const kw_binding *binding, const kw_arg *const *slots
     return KW_OK;
 }
 
-static bool is_empty(const kw_argument *arg, const int64_t *symbols)
+__attribute__((cold)) static bool is_empty(const kw_argument *arg, const int64_t *symbols)
 {
     int64_t extents[KW_MAX_RANK], elements;
     return kw_argument_extents(arg, symbols, extents, &elements, NULL) == KW_OK && elements == 0;

@@ -54,7 +54,12 @@ kw_status kw_call_expand(const kw_call *call, void (*visit)(void *user, const kw
     if (!visit)
         return refuse_null(err);
     KW_TRY(kw_call_prepare(call, launches, &count, err));
-    for (int i = 0; i < count; i++)
-        visit(user, &launches[i].launch);
+    for (kw_ready *ready = launches; ready < launches + count; ready++) {
+        void *params[KW_MAX_PARAMS];
+        for (int i = 0; i < ready->launch.param_count; i++)
+            params[i] = (char *)ready->buffer + ready->recipe->offsets[i];
+        ready->launch.params = params;
+        visit(user, &ready->launch);
+    }
     return KW_OK;
 }

@@ -71,7 +71,7 @@ extern kw_driver kw_cu;
 kw_status kw_driver_load(kw_error *err);
 
 /* Reports a failed call: "cannot DOING: ...". */
-void kw_driver_report(CUresult result, const char *doing, kw_error *err);
+__attribute__((cold)) void kw_driver_report(CUresult result, const char *doing, kw_error *err);
 
 static inline kw_status kw_cuda(CUresult result, const char *doing, kw_error *err)
 {

@@ -132,12 +132,12 @@ static bool can_update(const kw_graph *graph, size_t count)
     return true;
 }
 
+/* For two launches of one function, whose buffers are therefore laid out alike. */
 static bool is_same(const kw_ready *a, const kw_ready *b)
 {
     return memcmp(a->launch.grid, b->launch.grid, sizeof a->launch.grid) == 0 &&
            memcmp(a->launch.block, b->launch.block, sizeof a->launch.block) == 0 &&
-           a->launch.smem_bytes == b->launch.smem_bytes &&
-           memcmp(a->values, b->values, (size_t)a->launch.param_count * sizeof *a->values) == 0;
+           a->launch.smem_bytes == b->launch.smem_bytes && memcmp(a->buffer, b->buffer, b->recipe->bytes) == 0;
 }
 
 /* False when the driver refuses a change, which leaves the executable good for nothing but discarding. */
@@ -156,7 +156,7 @@ static bool update(kw_graph *graph, bool *changed)
             .blockDimY = launch->block[1],
             .blockDimZ = launch->block[2],
             .sharedMemBytes = launch->smem_bytes,
-            .kernelParams = launch->params,
+            .extra = kw_ready_is_packed(&graph->wanted[i]) ? KW_READY_EXTRA(&graph->wanted[i]) : NULL,
         };
         if (kw_cu.GraphExecKernelNodeSetParams(graph->executable, graph->nodes[i], &params) != CUDA_SUCCESS)
             return false;

@@ -10,7 +10,7 @@ enum {
 };
 
 /* A launch with the wrong parameters would run on garbage, and the driver would not say so. */
-static kw_status check_params(CUfunction function, const kw_step *step, kw_error *err)
+static kw_status place_params(CUfunction function, const kw_step *step, kw_recipe *recipe, kw_error *err)
 {
     size_t offset, bytes;
 
@@ -18,11 +18,13 @@ static kw_status check_params(CUfunction function, const kw_step *step, kw_error
         if (kw_cu.FuncGetParamInfo(function, (size_t)i, &offset, &bytes) != CUDA_SUCCESS)
             return kw_fail(err, KW_ERROR_SCRIPT, "%s takes %d parameters, but the plan passes %d", step->function, i,
                            step->param_count);
-        if (bytes != (size_t)step->params[i].bytes)
+        if (bytes != (size_t)step->params[i].bytes || offset + bytes > KW_MAX_PARAMS * sizeof(uint64_t))
             return kw_fail(err, KW_ERROR_SCRIPT,
                            "parameter %d of %s has %zu bytes, but the plan passes %d; a dimension arrives as an int, "
                            "and a stride or wide() as a long long",
                            i + 1, step->function, bytes, step->params[i].bytes);
+        recipe->offsets[i] = (uint16_t)offset;
+        recipe->bytes = offset + bytes;
     }
     return KW_OK;
 }
@@ -36,7 +38,6 @@ static kw_status load_step(CUmodule module, const kw_plan *plan, const kw_step *
         return kw_fail(err, KW_ERROR_SCRIPT, "the template has no extern \"C\" __global__ function \"%s\"",
                        step->function);
     KW_TRY(kw_cuda(kw_cu.FuncLoad(*function), "load the kernel", err));
-    KW_TRY(check_params(*function, step, err));
 
     for (const kw_step *use = plan->steps; use < plan->steps + plan->step_count; use++)
         if (strcmp(use->function, step->function) == 0 && use->smem_bytes > smem_bytes)
@@ -51,29 +52,31 @@ static kw_status load_step(CUmodule module, const kw_plan *plan, const kw_step *
     return KW_OK;
 }
 
-static kw_recipe make_recipe(const kw_step *step, CUfunction function)
+static kw_status make_recipe(const kw_step *step, CUfunction function, kw_recipe *recipe, kw_error *err)
 {
-    kw_recipe recipe = {.launch = {function, .smem_bytes = step->smem_bytes, .dependent = step->dependent,
-                                   .param_count = step->param_count}};
-
+    recipe->launch = (kw_launch){function, .smem_bytes = step->smem_bytes, .dependent = step->dependent,
+                                 .param_count = step->param_count};
     for (int axis = 0; axis < 3; axis++) {
         const kw_expr *extent = &step->grid[axis];
         if (extent->op != KW_OP_CONSTANT || extent->value < 0 || extent->value > UINT16_MAX)
-            recipe.varying_axes = axis + 1;
-        recipe.launch.grid[axis] = (unsigned)extent->value;
-        recipe.launch.block[axis] = step->block[axis];
-        recipe.launch.cluster[axis] = step->cluster[axis];
+            recipe->varying_axes = axis + 1;
+        recipe->launch.grid[axis] = (unsigned)extent->value;
+        recipe->launch.block[axis] = step->block[axis];
+        recipe->launch.cluster[axis] = step->cluster[axis];
     }
+    KW_TRY(place_params(function, step, recipe, err));
     for (int i = 0; i < step->param_count; i++) {
         const kw_param *param = &step->params[i];
-        if (param->kind == KW_PARAM_ARGUMENT)
-            recipe.words[i] = (uint8_t)(offsetof(kw_frame, args) / sizeof(uint64_t) + (size_t)param->position);
-        else if (param->kind == KW_PARAM_INT64 && param->value.op == KW_OP_SYMBOL)
-            recipe.words[i] = (uint8_t)(offsetof(kw_frame, symbols) / sizeof(uint64_t) + (size_t)param->value.value);
+        uint8_t *source = &recipe->sources[recipe->offsets[i] / sizeof(uint64_t)];
+        bool starts_word = recipe->offsets[i] % sizeof(uint64_t) == 0;
+        if (starts_word && param->kind == KW_PARAM_ARGUMENT)
+            *source = (uint8_t)(offsetof(kw_frame, args) / sizeof(uint64_t) + (size_t)param->position);
+        else if (starts_word && param->kind == KW_PARAM_INT64 && param->value.op == KW_OP_SYMBOL)
+            *source = (uint8_t)(offsetof(kw_frame, symbols) / sizeof(uint64_t) + (size_t)param->value.value);
         else
-            recipe.computed |= UINT64_C(1) << i;
+            recipe->computed |= UINT64_C(1) << i;
     }
-    return recipe;
+    return KW_OK;
 }
 
 kw_status kw_program_open(CUmodule module, json_t *plan, const kw_signature *signature, kw_program *out, kw_error *err)
@@ -84,7 +87,8 @@ kw_status kw_program_open(CUmodule module, json_t *plan, const kw_signature *sig
     KW_TRY(kw_plan_parse(plan, signature, &out->plan, err));
     for (int i = 0; status == KW_OK && i < out->plan->step_count; i++) {
         status = load_step(module, out->plan, &out->plan->steps[i], &out->functions[i], err);
-        out->recipes[i] = make_recipe(&out->plan->steps[i], out->functions[i]);
+        if (status == KW_OK)
+            status = make_recipe(&out->plan->steps[i], out->functions[i], &out->recipes[i], err);
     }
     if (status != KW_OK)
         kw_program_close(out);
@@ -113,29 +117,30 @@ void kw_program_close(kw_program *program)
 static kw_status prepare_step(const kw_step *step, const kw_recipe *recipe, const kw_frame *frame,
                               const uint64_t *offsets, kw_ready *ready, kw_error *err)
 {
-    const int count = recipe->launch.param_count;
-
     ready->launch = recipe->launch;
-    ready->launch.params = ready->pointers;
+    ready->recipe = recipe;
     for (int axis = 0; axis < recipe->varying_axes; axis++)
         KW_TRY(kw_step_extent(step, axis, frame->symbols, &ready->launch.grid[axis], err));
-    for (int i = 0; i < count; i++) {
-        memcpy(&ready->values[i], (const char *)frame + recipe->words[i] * sizeof(uint64_t), sizeof(uint64_t));
-        ready->pointers[i] = &ready->values[i];
-    }
+    for (size_t word = 0, count = (recipe->bytes + 7) / 8; word < count; word++)
+        memcpy(&ready->buffer[word], (const char *)frame + recipe->sources[word] * sizeof(uint64_t), sizeof(uint64_t));
     for (uint64_t left = recipe->computed; left; left &= left - 1) {
         const int i = __builtin_ctzll(left);
         const kw_param *param = &step->params[i];
+        char *place = (char *)ready->buffer + recipe->offsets[i];
         int64_t value;
         if (param->kind == KW_PARAM_REGION)
-            ready->values[i] = frame->workspace + offsets[param->position];
-        else if (kw_expr_evaluate(&param->value, frame->symbols, &value) &&
-                 (param->kind == KW_PARAM_INT64 || value == (int32_t)value))
-            ready->values[i] = (uint64_t)value;
-        else
+            value = (int64_t)(frame->workspace + offsets[param->position]);
+        else if (param->kind == KW_PARAM_ARGUMENT)
+            value = (int64_t)frame->args[param->position];
+        else if (!kw_expr_evaluate(&param->value, frame->symbols, &value) ||
+                 (param->kind == KW_PARAM_INT32 && value != (int32_t)value))
             return kw_fail(err, KW_ERROR_INPUT,
                            "at this shape parameter %d of %s overflows %d bits, or divides by zero", i + 1,
                            step->function, 8 * param->bytes);
+        if (param->bytes == sizeof value) /* two copies of known sizes, so that neither is a call */
+            memcpy(place, &value, sizeof value);
+        else
+            memcpy(place, &value, sizeof(int32_t));
     }
     return KW_OK;
 }
@@ -161,8 +166,9 @@ kw_status kw_program_prepare(const kw_program *program, const kw_frame *frame, k
     return KW_OK;
 }
 
-static CUresult launch_one(const kw_launch *launch, CUstream stream)
+static CUresult launch_one(const kw_ready *ready, CUstream stream)
 {
+    const kw_launch *launch = &ready->launch;
     CUlaunchAttribute attributes[2];
     unsigned count = 0;
 
@@ -179,13 +185,14 @@ static CUresult launch_one(const kw_launch *launch, CUstream stream)
     const CUlaunchConfig config = {
         launch->grid[0],  launch->grid[1],    launch->grid[2], launch->block[0], launch->block[1],
         launch->block[2], launch->smem_bytes, stream,          attributes,       count};
-    return kw_cu.LaunchKernelEx(&config, launch->function, launch->params, NULL);
+    return kw_cu.LaunchKernelEx(&config, launch->function, launch->params,
+                                kw_ready_is_packed(ready) ? KW_READY_EXTRA(ready) : NULL);
 }
 
 kw_status kw_ready_launch(const kw_ready *launches, size_t count, CUstream stream, kw_error *err)
 {
     for (size_t i = 0; i < count; i++)
-        KW_TRY(kw_cuda(launch_one(&launches[i].launch, stream), "launch the kernel", err));
+        KW_TRY(kw_cuda(launch_one(&launches[i], stream), "launch the kernel", err));
     return KW_OK;
 }
 

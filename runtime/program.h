@@ -15,12 +15,17 @@ typedef struct kw_frame {
     int64_t symbols[KW_MAX_SYMBOLS];
 } kw_frame;
 
-/* A step in the form that is quickest to launch from: most parameters are a plain copy of a word of the frame. */
+/*
+ * A step in the form that is quickest to launch from. Its parameters go to the driver as one buffer, laid out as the
+ * function has them, and most words of that are a plain copy of a word of the frame.
+ */
 typedef struct kw_recipe {
-    kw_launch launch;  /* all but the parameters and the grid's varying axes */
-    int varying_axes;  /* those up to the last that is not a valid constant */
-    uint64_t computed; /* a bit for each parameter that is not such a copy */
-    uint8_t words[KW_MAX_PARAMS];
+    kw_launch launch;                /* all but the parameters and the grid's varying axes */
+    int varying_axes;                /* those up to the last that is not a valid constant */
+    size_t bytes;                    /* of the buffer */
+    uint64_t computed;               /* a bit for each parameter that is not such a copy */
+    uint8_t sources[KW_MAX_PARAMS];  /* for each word of the buffer, a word of the frame */
+    uint16_t offsets[KW_MAX_PARAMS]; /* for each parameter, its place in the buffer */
 } kw_recipe;
 
 typedef struct kw_program {
@@ -29,12 +34,22 @@ typedef struct kw_program {
     kw_recipe recipes[KW_MAX_STEPS];
 } kw_program;
 
-/* A launch with its parameters' storage. It points into itself, so it cannot be moved. */
+/* A launch with its parameters in `buffer`; or, with no recipe, behind launch.params. */
 typedef struct kw_ready {
     kw_launch launch;
-    uint64_t values[KW_MAX_PARAMS];
-    void *pointers[KW_MAX_PARAMS];
+    const kw_recipe *recipe;
+    uint64_t buffer[KW_MAX_PARAMS];
 } kw_ready;
+
+/* What the driver takes as `extra` to pass that buffer. It must outlive the call that it is given to. */
+#define KW_READY_EXTRA(ready)                                                                                          \
+    ((void *[]){CU_LAUNCH_PARAM_BUFFER_POINTER, (void *)(ready)->buffer, CU_LAUNCH_PARAM_BUFFER_SIZE,                  \
+                (void *)&(ready)->recipe->bytes, CU_LAUNCH_PARAM_END})
+
+static inline bool kw_ready_is_packed(const kw_ready *ready)
+{
+    return ready->recipe && ready->recipe->bytes > 0;
+}
 
 /* Finishes loading the functions, and checks their parameters against the plan. Needs a current context. */
 kw_status kw_program_open(CUmodule module, json_t *plan, const kw_signature *signature, kw_program *out, kw_error *err);

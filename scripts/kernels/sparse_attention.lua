@@ -94,8 +94,8 @@ local function decline(s, v)
   local g = geometry(s, v)
   if target.sm < 80 then
     return "it needs sm_80 or later"
-  elseif v.tile < 4 * v.warps or v.tile > 8 * v.warps then
-    return "a tile has 4 or 8 keys for each warp"
+  elseif v.tile < 4 * v.warps then
+    return "a tile needs at least 4 keys for each warp"
   elseif g.tiles > MOST_TILES then
     return ("a split may have at most %d tiles"):format(MOST_TILES)
   elseif v.copy == "bulk" and target.sm < 90 then
@@ -143,7 +143,7 @@ local function default(s, bounds)
     splits = splits,
     stages = min(2, cdiv(split_chunks, 2)),
     merge = splits == 2 and target.sm >= 90 and "cluster" or "kernel",
-    merge_blocks = splits > 2 and 2 or 16,
+    merge_blocks = splits > 2 and 4 or 16,
   }
 end
 
@@ -198,7 +198,7 @@ return kernel({
     { "stages", { 2, 1, 3, 4, 5 } }, -- tiles in flight
     { "mask", { "skip", "predicate", "zero_fill", "clamp" } },
     { "swizzle", { "xor", "padded", "none" } },
-    { "tile", { 32, 16, 64 } }, -- keys
+    { "tile", { 32, 16 } }, -- keys
     { "warps", { 4, 8 } },
     { "copy", { "async", "bulk" } },
     { "evict", { "first", "normal" } }, -- the keys' priority in L2

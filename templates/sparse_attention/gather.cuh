@@ -51,9 +51,7 @@ KW_DEVICE Indices load_indices(const int* first, const int* lengths, const Place
 }
 
 KW_DEVICE uint32_t valid_bits_of_tile(const Shared& shared, int tile) {
-  if (TILE_KEYS == 64) return shared.valid[2 * tile] | shared.valid[2 * tile + 1];
-  if (TILE_KEYS == 32) return shared.valid[tile];
-  return shared.valid[tile / 2] >> (tile % 2 * 16) & 0xffff;
+  return TILE_KEYS == 32 ? shared.valid[tile] : shared.valid[tile / 2] >> (tile % 2 * 16) & 0xffff;
 }
 
 // Puts the split's slots in shared memory. Returns a bit for each tile to work on: none when no key is valid.

@@ -11,7 +11,7 @@ constexpr int TILES = cdiv(16 * SPLIT_CHUNKS, TILE_KEYS);
 constexpr int SLOT_WORDS = cdiv(TILES * TILE_KEYS, 32);
 static_assert(TILES <= 64, "one 64-bit word says which tiles have keys");
 static_assert(TILE_KEYS % (4 * WARPS) == 0, "a pair of warps scores 8 keys at a time");
-static_assert(TILE_KEYS <= 8 * WARPS, "a tile's values must fit in registers");
+static_assert(TILE_KEYS <= 32, "a tile's values must fit in registers, and its valid bits in a word");
 
 // A vector is 16 bytes: 8 elements.
 constexpr int VECTORS = LATENT / 8;

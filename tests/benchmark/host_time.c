@@ -7,6 +7,7 @@
 
 #include <cuda.h>
 #include <kernwright.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -37,8 +38,9 @@ typedef struct raw_launch {
     CUfunction function;
     CUlaunchConfig config;
     CUlaunchAttribute attributes[2];
-    uint64_t values[64];
-    void *params[64];
+    _Alignas(8) char buffer[512];
+    size_t bytes;
+    void *params[64], *extra[5]; /* the driver's two ways to take them */
 } raw_launch;
 
 static raw_launch raw[8];
@@ -59,8 +61,15 @@ static void keep(void *stream, const kw_launch *launch)
     kept->config =
         (CUlaunchConfig){launch->grid[0],  launch->grid[1],    launch->grid[2], launch->block[0], launch->block[1],
                          launch->block[2], launch->smem_bytes, stream,          kept->attributes, count};
-    for (int i = 0; i < launch->param_count; i++)
-        kept->params[i] = memcpy(&kept->values[i], launch->params[i], sizeof *kept->values);
+    for (int i = 0; i < launch->param_count; i++) {
+        size_t offset, bytes;
+        CUDA(cuFuncGetParamInfo(launch->function, (size_t)i, &offset, &bytes));
+        kept->params[i] = memcpy(kept->buffer + offset, launch->params[i], bytes);
+        kept->bytes = offset + bytes;
+    }
+    void *const extra[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, kept->buffer, CU_LAUNCH_PARAM_BUFFER_SIZE, &kept->bytes,
+                           CU_LAUNCH_PARAM_END};
+    memcpy(kept->extra, extra, sizeof extra);
 }
 
 static int ascending(const void *a, const void *b)
@@ -101,7 +110,7 @@ static const kw_kernel *time_opening(const char *shape, kw_runtime **runtime)
     return kernel;
 }
 
-static double time_batch(const kw_call *call, CUstream stream)
+static double time_batch(const kw_call *call, bool packed, CUstream stream)
 {
     CUDA(cuStreamSynchronize(stream));
     double start = kw_clock_seconds();
@@ -109,7 +118,8 @@ static double time_batch(const kw_call *call, CUstream stream)
         if (call)
             KW(kw_call_launch(call, stream, &error));
         for (int j = 0; !call && j < raw_count; j++)
-            CUDA(cuLaunchKernelEx(&raw[j].config, raw[j].function, raw[j].params, NULL));
+            CUDA(cuLaunchKernelEx(&raw[j].config, raw[j].function, packed ? NULL : raw[j].params,
+                                  packed ? raw[j].extra : NULL));
     }
     return 1e6 * (kw_clock_seconds() - start) / CALLS;
 }
@@ -118,7 +128,7 @@ int main(int argc, char **argv)
 {
     const char *shape = argc > 1 ? argv[1] : "8";
     size_t tokens = strtoul(shape, NULL, 10), rows = tokens * HEADS;
-    static double ours[BATCHES], theirs[BATCHES];
+    static double ours[BATCHES], theirs[2][BATCHES];
     kw_runtime *runtime = NULL;
     CUcontext context;
     CUstream stream;
@@ -145,11 +155,17 @@ int main(int argc, char **argv)
     KW(kw_call_expand(&call, keep, stream, &error));
 
     for (int i = 0; i < BATCHES; i++) {
-        ours[i] = time_batch(&call, stream);
-        theirs[i] = time_batch(NULL, stream);
+        ours[i] = time_batch(&call, false, stream);
+        for (int packed = 0; packed < 2; packed++)
+            theirs[packed][i] = time_batch(NULL, packed, stream);
     }
-    double our_us = median(ours, BATCHES), raw_us = median(theirs, BATCHES);
-    printf("a call of %d launches: %.3f us, raw %.3f us, ratio %.3f\n", raw_count, our_us, raw_us, our_us / raw_us);
+    double our_us = median(ours, BATCHES);
+    printf("a call of %d launches: %.3f us\n", raw_count, our_us);
+    for (int packed = 0; packed < 2; packed++) {
+        double raw_us = median(theirs[packed], BATCHES);
+        printf("  raw, parameters %s: %.3f us, ratio %.3f\n", packed ? "packed" : "as pointers", raw_us,
+               our_us / raw_us);
+    }
     CUDA(cuStreamSynchronize(stream));
     kw_runtime_close(runtime);
     return 0;

@@ -331,4 +331,8 @@ def test_toolkit_and_built_in_headers_work_together(small):
 #include "common/mma.cuh"
 extern "C" __global__ void f(__nv_bfloat16* y) { y[0] = __float2bfloat16(exp2_fast(__bfloat162float(y[1]))); }
 """
-    assert small.write(template=template).build()[0]["launches"][0]["registers"] > 0
+    assert "small.lua:4: f takes 1 parameters, but the plan passes 0" in small.write(template=template).error(
+        command="build"
+    )
+    plan = 'function spec.plan() return { launch("f", { grid = 1, block = 32, args = { "y" } }) } end'
+    assert small.write(plan, template).build()[0]["launches"][0]["registers"] > 0

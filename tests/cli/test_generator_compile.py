@@ -66,10 +66,11 @@ def test_each_value_of_the_main_parameters_changes_the_code(no_gpu):
 
 def test_emitted_source_compiles_by_itself(no_gpu, tmp_path):
     source = no_gpu.autotune("emit", KERNEL, "--shape", "8x16x2048").stdout
+    zeros = "0," * len(no_gpu.json("emit", KERNEL, "--shape", "8x16x2048")["plan"]["launches"][0]["params"])
     assert not re.search(r"^\s*(#\s*include|//%)|\$\{", source, re.MULTILINE)
     (tmp_path / "emitted.cu").write_text(source)
     (tmp_path / "emitted.lua").write_text(
-        f'local function plan() return {{ launch("{KERNEL}", {{ grid = 1, block = 32 }}) }} end\n'
+        f'local function plan() return {{ launch("{KERNEL}", {{ grid = 1, block = 32, args = {{ {zeros} }} }}) }} end\n'
         'return kernel({ name = "emitted", template = "emitted.cu", shape = { dim.fixed("n") },\n'
         '  args = { output("y", f32, { 1 }) }, plan = plan, reference = plan })\n'
     )

@@ -41,7 +41,7 @@ def test_ablation(sweep):
     result, rows = sweep("ablation", "tokens=1", "topk=256")
     winner = result["winner"]["variant"]
     stages = [f"stages={winner['stages'] + more}" for more in (1, 2)]
-    swizzles = ["swizzle=xor", "swizzle=none"]
+    swizzles = [f"swizzle={other}" for other in ("xor", "padded", "none") if other != winner["swizzle"]]
     pairs = [f"no mask + {other}" for other in stages + swizzles] + [f"{a} + {b}" for a in stages for b in swizzles]
     assert [row["change"] for row in rows] == ["no mask", *stages, *swizzles, *pairs]
     for row in result["changes"]:

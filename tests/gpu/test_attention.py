@@ -66,3 +66,15 @@ def test_the_example_loads_a_winner_and_is_right(gpu, tmp_path):
     lines = gpu.execute(gpu.build / "bin/attention", counts).stdout.splitlines()
     assert lines[0].startswith("tokens=7..8,heads=16,topk=2048, tuned")
     assert lines[-1].startswith(f"{len(counts.read_text().splitlines()) + 1} workloads")
+
+
+def test_each_generated_profile_looks_like_its_name(gpu, tmp_path):
+    (tmp_path / "look.lua").write_text("""
+        local seen = {}
+        for _, name in ipairs(tuner.describe().profiles) do
+          seen[name] = tuner.inspect(tuner.input({ shape = "tokens=8", profile = name, name = "indices" })).profile
+        end
+        return seen
+    """)
+    names = ["scattered", "sorted", "runs", "shared", "padded"]
+    assert gpu.json("run", tmp_path / "look.lua") == {name: name for name in names}

@@ -16,13 +16,16 @@ struct Parameter {
   uint32_t flags;  // the size is in the top 14 bits
 };
 
-void read_parameters(const unsigned char* at, const unsigned char* end, std::vector<size_t>& bytes) {
+void read_parameters(const unsigned char* at, const unsigned char* end, CUfunc_st& function) {
+  std::vector<size_t>&offsets = function.param_offsets, &bytes = function.param_bytes;
   while (at + 4 <= end) {
     const size_t length = at[0] == SIZED_FORMAT ? at[2] | at[3] << 8 : 0;
     if (at[1] == PARAMETER_KIND) {
       Parameter parameter;
       std::memcpy(&parameter, at + 4, sizeof parameter);
       if (bytes.size() <= parameter.ordinal) bytes.resize(parameter.ordinal + 1);
+      offsets.resize(bytes.size());
+      offsets[parameter.ordinal] = parameter.offset;
       bytes[parameter.ordinal] = parameter.flags >> 18;
     }
     at += 4 + length;
@@ -48,7 +51,7 @@ bool read_cubin(const void* image, CUmod_st& module) {
     function.name = name.substr(prefix.size());
     function.context = current_context();
     function.body = find_host_kernel(function.name);
-    read_parameters(bytes + section.sh_offset, bytes + section.sh_offset + section.sh_size, function.param_bytes);
+    read_parameters(bytes + section.sh_offset, bytes + section.sh_offset + section.sh_size, function);
   }
   return true;
 }

@@ -126,7 +126,7 @@ CUresult cuFuncLoad(CUfunction) { return CUDA_SUCCESS; }
 
 CUresult cuFuncGetParamInfo(CUfunction function, size_t index, size_t* offset, size_t* bytes) {
   if (index >= function->param_bytes.size()) return CUDA_ERROR_INVALID_VALUE;
-  return *offset = 0, *bytes = function->param_bytes[index], CUDA_SUCCESS;
+  return *offset = function->param_offsets[index], *bytes = function->param_bytes[index], CUDA_SUCCESS;
 }
 
 CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) {

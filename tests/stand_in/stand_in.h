@@ -33,7 +33,7 @@ struct CUctx_st {
 struct CUfunc_st {
   std::string name;
   CUcontext context;
-  std::vector<size_t> param_bytes;
+  std::vector<size_t> param_offsets, param_bytes;
   HostKernel body;
   std::atomic<int> max_smem_bytes{48 << 10};
   std::atomic<bool> allows_large_clusters{false};

@@ -41,6 +41,17 @@ thread_local CUstreamCaptureMode thread_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
 
 bool is_own(CUstream stream) { return stream && stream != CU_STREAM_LEGACY && stream != CU_STREAM_PER_THREAD; }
 
+// The parameters' addresses, whichever of the two ways they came in. Empty for a buffer of the wrong size.
+std::vector<void*> addresses(CUfunction function, void** params, void** extra) {
+  std::vector<void*> all;
+  if (extra && *static_cast<size_t*>(extra[3]) != function->param_offsets.back() + function->param_bytes.back())
+    return all;
+  all.reserve(function->param_offsets.size());
+  for (size_t offset : function->param_offsets)
+    all.push_back(extra ? static_cast<char*>(extra[1]) + offset : *params++);
+  return all;
+}
+
 void keep_values(CUgraphNode_st& node, void** params) {
   node.values.clear();
   for (size_t bytes : node.function->param_bytes) {
@@ -84,7 +95,10 @@ CUresult check_may_synchronize() {
                                                                           : fault.load();
 }
 
-CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void** params, void**) {
+CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void** given, void** extra) {
+  std::vector<void*> all = addresses(function, given, extra);
+  void** params = all.data();
+  if ((given && extra) || all.size() != function->param_bytes.size()) return CUDA_ERROR_INVALID_VALUE;
   const Extent grid = {config->gridDimX, config->gridDimY, config->gridDimZ};
   const Extent block = {config->blockDimX, config->blockDimY, config->blockDimZ};
   CUstream stream = config->hStream;
@@ -154,7 +168,7 @@ CUresult cuGraphExecKernelNodeSetParams(CUgraphExec executable, CUgraphNode orig
   node.function = params->func;
   node.grid = {params->gridDimX, params->gridDimY, params->gridDimZ};
   node.block = {params->blockDimX, params->blockDimY, params->blockDimZ};
-  keep_values(node, params->kernelParams);
+  keep_values(node, addresses(node.function, params->kernelParams, params->extra).data());
   return CUDA_SUCCESS;
 }
 

@@ -184,7 +184,7 @@ static void the_tuner_gets_plans_and_tolerances(void **state)
     kw_script_close(problem.script);
 }
 
-static const char shared_template[] = "extern \"C\" __global__ void f(float* y) {\n"
+static const char shared_template[] = "__device__ float y[2]; extern \"C\" __global__ void f() {\n"
                                       "  __shared__ volatile float room[${v.size}];\n"
                                       "  room[threadIdx.x] = y[0];\n"
                                       "  y[1] = room[0];\n"
