@@ -64,7 +64,7 @@ def decode(heads, tokens):
 CASES = {
     "attention/contest": contest,
     **{f"attention/h16-t{t}": partial(decode, 16, t) for t in (1, 8, 32, 64, 256)},
-    **{f"attention/h8-t{t}": partial(decode, 8, t) for t in (8, 64)},
+    **{f"attention/h{h}-t{t}": partial(decode, h, t) for h in (8, 64, 128) for t in (8, 64)},
     # Token counts that divide the multiprocessors badly, and the other powers of two beside them.
     **{f"uneven/h16-t{t}": partial(decode, 16, t) for t in (2, 3, 4, 16, 17, 33, 67, 128, 133)},
 }
