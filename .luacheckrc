@@ -6,7 +6,7 @@ exclude_files = { "build*" }
 stds.kernel = {
   read_globals = {
     "kernel", "dim", "input", "output", "inout", "scalar", "launch", "workspace", "wide", "cdiv", "min", "max",
-    "target", "f64", "f32", "f16", "bf16", "e4m3", "i64", "i32", "i16", "i8", "u8",
+    "expected", "faults", "target", "f64", "f32", "f16", "bf16", "e4m3", "i64", "i32", "i16", "i8", "u8",
   },
 }
 files["scripts/kernels"] = { std = "+kernel" }

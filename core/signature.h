@@ -77,6 +77,12 @@ static inline bool kw_argument_is_present(const kw_argument *arg, const int64_t 
     return arg->present_dim < 0 || values[arg->present_dim] != 0;
 }
 
+/* The alignment in elements. Where the type is a choice, an element may be wider than the declared alignment. */
+static inline int kw_argument_stride_unit(const kw_argument *arg, const kw_dtype *type)
+{
+    return arg->align_bytes > type->bytes ? arg->align_bytes / type->bytes : 1;
+}
+
 static inline bool kw_argument_is_written(const kw_argument *arg)
 {
     return arg->role == KW_ROLE_OUTPUT || arg->role == KW_ROLE_INOUT;

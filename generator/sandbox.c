@@ -22,7 +22,7 @@ enum {
 struct kw_sandbox {
     lua_State *lua;
     locale_t locale; /* "C": the host's would change how Lua orders strings and writes numbers */
-    const kw_sources *sources;
+    kw_sources *sources;
     size_t used_bytes;
     long instructions_left;
     const char *function; /* the call in progress */
@@ -78,6 +78,17 @@ static int host_script(lua_State *lua)
 {
     const kw_text *text = &sandbox_of(lua)->sources->files[0].text;
     lua_pushlstring(lua, text->data, text->size);
+    return 1;
+}
+
+static int host_module(lua_State *lua)
+{
+    kw_sandbox *sandbox = sandbox_of(lua);
+    const kw_source *file;
+
+    if (kw_sources_add_module(sandbox->sources, luaL_checkstring(lua, 1), &file, &sandbox->failure) != KW_OK)
+        return raise_failure(lua);
+    lua_pushlstring(lua, file->text.data, file->text.size);
     return 1;
 }
 
@@ -175,7 +186,7 @@ static int set_up(lua_State *lua)
         {"math", luaopen_math},    {"debug", luaopen_debug},
     };
     static const luaL_Reg host[] = {
-        {"script", host_script}, {"translate", host_translate}, {"line", host_line}, {"through_c", host_through_c}, {0},
+        {"script", host_script}, {"module", host_module}, {"translate", host_translate}, {"line", host_line}, {"through_c", host_through_c}, {0},
     };
 
     for (size_t i = 0; i < KW_COUNT(libraries); i++)
@@ -198,7 +209,7 @@ static int set_up(lua_State *lua)
 }
 
 /* The stack keeps the main module at 1 and the message handler at 2. */
-kw_status kw_sandbox_open(const kw_sources *sources, kw_sandbox **out, kw_error *err)
+kw_status kw_sandbox_open(kw_sources *sources, kw_sandbox **out, kw_error *err)
 {
     kw_sandbox *sandbox = calloc(1, sizeof *sandbox);
 

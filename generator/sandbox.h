@@ -13,7 +13,7 @@ enum {
 typedef struct kw_sandbox kw_sandbox;
 
 /* `sources` must outlive it. */
-kw_status kw_sandbox_open(const kw_sources *sources, kw_sandbox **out, kw_error *err);
+kw_status kw_sandbox_open(kw_sources *sources, kw_sandbox **out, kw_error *err);
 void kw_sandbox_close(kw_sandbox *sandbox);
 
 /* Calls a function of generator/lua/main.lua. Takes over `args`, an array. `result` may be NULL. */

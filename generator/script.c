@@ -174,6 +174,11 @@ kw_status kw_problem_support_plan(const kw_problem *problem, const char *name, j
     return KW_OK;
 }
 
+kw_status kw_problem_comparisons(const kw_problem *problem, json_t **out, kw_error *err)
+{
+    return ask(problem, "comparisons", json_array(), out, err);
+}
+
 /* Every tensor moved once; one that is updated in place, twice. */
 static kw_status count_tensor_bytes(const kw_problem *problem, double *bytes, kw_error *err)
 {

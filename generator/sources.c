@@ -179,6 +179,30 @@ kw_status kw_sources_add_template(kw_sources *sources, const char *name, const c
     return status == KW_OK ? KW_OK : kw_fail(err, status, "%s", why.message);
 }
 
+kw_status kw_sources_add_module(kw_sources *sources, const char *name, const kw_source **out, kw_error *err)
+{
+    kw_text text = {0}, path = {0};
+    kw_status status = KW_OK;
+
+    const kw_embedded *embedded = sources->folder ? NULL : kw_embedded_find("scripts/kernels/", name, "");
+    if (embedded) {
+        kw_text_append(&text, embedded->text, embedded->size);
+    } else if (sources->folder) {
+        kw_text_printf(&path, "%s%s", *name == '/' ? "" : sources->folder, name);
+        status = kw_text_read_file(&text, kw_text_string(&path), KW_MAX_SOURCE_BYTES, err);
+        kw_text_free(&path);
+    } else {
+        status = kw_fail(err, KW_ERROR_SCRIPT, "there is no built-in module \"%.200s\"", name);
+    }
+    if (status != KW_OK) {
+        kw_text_free(&text);
+        return status;
+    }
+    KW_TRY(keep(sources, name, !sources->folder, &text, err));
+    *out = &sources->files[sources->count - 1];
+    return KW_OK;
+}
+
 bool kw_sources_is_path(const char *kernel)
 {
     return strpbrk(kernel, "/.") != NULL;

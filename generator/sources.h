@@ -1,4 +1,4 @@
-/* A kernel's script, templates and headers, read once so that its revision describes what is generated. */
+/* A kernel's script, modules, templates and headers, read once so that its revision describes what is generated. */
 #ifndef KW_GENERATOR_SOURCES_H
 #define KW_GENERATOR_SOURCES_H
 
@@ -32,6 +32,9 @@ void kw_sources_free(kw_sources *sources);
 /* Reads a template and every header that it includes in quotes. `place` is where the script names it. */
 kw_status kw_sources_add_template(kw_sources *sources, const char *name, const char *place, const kw_source **out,
                                   kw_error *err);
+
+/* Reads the Lua file `name`, whose path starts from the script's folder. */
+kw_status kw_sources_add_module(kw_sources *sources, const char *name, const kw_source **out, kw_error *err);
 
 /* The header that this line of `from` includes, or NULL when it includes none, or one left to the compiler. */
 const kw_source *kw_sources_included(const kw_sources *sources, const kw_source *from, const char *line);

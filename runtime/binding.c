@@ -70,8 +70,9 @@ void kw_binding_init(kw_binding *binding, const kw_signature *signature, const k
             kw_scalar_bits(arg->type, json_integer_value(preset), json_number_value(preset), &binding->start.args[i]);
         if (arg->role == KW_ROLE_SCALAR)
             continue;
-        binding->align_bytes[i] = (uint8_t)arg->align_bytes;
-        binding->stride_unit[i] = (uint8_t)(arg->align_bytes / kw_argument_type(signature, arg, shape->values)->bytes);
+        const kw_dtype *type = kw_argument_type(signature, arg, shape->values);
+        binding->stride_unit[i] = (uint8_t)kw_argument_stride_unit(arg, type);
+        binding->align_bytes[i] = (uint8_t)(binding->stride_unit[i] * type->bytes);
         if (arg->stride_count == 0)
             continue;
         for (int axis = 1; axis < arg->rank; axis++)
@@ -205,7 +206,8 @@ static kw_status bind_tensor(const kw_binding *binding, int slot, const kw_arg *
     if (given->kind != KW_ARG_TENSOR)
         return kw_fail(err, KW_ERROR_INPUT, "\"%s\" is a tensor; pass it with kw_tensor or kw_strided", arg->name);
     if ((!address || address & (binding->align_bytes[slot] - 1u)) && !is_empty(arg, frame->symbols))
-        return address ? kw_fail(err, KW_ERROR_INPUT, "\"%s\" is not %d-byte aligned", arg->name, arg->align_bytes)
+        return address ? kw_fail(err, KW_ERROR_INPUT, "\"%s\" is not %d-byte aligned", arg->name,
+                                 binding->align_bytes[slot])
                        : kw_fail(err, KW_ERROR_INPUT, "\"%s\" is a null pointer", arg->name);
     frame->args[slot] = address;
     if (given->strides && given->rank != arg->rank)

@@ -140,16 +140,21 @@ static json_t *values_to_json(const kw_signature *signature, const kw_shape *sha
 static kw_status describe_scene(const kw_bench *bench, const kw_scene *scene, json_t **out, kw_error *err)
 {
     const kw_script *script = bench->job->problem.script;
-    json_t *generator = NULL;
+    json_t *generator = NULL, *comparisons;
 
     /* A plan holds run-time dimensions as symbols, so the job's own problem gives the plans of every scene. */
     if (scene->generator)
         KW_TRY(kw_problem_support_plan(&bench->job->problem, scene->generator, &generator, err));
-    *out = json_pack(
-        "{s:s, s:O, s:o, s:O, s:o*, s:O, s:O, s:b, s:b}", "do", "load", "signature", script->signature->json, "values",
-        values_to_json(script->signature, &scene->shape), "reference", bench->support.plan, "generator", generator,
-        "tolerance", json_object_get(script->description, "tolerance"), "repeatable",
-        json_object_get(script->description, "repeatable"), "hostile", scene->hostile, "padded", scene->padded);
+    kw_status status = kw_problem_comparisons(&bench->job->problem, &comparisons, err);
+    if (status != KW_OK) {
+        json_decref(generator);
+        return status;
+    }
+    *out = json_pack("{s:s, s:O, s:o, s:O, s:o*, s:o, s:O, s:b, s:b}", "do", "load", "signature",
+                     script->signature->json, "values", values_to_json(script->signature, &scene->shape), "reference",
+                     bench->support.plan, "generator", generator, "comparisons", comparisons, "repeatable",
+                     json_object_get(script->description, "repeatable"), "hostile", scene->hostile, "padded",
+                     scene->padded);
     return *out ? KW_OK : kw_fail_memory(err);
 }
 

@@ -25,6 +25,7 @@ local fields = {
   profiles = "table",
   hostile = "table",
   tolerance = "table",
+  compare = "function",
   repeatable = "boolean",
 }
 

@@ -17,6 +17,19 @@ local function compile(source, name)
   return chunk or error({ placed = message })
 end
 
+-- Only while the script loads, so that its revision covers every file that it uses.
+local modules = {}
+env.require = host.through_c(function(name)
+  blame.unless(not spec, "require() works only while the script loads; move it to the top of the script")
+  blame.unless(type(name) == "string" and not name:find("\0"), "require() takes a file's path, without .lua")
+  if not modules[name] then
+    modules[name] = {}
+    modules[name] = table.pack(compile(host.module(name .. ".lua"), name .. ".lua")())
+  end
+  blame.unless(modules[name].n, '"%s" requires itself, or failed to load', name)
+  return modules[name][1]
+end)
+
 function main.load(name)
   blame.script = name
   local declared = kernel.declared[compile(host.script(), name)() or false]
@@ -111,6 +124,43 @@ end
 
 function main.support_plan(name)
   return build(plans[name])
+end
+
+local function own_check(name, launches)
+  local place, lent, can_fail = blame.definition(spec.compare), {}, false
+  local built = plan.build(launches, spec.compare, is_argument, current.target, lent)
+  plan.check_symbols(built, spec.compare, is_number)
+  for _, loan in ipairs(lent) do
+    can_fail = can_fail or not loan.expected
+    if loan.expected and not description.tolerance[loan.expected] then
+      blame.at(place, 'expected() names "%s", which is not an output', loan.expected)
+    end
+  end
+  if not can_fail then
+    blame.at(place, 'the check of "%s" could never fail: pass faults() to one of its launches', name)
+  end
+  return { plan = built, lent = lent }
+end
+
+-- For each result: its bounds, { exact }, { exact, as_set }, or { plan, lent }.
+function main.comparisons()
+  symbol.allowed = true
+  local all, chosen = {}, not spec.compare and {} or spec.compare(current.symbolic)
+  if type(chosen) ~= "table" then
+    blame.at(blame.definition(spec.compare), "this function must return a comparison under each output's name")
+  end
+  for name, bounds in pairs(description.tolerance) do
+    all[name] = bounds
+  end
+  for name, how in env.pairs(chosen) do
+    if not all[name] then
+      blame.at(blame.definition(spec.compare), 'compare() names "%s", which is not an output', tostring(name))
+    elseif how ~= "exact" and how ~= "set" and type(how) ~= "table" then
+      blame.at(blame.definition(spec.compare), 'compare "%s" by "exact", "set", or a list of launches', name)
+    end
+    all[name] = type(how) == "table" and own_check(name, how) or { exact = true, as_set = how == "set" }
+  end
+  return all
 end
 
 function main.cost(valid)

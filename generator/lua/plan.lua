@@ -13,6 +13,24 @@ function plan.words.workspace(bytes)
   return made
 end
 
+-- What the tuner lends to a script's own check. The plan passes 0 for each, and the worker fills it in.
+local loans = setmetatable({}, { __mode = "k" })
+
+local function loan(what)
+  local made = {}
+  loans[made] = what
+  return made
+end
+
+function plan.words.expected(name)
+  blame.unless(type(name) == "string", "expected() takes the name of an output")
+  return loan({ expected = name })
+end
+
+function plan.words.faults()
+  return loan({})
+end
+
 local function three(given, what, constant)
   local list = (type(given) ~= "table" or symbol.is(given)) and { given or false } or given
   local extents = { 1, 1, 1 }
@@ -29,6 +47,8 @@ local function parameter(given)
     return { argument = given }
   elseif regions[given] then
     return { region = regions[given] }
+  elseif loans[given] then
+    return { loan = loans[given] }
   end
   local tree, wide = symbol.tree(given, "a launch argument that is not a name or a workspace")
   local fits = wide or not math.type(tree) or tree >= -(1 << 31) and tree < 1 << 31
@@ -61,7 +81,7 @@ function plan.words.launch(name, options)
 end
 
 -- Copies a step, with its regions numbered in order of first use.
-local function resolve(declared, built, numbers, is_argument)
+local function resolve(declared, built, numbers, is_argument, lent)
   local step = {}
   for field, value in pairs(declared.step) do
     step[field] = value
@@ -75,13 +95,18 @@ local function resolve(declared, built, numbers, is_argument)
       numbers[param.region] = #built.workspace
       table.insert(built.workspace, param.region.bytes)
     end
-    step.params[i] = param.region and { region = numbers[param.region] } or param
+    if param.loan and not lent then
+      blame.at(declared.place, "expected() and faults() are for the launches of compare() alone")
+    elseif param.loan then
+      table.insert(lent, { step = #built.launches, param = i - 1, expected = param.loan.expected })
+    end
+    step.params[i] = param.region and { region = numbers[param.region] } or param.loan and { i64 = 0 } or param
   end
   return step
 end
 
--- Returns the plan that `source` made, and where each launch was written.
-function plan.build(list, source, is_argument, target)
+-- Returns the plan that `source` made, and where each launch was written. Loans are added to `lent`, if given.
+function plan.build(list, source, is_argument, target, lent)
   local built, places, numbers = { launches = {}, workspace = {} }, {}, {}
   local count = 0
   for _ in pairs(type(list) == "table" and list or {}) do
@@ -92,7 +117,7 @@ function plan.build(list, source, is_argument, target)
     if not declared then
       blame.at(blame.definition(source), "this function must return a list of 1 to %d launches", MAX_STEPS)
     end
-    built.launches[i], places[i] = resolve(declared, built, numbers, is_argument), declared.place
+    built.launches[i], places[i] = resolve(declared, built, numbers, is_argument, lent), declared.place
     built.launches[i].dependent = declared.step.dependent and target.sm >= 90
   end
   if #built.workspace > MAX_REGIONS then

@@ -53,13 +53,13 @@ function words.dim.choice(name, values)
   return declare({ name = name, kind = "choice", values = table.move(values, 1, #values, 1, {}) })
 end
 
--- A type's name, or the name of the choice that picks one; and the widest element.
+-- A type's name, or the name of the choice that picks one; and the narrowest element.
 local function element_type(given, name)
   local choice = dims[given] and dims[given].entry
-  local bytes = 0
+  local bytes = 16
   for _, value in ipairs(choice and choice.values or { given or false }) do
     blame.unless(types[value], '"%s" needs an element type, such as f32, or a dim.choice of them', name)
-    bytes = math.max(bytes, host.element_bytes[value])
+    bytes = math.min(bytes, host.element_bytes[value])
   end
   return choice and choice.name or given, bytes
 end

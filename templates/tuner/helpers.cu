@@ -77,17 +77,35 @@ static __device__ long long kw_offset(const kw_comparison& how, long long elemen
   return offset;
 }
 
+// The detail's `error` is how often the result's row has the reference's element, and `bound` how often it should.
+static __device__ bool kw_is_in_set(const void* got, const void* want, const kw_comparison& how, long long element,
+                                    kw_verdict* detail) {
+  const long long length = how.rank ? how.extents[how.rank - 1] : 1, step = how.rank ? how.strides[how.rank - 1] : 0;
+  const long long first = kw_offset(how, element - element % length);
+  const kw_bits wanted = kw_load(want, first + element % length * step, how.element.bytes);
+  long long found = 0, needed = 0;
+  for (long long i = 0; i < length; i++) {
+    found += kw_load(got, first + i * step, how.element.bytes) == wanted;
+    needed += kw_load(want, first + i * step, how.element.bytes) == wanted;
+  }
+  if (detail)
+    detail->want = kw_decode(wanted, how.element), detail->error = (double)found, detail->bound = (double)needed,
+    detail->worst_element = element;
+  return found == needed;
+}
+
 static __device__ bool kw_row_passes(const void* got, const void* want, const kw_comparison& how, long long row,
                                      kw_verdict* detail) {
+  if (how.as_set) return kw_is_in_set(got, want, how, row, detail);
   const long long first = kw_offset(how, row * how.row_length), step = how.rank ? how.strides[how.rank - 1] : 0;
   double error = 0, norm = 0, worst = -1;
   for (long long i = 0; i < how.row_length; i++) {
     const kw_bits a = kw_load(got, first + i * step, how.element.bytes);
     const kw_bits b = kw_load(want, first + i * step, how.element.bytes);
     const double x = kw_decode(a, how.element), y = kw_decode(b, how.element);
-    const bool is_integer = how.element.exponent_bits == 0;
-    const bool same = is_integer ? a == b : x == y || (how.nan_matches_nan && x != x && y != y);
-    const double gap = same ? 0 : is_integer && x == y ? 1 : fabs(x - y);  // a double cannot tell large integers apart
+    const bool by_bits = how.exact || how.element.exponent_bits == 0;
+    const bool same = by_bits ? a == b : x == y || (how.nan_matches_nan && x != x && y != y);
+    const double gap = same ? 0 : by_bits && x == y ? 1 : fabs(x - y);  // two zeros, or two large integers
     error = how.row_length == 1 ? gap : error + gap * gap;
     if (y - y == 0) norm = how.row_length == 1 ? fabs(y) : norm + y * y;
     if (detail && worst == worst && !(gap <= worst))

@@ -18,6 +18,8 @@ typedef struct kw_comparison {
   kw_element element;
   int rank;
   int nan_matches_nan;
+  int exact;   // the bits must be equal, in rows of one
+  int as_set;  // with `exact`: each element is in both last-axis rows equally often
 } kw_comparison;
 
 typedef struct kw_verdict {

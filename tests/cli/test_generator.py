@@ -224,7 +224,7 @@ def test_values_are_written_as_cpp(small):
 
 
 def test_a_script_sees_nothing_outside(small):
-    names = "io os debug package require load loadfile dofile print collectgarbage coroutine host _G getmetatable next"
+    names = "io os debug package load loadfile dofile print collectgarbage coroutine host _G getmetatable next"
     names = [*names.split(), "string.dump", "('').dump", "math.random"]
     assert small.write(template="".join(f"${{type({name})}}\n" for name in names)).lines() == ["nil"] * len(names)
     small.path.write_bytes(b"\x1bLuaT")
@@ -336,3 +336,30 @@ extern "C" __global__ void f(__nv_bfloat16* y) { y[0] = __float2bfloat16(exp2_fa
     )
     plan = 'function spec.plan() return { launch("f", { grid = 1, block = 32, args = { "y" } }) } end'
     assert small.write(plan, template).build()[0]["launches"][0]["registers"] > 0
+
+
+def test_a_module_is_loaded_once_and_is_part_of_the_revision(small):
+    def revision(text):
+        before = 'local a, b = require("lib/size"), require("lib/size"); assert(a == b); SIZE = a.size'
+        small.write(before=before, template="${SIZE}", headers={"lib/size.lua": text})
+        return small.machine.json("list", small.path)["revision"]
+
+    first = revision("return { size = cdiv(9, 2) }")
+    assert small.lines() == ["5"]
+    assert revision("return { size = 6 }") != first
+
+
+@pytest.mark.parametrize(
+    ("line", "module", "words"),
+    [
+        ('require("absent")', "", "small.lua:6: cannot read"),
+        ("require(5)", "", "small.lua:6: require() takes"),
+        ('require("m")', "\nerror('no')", "m.lua:2: no"),
+        ('require("m")', "return io.open('x')", "m.lua:1:"),
+        ('require("m")', 'return require("m")', 'm.lua:1: "m" requires itself'),
+        ('require("m")', 'N = (N or 0) + 1; require(("./"):rep(N) .. "m")', "at most 64 files"),
+        ('function spec.plan() require("m") end', "", "only while the script loads"),
+    ],
+)
+def test_a_bad_module_is_refused(small, line, module, words):
+    assert words in small.write(line, headers={"m.lua": module}).error()

@@ -1,5 +1,6 @@
 // No barriers and no warp instructions, so that the stand-in driver can run this one thread at a time.
 #pragma once
+#include "common/check.cuh"
 
 enum Bug {
   NONE,
@@ -18,7 +19,10 @@ enum Bug {
   HOSTILE,
   STRIDE,
   LEFTOVERS,
-  BITS
+  BITS,
+  SWAPPED,
+  REPEATED,
+  MINUS_ZERO
 };
 
 static __device__ int thread_number() { return blockIdx.x * blockDim.x + threadIdx.x; }
@@ -53,7 +57,9 @@ extern "C" __global__ void pick_finish(const float* picked, float scale, const f
   if (i % cols == 0) visits[i / cols]++;
   if (bug == NOTHING || (i == last && (bug == PARTIAL || (bug == EDGE && rows == 17) || (bug == OUTSIDE && rows > 32))))
     return;
-  out[i] = scale * picked[i] + (bias ? bias[i % cols] : 0);
+  const int from = bug == SWAPPED ? i ^ 1 : bug == REPEATED && i == last ? i - 1 : i;
+  out[i] = scale * picked[from] + (bias ? bias[i % cols] : 0);
+  if (bug == MINUS_ZERO && out[i] == 0) out[i] = -0.0f;
   if (i == last && bug == NOT_A_NUMBER) out[i] = (float)__longlong_as_double(-1);
   if (i == last && (bug == AFTER || bug == BEFORE)) out[bug == AFTER ? last + 1 : -1] = 1;
 }
@@ -67,6 +73,11 @@ extern "C" __global__ void pick_reference(const float* source, long long source_
     const double value = picks[row] < 0 || picks[row] >= pages ? 0 : source[picks[row] * source_row + col];
     out[row * cols + col] = scale * value + (bias ? bias[col] : 0);
   }
+}
+
+extern "C" __global__ void pick_check(const float* out, const float* expected, int count, Faults* faults) {
+  const int i = thread_number();
+  if (i < count && !(out[i] == expected[i])) report(faults, i);
 }
 
 extern "C" __global__ void make_picks(int* picks, int rows, int pages, int rotation, int kind) {

@@ -1,9 +1,10 @@
 -- out[r] = scale * source[picks[r]] + bias, and visits[r] += 1. It uses most of the vocabulary, and the stand-in driver
 -- can run it. The choice `bug` plants one mistake in the variant with 128 threads, which the stand-in times fastest.
 local bugs = { "none", "nothing", "partial", "after", "before", "workspace", "input", "nan", "faults", "traps" }
-for _, name in ipairs({ "forever", "edge", "outside", "hostile", "stride", "leftovers", "bits", "syntax", "params" }) do
+for _, name in ipairs({ "forever", "edge", "outside", "hostile", "stride", "leftovers", "bits" }) do
   bugs[#bugs + 1] = name
 end
+table.move({ "swapped", "repeated", "minus_zero", "syntax", "params" }, 1, 5, #bugs + 1, bugs)
 
 local rows = dim.bucket("rows", { min = 0 })
 local cols = dim.fixed("cols", { default = 8, max = 4096 })

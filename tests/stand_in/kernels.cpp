@@ -74,6 +74,7 @@ HostKernel find_host_kernel(const std::string& name) {
   KNOW(pick_gather);
   KNOW(pick_finish);
   KNOW(pick_reference);
+  KNOW(pick_check);
   KNOW(make_picks);
   KNOW(silu_mul);
   KNOW(silu_mul_reference);

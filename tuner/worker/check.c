@@ -1,8 +1,6 @@
 #include "tuner/worker/check.h"
 
-#include <inttypes.h>
-
-_Static_assert((int)KW_HELPER_RANK == (int)KW_MAX_RANK, "a comparison holds any tensor's layout");
+#include "tuner/worker/compare.h"
 
 /*
  * Two poisons, since either may be a right answer: 0xFF is NaN, but also the index -1. The last pass starts from the
@@ -30,50 +28,6 @@ static kw_status run_poisoned(kw_workload *workload, const kw_program *program, 
     return kw_gpu_wait(gpu, err);
 }
 
-static void describe_mismatch(const kw_tensor_data *tensor, const kw_comparison *how, const kw_verdict *verdict,
-                              kw_text *fault)
-{
-    int64_t inner = tensor->elements;
-
-    kw_text_printf(fault, "%s[", tensor->arg->name);
-    for (int axis = 0; axis < tensor->arg->rank; axis++) {
-        inner /= tensor->extents[axis];
-        kw_text_printf(fault, "%s%" PRId64, axis ? ", " : "",
-                       (int64_t)verdict->worst_element / inner % tensor->extents[axis]);
-    }
-    kw_text_printf(fault, "] is %.9g, and the reference has %.9g; %llu of %lld %s fail (error %.3g, bound %.3g)",
-                   verdict->got, verdict->want, verdict->failed_rows, how->rows,
-                   how->row_length > 1 ? "rows" : "elements", verdict->error, verdict->bound);
-}
-
-static kw_status compare(const kw_workload *workload, const kw_tensor_data *tensor, kw_text *fault, kw_error *err)
-{
-    const json_t *body = workload->request.body;
-    const json_t *bounds = json_object_get(json_object_get(body, "tolerance"), tensor->arg->name);
-    int rank = tensor->arg->rank;
-    kw_verdict verdict;
-    kw_comparison how = {
-        .row_length = kw_json_flag(bounds, "by_row") && rank > 0 ? tensor->extents[rank - 1] : 1,
-        .abs = kw_json_number(bounds, "abs"),
-        .rel = kw_json_number(bounds, "rel"),
-        .element = kw_element_of(tensor->type),
-        .rank = rank,
-        .nan_matches_nan = kw_json_flag(body, "hostile"), /* ordinary inputs that gave NaN would prove nothing */
-    };
-
-    if (tensor->elements == 0)
-        return KW_OK;
-    how.rows = tensor->elements / how.row_length;
-    for (int axis = 0; axis < rank; axis++) {
-        how.extents[axis] = tensor->extents[axis];
-        how.strides[axis] = tensor->strides[axis];
-    }
-    KW_TRY(kw_gpu_compare(workload->gpu, tensor->first.data, tensor->expected.data, how, &verdict, err));
-    if (verdict.failed_rows > 0)
-        describe_mismatch(tensor, &how, &verdict, fault);
-    return KW_OK;
-}
-
 /* Passes with the same poison must give the same bits, gaps between strided rows included. */
 static kw_status check_results(kw_workload *workload, size_t pass, uint64_t *first_digests, kw_text *fault,
                                kw_error *err)
@@ -84,7 +38,7 @@ static kw_status check_results(kw_workload *workload, size_t pass, uint64_t *fir
         uint64_t digest, *first = &first_digests[tensor - workload->tensors];
         if (!kw_argument_is_written(tensor->arg) || fault->size > 0)
             continue;
-        KW_TRY(compare(workload, tensor, fault, err));
+        KW_TRY(kw_compare_result(workload, tensor, fault, err));
         if (!repeatable || fault->size > 0)
             continue;
         KW_TRY(kw_buffer_digest(workload->gpu, &tensor->first, &digest, err));

@@ -16,7 +16,7 @@ static kw_status lay_out(kw_workload *workload, const kw_argument *arg, bool pad
     *tensor = (kw_tensor_data){.arg = arg, .shared = kw_json_flag(arg->json, "shared")};
     tensor->type = kw_argument_type(workload->signature, arg, symbols);
     KW_TRY(kw_argument_extents(arg, symbols, tensor->extents, &tensor->elements, err));
-    int64_t unit = arg->align_bytes / tensor->type->bytes;
+    int64_t unit = kw_argument_stride_unit(arg, tensor->type);
     for (int axis = arg->rank - 1; axis >= 0 && tensor->elements > 0; axis--) {
         if (padded && axis < arg->stride_count)
             span = (span + unit - 1) / unit * unit + unit;
@@ -163,6 +163,23 @@ static kw_status run_reference(kw_workload *workload, const kw_program *referenc
     return kw_gpu_wait(gpu, err);
 }
 
+static kw_status open_checks(kw_workload *workload, kw_error *err)
+{
+    uint64_t offsets[KW_MAX_REGIONS], bytes, most_bytes = 0;
+
+    KW_FOR_EACH_TENSOR (tensor, workload) {
+        tensor->comparison = json_object_get(json_object_get(workload->request.body, "comparisons"), tensor->arg->name);
+        json_t *plan = json_object_get(tensor->comparison, "plan");
+        if (!plan)
+            continue;
+        KW_TRY(kw_program_open(workload->support, plan, workload->signature, &tensor->check, err));
+        KW_TRY(kw_program_check_complete(&tensor->check, err));
+        KW_TRY(kw_plan_workspace(tensor->check.plan, workload->frame.symbols, offsets, &bytes, err));
+        most_bytes = bytes > most_bytes ? bytes : most_bytes;
+    }
+    return most_bytes > 0 ? kw_buffer_allocate(workload->gpu, most_bytes, &workload->check_workspace, err) : KW_OK;
+}
+
 kw_status kw_workload_open(const kw_gpu *gpu, kw_message *request, kw_workload *out, kw_error *err)
 {
     const json_t *body = request->body;
@@ -181,6 +198,7 @@ kw_status kw_workload_open(const kw_gpu *gpu, kw_message *request, kw_workload *
     KW_FOR_EACH_TENSOR (tensor, out) {
         KW_TRY(kw_buffer_allocate(gpu, tensor->bytes, &tensor->first, err));
     }
+    KW_TRY(open_checks(out, err));
     KW_TRY(make_inputs(out, 0, err));
 
     KW_TRY(kw_program_open(out->support, json_object_get(body, "reference"), out->signature, &reference, err));
@@ -198,7 +216,9 @@ void kw_workload_close(kw_workload *workload)
         kw_buffer_free(&tensor->others);
         kw_buffer_free(&tensor->expected);
         kw_buffer_free(&tensor->original);
+        kw_program_close(&tensor->check);
     }
+    kw_buffer_free(&workload->check_workspace);
     kw_buffer_free(&workload->workspace);
     kw_program_close(&workload->generator);
     if (workload->support)

@@ -15,13 +15,15 @@ typedef struct kw_tensor_data {
     const kw_dtype *type;
     int64_t extents[KW_MAX_RANK], strides[KW_MAX_RANK], elements;
     size_t bytes;
-    bool shared;          /* one copy serves every set */
-    const int64_t *given; /* the user's own values, or NULL */
-    kw_buffer first;      /* set 0, on which results are checked */
-    kw_buffer others;     /* sets 1 and up, end to end */
-    kw_buffer expected;   /* what the reference wrote */
-    kw_buffer original;   /* an inout argument before any kernel ran */
-    uint64_t digest;      /* of an input's `first`, or of a result's `expected` */
+    bool shared;              /* one copy serves every set */
+    const int64_t *given;     /* the user's own values, or NULL */
+    kw_buffer first;          /* set 0, on which results are checked */
+    kw_buffer others;         /* sets 1 and up, end to end */
+    kw_buffer expected;       /* what the reference wrote */
+    kw_buffer original;       /* an inout argument before any kernel ran */
+    const json_t *comparison; /* of a result, from generator/lua/main.lua */
+    kw_program check;         /* its plan is NULL unless the script checks this result itself */
+    uint64_t digest;          /* of an input's `first`, or of a result's `expected` */
 } kw_tensor_data;
 
 typedef struct kw_workload {
@@ -33,6 +35,7 @@ typedef struct kw_workload {
     kw_frame frame;       /* symbols and scalars */
     kw_tensor_data tensors[KW_MAX_ARGS];
     kw_buffer workspace;
+    kw_buffer check_workspace; /* apart, so that a check leaves a variant's leftovers and guards as they were */
     int set_count;
 } kw_workload;
 
