@@ -5,8 +5,9 @@ from typing import Any
 from torch import Tensor
 
 from ._operator import Kernels, operator
+from ._selection import indexer, topk
 
-__all__ = ["sparse_attention"]
+__all__ = ["indexer", "sparse_attention", "topk"]
 
 
 @operator(

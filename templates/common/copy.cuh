@@ -61,14 +61,14 @@ KW_DEVICE void barrier_expect(uint32_t barrier, uint32_t bytes) {
   asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes) : "memory");
 }
 
-// Waits for the end of the first phase, and for what other blocks of the cluster sent in it.
-KW_DEVICE void barrier_wait_for_cluster(uint32_t barrier) {
+// Waits for the end of the phase with this parity, and for what other blocks of the cluster sent in it.
+KW_DEVICE void barrier_wait_for_cluster(uint32_t barrier, uint32_t parity = 0) {
   uint32_t done;
   do {
     asm volatile(
-        "{ .reg .pred p; mbarrier.try_wait.parity.acquire.cluster.shared::cta.b64 p, [%1], 0; selp.u32 %0, 1, 0, p; }"
+        "{ .reg .pred p; mbarrier.try_wait.parity.acquire.cluster.shared::cta.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"
         : "=r"(done)
-        : "r"(barrier)
+        : "r"(barrier), "r"(parity)
         : "memory");
   } while (!done);
 }

@@ -37,6 +37,12 @@ KW_DEVICE void send(uint32_t to, const uint4& v, uint32_t barrier) {
                : "memory");
 }
 
+KW_DEVICE void send(uint32_t to, uint64_t value, uint32_t barrier) {
+  asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b64 [%0], %1, [%2];" ::"r"(to), "l"(value),
+               "r"(barrier)
+               : "memory");
+}
+
 KW_DEVICE void send(uint32_t to, float value, uint32_t barrier) {
   asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.f32 [%0], %1, [%2];" ::"r"(to), "f"(value),
                "r"(barrier)

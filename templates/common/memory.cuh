@@ -14,7 +14,7 @@ KW_DEVICE T* opaque(T* pointer) {
 // at each use, from a special register that is slow to read.
 template <typename T>
 KW_DEVICE T& dynamic_shared() {
-  extern __shared__ __align__(128) uint8_t memory[];
+  extern __shared__ __align__(1024) uint8_t memory[];
   return *static_cast<T*>(__cvta_shared_to_generic(__shfl_sync(ALL_LANES, shared_address(memory), 0)));
 }
 
@@ -34,6 +34,8 @@ KW_DEVICE uint4 load_global(const uint4* from) {
                : "memory");
   return v;
 }
+
+KW_DEVICE void prefetch_to_l1(const void* from) { asm volatile("prefetch.global.L1 [%0];" ::"l"(from) : "memory"); }
 
 KW_DEVICE void store_global(uint32_t* to, uint32_t value) {
   asm volatile("st.global.b32 [%0], %1;" ::"l"(to), "r"(value) : "memory");

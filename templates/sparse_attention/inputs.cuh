@@ -1,29 +1,10 @@
 // Inputs for tuning. Values are already normally distributed; these kernels make the indices, and spoil what a hostile
 // case needs spoilt. The script lists the profiles and the hostile cases in the order of these enums.
 #pragma once
+#include "common/random.cuh"
 
 enum Profile { SCATTERED, SORTED, RUNS, SHARED, PADDED };
 enum Hostile { HOLES, NO_KEYS, LAST_KEYS, FIRST_KEYS, REPEATS, HUGE_LOGITS };
-
-KW_DEVICE uint32_t scramble(uint64_t x) {
-  x = (x + 0x9e3779b97f4a7c15ull) * 0xbf58476d1ce4e5b9ull;
-  x = (x ^ x >> 29) * 0x94d049bb133111ebull;
-  return x >> 32 ^ x >> 9;
-}
-
-// A shuffle of 0 .. count - 1: one of the next power of two, repeated until it lands in range.
-KW_DEVICE uint32_t shuffle(uint64_t i, uint32_t count, uint32_t seed) {
-  const int bits = 32 - __clz(count - 1);
-  const uint32_t mask = (1ull << bits) - 1;
-  uint32_t x = i % count;
-  do {
-    for (int round = 0; round < 4; round++) {
-      x = (x * 0x9e3779b1u + scramble(4ull * seed + round)) & mask;
-      x ^= x >> (bits / 2 + 1);
-    }
-  } while (x >= count);
-  return x;
-}
 
 // From 2 to TOPK, evenly in the logarithm: mostly short, with a few long ones.
 KW_DEVICE int padded_length(int64_t token) {

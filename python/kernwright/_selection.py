@@ -1,0 +1,34 @@
+"""Top-k and the sparse attention indexer, as PyTorch operators."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ._operator import Kernels, operator
+
+
+@operator("(Tensor scores, int k, Tensor? lengths=None, bool sorted=True) -> (Tensor, Tensor)")
+def topk(kernels: Kernels, scores: Tensor, k: int, lengths: Tensor | None = None, sorted: bool = True) -> Any:
+    """The best `k` of the last axis, as a stable descending sort orders them. Returns (values, int32 indices)."""
+    kernel = kernels("topk")
+    if scores.dim() in (0, 2):
+        return kernel(scores, k=k, lengths=lengths, sorted=sorted)
+    batch = scores.shape[:-1]
+    if lengths is not None and lengths.shape != batch:
+        raise ValueError(f'"lengths" has the shape {tuple(lengths.shape)}; it needs {tuple(batch)}')
+    rows = scores.flatten(0, -2) if batch else scores.unsqueeze(0)
+    values, indices = kernel(rows, k=k, lengths=None if lengths is None else lengths.flatten(), sorted=sorted)
+    return values.view(*batch, k), indices.view(*batch, k)
+
+
+@operator("(Tensor q, Tensor cache, Tensor weights, Tensor lengths, Tensor table, int k) -> Tensor")
+def indexer(kernels: Kernels, q: Tensor, cache: Tensor, weights: Tensor, lengths: Tensor, table: Tensor, k: int) -> Any:
+    """The cache slots of each row's best `k` positions, then -1: the `indices` of `sparse_attention`."""
+    if cache.dim() > 2:
+        if cache.shape[0] > 0 and not cache[0].is_contiguous():  # flattening would copy the whole cache
+            raise ValueError('each page of "cache" must be contiguous')
+        cache = cache.flatten(1)
+    if cache.dtype in (torch.int8, torch.float8_e4m3fn):
+        cache = cache.view(torch.uint8)
+    return kernels("indexer")(q, cache, weights, lengths, table, k=k)

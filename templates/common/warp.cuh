@@ -1,0 +1,31 @@
+// Sums and extremes over the 32 lanes of a warp, all of which must call. Needs sm_80.
+#pragma once
+#include "common/prelude.cuh"
+
+KW_DEVICE int lane_number() { return threadIdx.x % 32; }
+
+template <typename Integer>
+KW_DEVICE Integer warp_total(Integer value) {
+  return __reduce_add_sync(ALL_LANES, value);
+}
+
+template <typename Integer>
+KW_DEVICE Integer warp_least(Integer value) {
+  return __reduce_min_sync(ALL_LANES, value);
+}
+
+template <typename Integer>
+KW_DEVICE Integer warp_greatest(Integer value) {
+  return __reduce_max_sync(ALL_LANES, value);
+}
+
+// The sum over this lane and those before it.
+template <typename Integer>
+KW_DEVICE Integer warp_running_total(Integer value) {
+#pragma unroll
+  for (int step = 1; step < 32; step *= 2) {
+    const Integer before = __shfl_up_sync(ALL_LANES, value, step);
+    if (lane_number() >= step) value += before;
+  }
+  return value;
+}
