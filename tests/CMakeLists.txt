@@ -27,7 +27,7 @@ foreach(source IN LISTS programs)
 endforeach()
 
 # Programs that see only the public interface. The stand-in lends them libcuda's symbols, but is not on their path.
-foreach(source examples/attention.c benchmark/host_time.c)
+foreach(source examples/attention.c examples/decode.c benchmark/host_time.c)
   get_filename_component(name ${source} NAME_WE)
   add_executable(${name} ${source})
   target_compile_definitions(${name} PRIVATE _GNU_SOURCE)

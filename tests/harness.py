@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import sqlite3
 import subprocess
 import sys
@@ -10,6 +11,8 @@ from contextlib import closing
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+
+import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("KERNWRIGHT_BUILD", ROOT / "build"))
@@ -26,6 +29,14 @@ def gpu_capability():
     )
     done = subprocess.run([sys.executable, "-c", probe], capture_output=True, text=True, check=False)
     return int(done.stdout) if done.returncode == 0 else None
+
+
+def compute_sanitizer(tool):
+    """The words that run a program under it, and fail on any finding."""
+    program = shutil.which("compute-sanitizer", path=os.environ["PATH"] + ":/usr/local/cuda/bin")
+    if not program:
+        pytest.skip("needs compute-sanitizer")
+    return [program, "--tool", tool, "--error-exitcode", 9]
 
 
 def contest_counts():

@@ -15,6 +15,9 @@ local function constants(s, v)
   c.warpgroups = target.arch == "sm_90a" -- never a parameter, since the two kinds of multiply round differently
   c.score_blocks = v.blocks * target.sm_count
   c.score_smem_bytes = s.heads * KEY_BYTES + v.stages * PAGE_BYTES
+  if v.handover == "spread" then -- unused, but blocks that start early would pile up on the first free multiprocessors
+    c.select_smem_bytes = max(c.select_smem_bytes, target.smem_bytes // 2 + 1024)
+  end
   return c
 end
 
@@ -46,10 +49,12 @@ end
 local function prune(s, v, bounds)
   local c, length = constants(s, v), bounds.width.max * PAGE_SIZE
   if length <= s.k and not s.scores then
-    local differs = v.stages ~= 3 or v.blocks ~= 4 or v.evict ~= "first" or v.handover ~= "early"
+    local differs = v.stages ~= 2 or v.blocks ~= 4 or v.evict ~= "first" or v.handover ~= "early"
     return (differs or v.items ~= 8 or v.cluster > 1 or v.bins ~= 1024) and "no row of this key is scored" or nil
   elseif v.blocks * (c.score_smem_bytes + 1024) > target.smem_bytes + 1024 then
     return "the scoring blocks would not all run at once"
+  elseif v.handover == "spread" and bounds.rows.max * v.cluster > target.sm_count then
+    return "the selecting blocks would not all run at once"
   end
   return selection.prune(bounds.rows.max, length, v)
 end
@@ -79,19 +84,28 @@ return kernel({
     input("cache", u8, { pages, PAGE_BYTES }, { strides = { "cache_page" }, shared = true }),
     input("weights", f32, { rows, heads }, { align = 8 }),
     input("lengths", i32, { rows }, { align = 4, steers = true }),
-    input("table", i32, { rows, width }, { strides = { "table_row" }, align = 4, steers = true, points_into = { pages } }),
+    input("table", i32, { rows, width }, {
+      strides = { "table_row" },
+      align = 4,
+      steers = true,
+      points_into = { pages },
+    }),
     output("indices", i32, { rows, k }, { align = 4 }),
     output("scores", f32, { rows, width * PAGE_SIZE }, { optional = true }),
   },
 
   space = selection.space(
-    { "stages", { 3, 2, 4, 6 } }, -- pages that a scoring block has in flight
-    { "blocks", { 4, 2, 3, 5 } }, -- scoring blocks for each multiprocessor
+    { "stages", { 2, 1, 3, 4 } }, -- pages that a scoring block has in flight
+    { "blocks", { 4, 3, 5 } }, -- scoring blocks for each multiprocessor
     { "evict", { "first", "normal" } }, -- the keys' priority in L2
-    { "handover", { "early", "late" } } -- when the selecting kernel may start
+    { "handover", { "early", "spread", "late" } } -- when the selecting kernel may start, and where
   ),
-  default = function(_, bounds)
-    return selection.default(bounds.rows.max, bounds.width.max * PAGE_SIZE)
+  default = function(s, bounds)
+    local variant = selection.default(bounds.rows.max, bounds.width.max * PAGE_SIZE)
+    if bounds.width.max * PAGE_SIZE > s.k and bounds.rows.max * bounds.width.max > 32 * target.sm_count then
+      variant.handover, variant.overlap = "late", "late"
+    end
+    return variant
   end,
   decline = function(_, v)
     return selection.decline(v)

@@ -1,14 +1,13 @@
 // The cache slots of each row's best K positions. docs/selection.md gives the meaning. One kernel scores the rows that
 // are longer than K, and a second selects and translates.
-#include "topk/scores.cuh"
+#include "../topk/scores.cuh"
 
 using Scores = FloatScores;
 constexpr int HEADS = ${s.heads}, K = ${s.k}, STAGES = ${v.stages}, SCORE_BLOCKS = ${c.score_blocks};
 constexpr int THREADS = ${v.threads}, ITEMS = ${v.items}, CLUSTER = ${v.cluster}, BINS = ${v.bins}, SORT_SLOTS = 1;
 constexpr bool KEEP_SCORES = ${s.scores}, WARPGROUPS = ${c.warpgroups}, EVICT_FIRST = ${v.evict == "first"};
-constexpr bool COUNT_ALL = ${v.low == "count"}, EARLY = ${v.overlap == "early"};
 
-#include "topk/select.cuh"
+#include "../topk/select.cuh"
 #include "shape.cuh"
 #include "score.cuh"
 
@@ -16,8 +15,9 @@ static_assert(sizeof(Shared) <= ${c.select_smem_bytes} && sizeof(ScoreShared) ==
 
 extern "C" __global__ void __launch_bounds__(SCORE_THREADS, ${v.blocks}) indexer_score(INDEXER_INPUTS, float* scores) {
   ScoreShared& shared = dynamic_shared<ScoreShared>();
+  prefetch_start(INDEXER_BATCH);
   wait_for_previous_kernel();
-  if (${v.handover == "early"}) let_next_kernel_start();
+  if (${v.handover ~= "late"}) let_next_kernel_start();
   score_share(shared, INDEXER_BATCH, scores);
 }
 
@@ -40,7 +40,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, ${c.least_blocks})
   float* own_scores = scores + number * width * PAGE_SIZE;
 
   wait_for_previous_kernel();
-  if (EARLY) let_next_kernel_start();
+  if (${v.overlap == "early"}) let_next_kernel_start();
   int first_pages[EACH];  // what a short row needs, asked for along with its length
 #pragma unroll
   for (int i = 0; i < EACH; i++) {

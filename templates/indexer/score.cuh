@@ -153,29 +153,47 @@ KW_DEVICE void score_pages(ScoreShared& shared, const Batch& batch, int64_t row,
   }
 }
 
+// A block needs the lengths, then its part of the table, and only then can it ask for keys. This shortens the first two
+// waits: a thread for each 128 bytes, as far as the threads go.
+KW_DEVICE void prefetch_start(const Batch& batch) {
+  const uint32_t line = threadIdx.x * SCORE_BLOCKS + blockIdx.x, lines_a_row = (batch.width + 31u) / 32;
+  if (line < (batch.rows + 31u) / 32) prefetch_to_l2(batch.lengths + 32 * line);
+  if (line / lines_a_row < batch.rows) prefetch_to_l2(batch.pages_of(line / lines_a_row) + line % lines_a_row * 32);
+}
+
 KW_DEVICE void score_share(ScoreShared& shared, const Batch& batch, float* scores) {
   const auto pages_to_score = [&](int row) -> uint32_t {
     const uint32_t length = row < batch.rows ? batch.length(row) : 0;
     return length > K || KEEP_SCORES ? (length + PAGE_SIZE - 1) / PAGE_SIZE : 0;
   };
   const uint32_t of_first_rows = pages_to_score(lane_number());
-  uint32_t all = of_first_rows;
-#pragma unroll 1
-  for (int row = 32; row < batch.rows; row += 32) all += pages_to_score(row + lane_number());
-  all = warp_total(all);
-  const uint32_t each = all / SCORE_BLOCKS, extra = all % SCORE_BLOCKS;
+  uint32_t pages = of_first_rows, long_rows = of_first_rows > 0;
+#pragma unroll 3
+  for (int row = 32; row < batch.rows; row += 32) {
+    const uint32_t more = pages_to_score(row + lane_number());
+    pages += more, long_rows += more > 0;
+  }
+  pages = warp_total(pages), long_rows = warp_total(long_rows);
+
+  // Rows are cut into pieces, and a block takes a run of those. A block that changes rows waits for its first pages a
+  // second time and ends late, so while rows are few, each block gets one piece. Otherwise a piece is a page.
+  const bool one_piece = pages > SCORE_BLOCKS && long_rows <= SCORE_BLOCKS / 4;
+  const uint32_t piece = one_piece ? (pages - 1) / (SCORE_BLOCKS - long_rows) + 1 : 1;
+  const uint32_t pieces = one_piece ? SCORE_BLOCKS : pages, each = pieces / SCORE_BLOCKS, extra = pieces % SCORE_BLOCKS;
   const uint32_t begin = blockIdx.x * each + min(blockIdx.x, extra), end = begin + each + (blockIdx.x < extra);
   if (begin == end) return;
 
 #pragma unroll 1
-  for (uint32_t row = 0, passed = 0; passed < end; row += 32) {
-    const uint32_t own = row == 0 ? of_first_rows : pages_to_score(row + lane_number());
-    const uint32_t stop = passed + warp_running_total(own), start = stop - own;
-    for (uint32_t left = __ballot_sync(ALL_LANES, max(start, begin) < min(stop, end)); left; left &= left - 1) {
+  for (uint32_t row = 0, passed = 0; passed < end && row < batch.rows; row += 32) {
+    const uint32_t own_pages = row == 0 ? of_first_rows : pages_to_score(row + lane_number());
+    const uint32_t own_pieces = one_piece ? (own_pages + piece - 1) / piece : own_pages;
+    const uint32_t stop = passed + warp_running_total(own_pieces), start = stop - own_pieces;
+    uint32_t from = max(start, begin) - start, to = max(min(stop, end), start) - start;
+    if (one_piece && from < to) from = from * own_pages / own_pieces, to = to * own_pages / own_pieces;
+    for (uint32_t left = __ballot_sync(ALL_LANES, from < to); left; left &= left - 1) {
       const int lane = __ffs(left) - 1;
-      const uint32_t row_start = __shfl_sync(ALL_LANES, start, lane), from = max(row_start, begin);
-      score_pages(shared, batch, row + lane, from - row_start, min(__shfl_sync(ALL_LANES, stop, lane), end) - from,
-                  scores);
+      score_pages(shared, batch, row + lane, __shfl_sync(ALL_LANES, from, lane),
+                  __shfl_sync(ALL_LANES, to - from, lane), scores);
     }
     passed = __shfl_sync(ALL_LANES, stop, 31);
   }

@@ -6,7 +6,7 @@
 
 constexpr int HEADS = ${s.heads}, K = ${s.k};
 
-#include "topk/reference.cuh"
+#include "../topk/reference.cuh"
 #include "shape.cuh"
 
 KW_DEVICE float value_of(uint8_t code) { return Float16::unpack(E4M3::widen(code)).x; }

@@ -44,7 +44,7 @@ struct Sample {
       if (fabsf(score) < MASKED) lowest = fminf(lowest, score), highest = fmaxf(highest, score), usable++;
     }
     // The worst of the lanes' best scores lies near the median: low enough when under a fifth of the row is wanted.
-    const bool few_wanted = !COUNT_ALL && warp_total(usable) * length >= 5 * K * 32 * EACH;
+    const bool few_wanted = warp_total(usable) * length >= 5 * K * 32 * EACH;
     const float low = score_of(warp_least(key_of(few_wanted && usable ? highest : lowest)));
     const float high = score_of(warp_greatest(key_of(highest)));
     const float span = (few_wanted ? 2 : 1.25f) * (high - low);

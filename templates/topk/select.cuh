@@ -1,5 +1,5 @@
 // Exact selection of the best K scores of a row that has more. The including template defines Scores, K, THREADS,
-// ITEMS, CLUSTER, BINS, SORT_SLOTS and COUNT_ALL.
+// ITEMS, CLUSTER, BINS and SORT_SLOTS.
 //
 //   team    one row: a block, or a cluster whose blocks each take a slice
 //   thread  ITEMS scores of each chunk of the slice; a slice of one chunk is read only once
@@ -11,9 +11,9 @@
 //
 // An Output takes each chosen position with its slot, 0 to K - 1: `put(slot, position, read(position))`.
 #pragma once
-#include "topk/slice.cuh"
-#include "topk/bins.cuh"
-#include "topk/team.cuh"
+#include "slice.cuh"
+#include "bins.cuh"
+#include "team.cuh"
 
 // How many scores are in better bins than the cut, and in it.
 struct Tally {

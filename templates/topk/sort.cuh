@@ -1,7 +1,7 @@
 // The leader's sort of the chosen entries, best first: into buckets, and by rank within each. Entries that crowd one
 // bucket go through a sorting network instead, whose time depends on nothing.
 #pragma once
-#include "topk/select.cuh"
+#include "select.cuh"
 
 constexpr int MOST_IN_BUCKET = 96, EACH = cdiv(K, THREADS);
 static_assert(!(SORT_SLOTS & (SORT_SLOTS - 1)), "the network sorts a power of two");

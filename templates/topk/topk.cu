@@ -4,7 +4,7 @@
 using Scores = ${c.scores};
 constexpr int K = ${s.k}, THREADS = ${v.threads}, ITEMS = ${v.items}, CLUSTER = ${v.cluster}, BINS = ${v.bins};
 constexpr int SORT_SLOTS = ${c.sort_slots};
-constexpr bool HAS_LENGTHS = ${s.lengths}, SORTED = ${s.sorted}, COUNT_ALL = ${v.low == "count"};
+constexpr bool HAS_LENGTHS = ${s.lengths}, SORTED = ${s.sorted};
 
 #include "select.cuh"
 #include "sort.cuh"

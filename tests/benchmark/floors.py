@@ -27,6 +27,15 @@ extern "C" __global__ void gather(const uint4* a, const uint4* b, const int* idx
     for (int j = 0; j < STEPS; j++) x ^= fold(v[i][j]);
   if (x == 0x9e3779b9u) *sink = x;
 }
+
+extern "C" __global__ void stream(const uint4* a, long long n, unsigned* sink) {
+  long long first = (long long)blockIdx.x * blockDim.x * ROWS + threadIdx.x;
+  unsigned x = 0;
+#pragma unroll
+  for (int i = 0; i < ROWS; i++)
+    if (first + i * blockDim.x < n) x ^= fold(__ldg(a + first + i * blockDim.x));
+  if (x == 0x9e3779b9u) *sink = x;
+}
 """
 SETTINGS = [{"rows": r, "threads": t} for r in (1, 2, 4) for t in (128, 256)]
 _SINK = cupy.zeros(1, cupy.uint32)
@@ -47,3 +56,9 @@ def gather(caches, indices, *, rows, threads):
     kernel = _kernel("gather", rows, *(c.shape[-1] * c.element_size() // 16 for c in caches))
     count = indices.numel()
     _launch(kernel, -(-count * 32 // (rows * threads)), threads, (caches[0], caches[-1], indices), cupy.int32(count))
+
+
+def stream(tensor, *, rows, threads):
+    """Reads a contiguous tensor."""
+    words = tensor.nbytes // 16
+    _launch(_kernel("stream", rows), -(-words // (rows * threads)), threads, (tensor,), cupy.int64(words))

@@ -27,3 +27,38 @@ def batched_attention(q_nope, q_pe, ckv, kpe, indices, sm_scale):
     logits = torch.baddbmm(q_pe @ ropes.mT, q_nope, keys.mT).float() * sm_scale
     logits = logits.masked_fill(indices[:, None] < 0, -math.inf)
     return logits.softmax(-1).to(keys.dtype) @ keys, logits.logsumexp(-1) / math.log(2)
+
+
+def pack_fp8_cache(ckv, kpe):
+    """The 656-byte token: 512 e4m3 values, 4 float32 scales (one per 128 values), 64 bf16 RoPE values."""
+    groups = ckv.float().unflatten(-1, (4, 128))
+    scales = groups.abs().amax(-1).clamp(min=1e-4) / 448
+    values = (groups / scales[..., None]).to(torch.float8_e4m3fn).flatten(-2)
+    return torch.cat([t.contiguous().view(torch.uint8) for t in (values, scales, kpe)], -1)
+
+
+def unpack_fp8_cache(cache):
+    values = cache[..., :512].view(torch.float8_e4m3fn).float().unflatten(-1, (4, 128))
+    scales = cache[..., 512:528].contiguous().view(torch.float32)
+    return (values * scales[..., None]).flatten(-2), cache[..., 528:].contiguous().view(torch.bfloat16)
+
+
+def topk(scores, k, lengths=None):
+    """Indices by NaN first, then value descending (the zeros are equal), then position; -1 after a short row's end."""
+    scores = scores.float().cpu()
+    out = torch.full((len(scores), k), -1, dtype=torch.int32)
+    for r, length in enumerate([scores.shape[1]] * len(scores) if lengths is None else lengths.tolist()):
+        order = scores[r, : max(length, 0)].sort(descending=True, stable=True).indices[:k]
+        out[r, : len(order)] = order
+    return out
+
+
+def indexer_scores(q, cache, weights, length, pages):
+    """One row's float64 scores and their cache slots. A page is 64 x 128 e4m3 keys, then 64 float32 scales."""
+    length = max(length, 0)
+    pages = pages[: -(-length // 64)].long()
+    raw = cache.flatten(1).view(torch.uint8)[pages]
+    keys = raw[:, :8192].contiguous().view(torch.float8_e4m3fn).double().view(-1, 128)
+    keys = keys * raw[:, 8192:].contiguous().view(torch.float32).view(-1, 1)
+    slots = (pages[:, None] * 64 + torch.arange(64, device=pages.device)).flatten()
+    return ((keys[:length] @ q.double().T).relu() @ weights.double()), slots[:length]

@@ -11,10 +11,11 @@ from functools import partial
 from pathlib import Path
 
 import cases_attention
+import cases_selection
 import torch
 from timing import graph_us, replayed
 
-CASES = cases_attention.CASES
+CASES = cases_attention.CASES | cases_selection.CASES
 
 
 def time_us(function, sets, replays):
@@ -44,8 +45,9 @@ def measure(case, product, rivals):
             workload.check(run(*workload.sets[-1]), *workload.sets[-1])
             workload.check(replayed(partial(run, *workload.sets[0])), *workload.sets[0])
             times["product"].append(time_us(run, workload.sets, 9))
-        for name in rivals:
-            times[name].append(best_us(workload.rivals[name], workload.sets))
+        for name, settings in workload.rivals.items():
+            if rivals is None or name in rivals:
+                times[name].append(best_us(settings, workload.sets))
     return {name: round(statistics.geometric_mean(values), 2) for name, values in times.items()}
 
 
@@ -53,7 +55,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("prefixes", nargs="*", default=[""], help="run the cases whose names start with one of these")
     parser.add_argument("--no-product", action="store_true", help="time the baselines and floors alone")
-    parser.add_argument("--rivals", default="floor,triton,torch", help="those to time; empty for the product alone")
+    parser.add_argument("--rivals", type=lambda text: text.split(","), help="such as floor,torch; all unless given")
     parser.add_argument("--json", type=Path, help="also write the figures here")
     options = parser.parse_args()
     warnings.simplefilter("ignore", DeprecationWarning)
@@ -68,7 +70,7 @@ def main():
         if product:
             product.use_profile("contest" if name.endswith("/contest") else "default")
         try:
-            results[name] = measure(case, product, [rival for rival in options.rivals.split(",") if rival])
+            results[name] = measure(case, product, options.rivals)
             line = "  ".join(f"{who} {us}" for who, us in results[name].items()) or "skipped: it has no data"
         except AssertionError as error:
             results[name], line, wrong = {"wrong": str(error)}, f"WRONG: {error}", True

@@ -7,11 +7,7 @@
  * It runs 8 full rows of scattered slots, and then a workload for each line of COUNTS. A line gives the valid count of
  * up to 64 rows; each row is a run of consecutive slots, then -1.
  */
-#include "host_attention.h"
-
-#include <cuda.h>
-#include <kernwright.h>
-#include <stdio.h>
+#include "example.h"
 
 enum {
     HEADS = 16,
@@ -24,43 +20,9 @@ enum {
 #define SCALE 0.1352337788608801
 #define BOUND 6e-3
 
-static kw_error error;
 static float cache[SLOTS * WIDTH], queries[MOST_TOKENS * HEADS * WIDTH], lse[MOST_TOKENS * HEADS];
 static uint16_t out[MOST_TOKENS * HEADS * LATENT];
 static int indices[MOST_TOKENS][TOPK];
-
-static void check(bool ok, const char *why)
-{
-    if (ok)
-        return;
-    fprintf(stderr, "attention: %s\n", why);
-    exit(1);
-}
-
-#define CUDA(call) check((call) == CUDA_SUCCESS, #call " failed")
-#define KW(call) check((call) == KW_OK, error.message)
-
-static void *allocate(size_t bytes)
-{
-    CUdeviceptr address;
-
-    CUDA(cuMemAlloc(&address, bytes + 1));
-    return (void *)address;
-}
-
-/* Fills `host` with random bf16 values, and returns them on the GPU. */
-static uint16_t *make_tensor(float *host, size_t count, uint64_t seed)
-{
-    uint16_t *narrow = malloc(count * sizeof *narrow), *device = allocate(count * sizeof *narrow);
-
-    check(narrow != NULL, "out of memory");
-    for (size_t i = 0; i < count; i++)
-        host[i] = from_bf16(narrow[i] = to_bf16(random_normal(&seed)));
-    CUDA(cuMemcpyHtoDAsync((CUdeviceptr)device, narrow, count * sizeof *narrow, NULL));
-    CUDA(cuStreamSynchronize(NULL));
-    free(narrow);
-    return device;
-}
 
 static const kw_kernel_info *attend(kw_runtime *runtime, kw_graph *graph, const uint16_t *q, const uint16_t *kv,
                                     int tokens)
@@ -139,7 +101,6 @@ int main(int argc, char **argv)
 {
     FILE *counts = argc > 1 ? fopen(argv[1], "r") : NULL;
     kw_runtime *runtime;
-    CUcontext context;
     kw_graph *graph;
     double worst = 0;
     int workloads = 0;
@@ -147,9 +108,7 @@ int main(int argc, char **argv)
     check(argc == 1 || counts, "cannot read the file of counts");
     KW(kw_runtime_open(NULL, &runtime, &error));
     KW(kw_graph_create(NULL, &graph, &error));
-    CUDA(cuInit(0));
-    CUDA(cuDevicePrimaryCtxRetain(&context, 0));
-    CUDA(cuCtxPushCurrent(context));
+    enter_gpu();
     uint16_t *kv = make_tensor(cache, (size_t)SLOTS * WIDTH, 1),
              *q = make_tensor(queries, (size_t)MOST_TOKENS * HEADS * WIDTH, 2);
 

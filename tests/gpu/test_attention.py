@@ -1,11 +1,10 @@
 """Sparse attention's hard cases, from C."""
 
 import os
-import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from harness import contest_counts, gpu_capability
+from harness import compute_sanitizer, contest_counts, gpu_capability
 
 SHAPES = [
     "heads=16,topk=2048",
@@ -51,10 +50,7 @@ def test_every_head_count(hard_cases):
 
 @pytest.mark.parametrize(("tool", "summary"), [("memcheck", "ERROR SUMMARY: 0 errors"), ("racecheck", "0 hazards")])
 def test_compute_sanitizer_is_clean(hard_cases, tool, summary):
-    sanitizer = shutil.which("compute-sanitizer", path=os.environ["PATH"] + ":/usr/local/cuda/bin")
-    if not sanitizer:
-        pytest.skip("needs compute-sanitizer")
-    wrapper = [sanitizer, "--tool", tool, "--error-exitcode", 9]
+    wrapper = compute_sanitizer(tool)
     assert summary in hard_cases(8, ["heads=16,topk=600", "heads=20,topk=200,lengths=true,sink=true"], wrapper)
 
 

@@ -39,7 +39,8 @@ def make_row(kind, cols, k, dtype, generator):
     }[kind]().to(dtype)
 
 
-KINDS = ["normal", "clustered", "equal", "two_values", "ties_at_the_cut", "sparse_ties", "special", "some_special", "zeros", "masked", "masked_finite", "ascending", "descending", "probabilities", "nested", "any_bits"]
+KINDS = ["normal", "clustered", "equal", "two_values", "ties_at_the_cut", "sparse_ties", "special", "some_special"]
+KINDS += ["zeros", "masked", "masked_finite", "ascending", "descending", "probabilities", "nested", "any_bits"]
 
 
 def make_batch(chance, k, dtype, most_cols, device, rows=4):

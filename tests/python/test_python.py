@@ -35,6 +35,13 @@ def test_load_on_cupy(gpu):
     run_cases(gpu, "load_cases.py")
 
 
-def test_torch(gpu):
+@pytest.mark.parametrize("cases", ["torch_cases.py", "topk_cases.py", "indexer_cases.py"])
+def test_torch(gpu, cases):
     need("torch")
-    run_cases(gpu, "torch_cases.py")
+    run_cases(gpu, cases)
+
+
+def test_the_decode_example(gpu):
+    need("torch")
+    done = gpu.execute(sys.executable, HERE.parent / "examples/decode.py", PYTHONPATH=BUILD / "python")
+    assert done.stdout.count("right") == 6

@@ -8,6 +8,7 @@ import torch
 from benchmark import reference
 from benchmark.case import expect_close
 from harness import RMS_NORM
+from torch_support import needs_memory, same_on_two_streams
 
 SCALE = 0.1352337788608801
 attention = kernwright.ops.sparse_attention
@@ -79,15 +80,8 @@ def test_one_graph_serves_any_lengths_even_when_captured_on_a_miss():
 
 
 def test_two_streams_share_nothing():
-    jobs = [(torch.cuda.Stream(), split(*joined(topk=2048))) for _ in range(2)]
-    alone = [attention(*arguments, SCALE) for _, arguments in jobs]
-    torch.cuda.synchronize()
-    together = []
-    for stream, arguments in jobs * 50:
-        with torch.cuda.stream(stream):
-            together.append(attention(*arguments, SCALE))
-    torch.cuda.synchronize()
-    assert all(torch.equal(got[0], want[0]) for got, want in zip(together, alone * 50))
+    jobs = [split(*joined(topk=2048)) for _ in range(2)]
+    assert same_on_two_streams(lambda *arguments: attention(*arguments, SCALE)[0], jobs)
 
 
 def test_it_runs_on_the_current_stream():
@@ -103,12 +97,6 @@ def test_it_runs_on_the_current_stream():
 def test_zero_tokens():
     out, lse = attention(*split(*joined(tokens=0)), SCALE)
     assert out.shape == (0, 16, 512) and lse.shape == (0, 16)
-
-
-def needs_memory(gigabytes):
-    torch.cuda.empty_cache()
-    if torch.cuda.mem_get_info()[0] < gigabytes << 30:
-        pytest.skip(f"needs {gigabytes} GiB of GPU memory")
 
 
 def test_slots_past_2_to_the_31_elements():

@@ -12,7 +12,6 @@ function selection.space(...)
     { "items", { 16, 8, 32 } }, -- scores that a thread holds at a time
     { "cluster", { 1, 2, 4, 8, 16 } }, -- blocks that share a row
     { "bins", { 1024, 512, 2048 } },
-    { "low", { "skip", "count" } },
     { "overlap", { "early", "late" } }, -- when the next kernel may start
     ...,
   }
@@ -66,7 +65,13 @@ function selection.default(rows, length)
     cluster = 2 * cluster
   end
   local share = cdiv(length, cluster)
-  return { cluster = cluster, items = share <= 4096 and 8 or share <= 8192 and 16 or 32 }
+  local is_long = share > 32768 and rows * cluster <= target.sm_count
+  return {
+    cluster = cluster,
+    threads = is_long and 1024 or 512,
+    items = share <= 4096 and 8 or (share <= 8192 or is_long) and 16 or 32,
+    overlap = (cluster == 1 or is_long) and "late" or "early",
+  }
 end
 
 return selection

@@ -1,4 +1,4 @@
-/* Whatever the shape, the search of sparse attention has more to try than the default. */
+/* Whatever the shape, the search of a built-in kernel has more to try than the default. */
 #include "core/random.h"
 #include "generator/script.h"
 #include "tests/support/expect.h"
@@ -33,19 +33,32 @@ static int count_searchable(const kw_problem *problem)
 
 static void pruning_leaves_variants_at_the_limits(void **state)
 {
-    static const char *const shapes[] = {"1x1x1",       "1x16x65536",        "64x128x8192",
-                                         "304x16x8192", "1048576x128x65536", "4096x16x17"};
+    static const char *const cases[][2] = {
+        {"sparse_attention", "1x1x1"},
+        {"sparse_attention", "1x16x65536"},
+        {"sparse_attention", "64x128x8192"},
+        {"sparse_attention", "304x16x8192"},
+        {"sparse_attention", "1048576x128x65536"},
+        {"sparse_attention", "4096x16x17"},
+        {"topk", "1x1x1"},
+        {"topk", "1x1048576x4096"},
+        {"topk", "67108864x1048576x4096"},
+        {"topk", "300x8193"},
+        {"indexer", "1x1"},
+        {"indexer", "1x16384x4096"},
+        {"indexer", "131072x16384x1"},
+    };
     kw_problem problem;
     kw_error err;
 
     (void)state;
-    expect_ok(kw_script_open("sparse_attention", &problem.script, &err));
     expect_ok(kw_target_parse("sm_90a", &problem.target, &err));
-    for (size_t i = 0; i < KW_COUNT(shapes); i++) {
-        expect_ok(kw_shape_parse(problem.script->signature, shapes[i], KW_NEED_ALL, &problem.shape, &err));
+    for (size_t i = 0; i < KW_COUNT(cases); i++) {
+        expect_ok(kw_script_open(cases[i][0], &problem.script, &err));
+        expect_ok(kw_shape_parse(problem.script->signature, cases[i][1], KW_NEED_ALL, &problem.shape, &err));
         assert_int_equal(count_searchable(&problem), ENOUGH);
+        kw_script_close(problem.script);
     }
-    kw_script_close(problem.script);
 }
 
 int main(void)

@@ -1,0 +1,41 @@
+"""What the files of PyTorch cases share."""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+import kernwright
+import pytest
+import torch
+from harness import ROOT
+
+
+def needs_memory(gigabytes):
+    torch.cuda.empty_cache()
+    if torch.cuda.mem_get_info()[0] < gigabytes << 30:
+        pytest.skip(f"needs {gigabytes} GiB of GPU memory")
+
+
+def load_variant(name, variant, edit=("", "")):
+    """A built-in kernel whose default variant is this one, written as Lua. `edit` is a replacement in its script."""
+    folder = Path(shutil.copytree(ROOT / "scripts/kernels", Path(tempfile.mkdtemp(), "kernels")))
+    script = folder / f"{name}.lua"
+    text = script.read_text()
+    assert edit[0] in text
+    override = (
+        f"local function kernel(spec) spec.default = function() return {{ {variant} }} end return declare(spec) end"
+    )
+    script.write_text(f"local declare = kernel; {override} {text.replace(*edit)}")
+    return kernwright.load(script)
+
+
+def same_on_two_streams(call, jobs):
+    """Whether calls that overlap give the bits that each gives alone."""
+    alone = [call(*job) for job in jobs]
+    torch.cuda.synchronize()
+    together = []
+    for stream, job in [(torch.cuda.Stream(), job) for job in jobs] * 50:
+        with torch.cuda.stream(stream):
+            together.append(call(*job))
+    torch.cuda.synchronize()
+    return all(map(torch.equal, together, alone * 50))
