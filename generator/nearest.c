@@ -71,15 +71,15 @@ static kw_status refuse(walk *w, kw_error *err)
     return KW_ERROR_INPUT;
 }
 
-kw_status kw_problem_nearest(const kw_problem *problem, const json_t *start, const json_t *settings, json_t **out,
-                             kw_error *err)
+static kw_status find(const kw_problem *problem, const json_t *start, const json_t *settings, json_t **out,
+                      kw_error *err)
 {
     const json_t *space = problem->script->space;
     json_t *preferred = NULL;
 
     *out = NULL;
     if (!start)
-        KW_TRY(kw_problem_preferred(problem, &preferred, err));
+        KW_TRY(kw_problem_preferred(problem, settings, &preferred, err));
     walk w = {.problem = problem, .settings = settings, .best_steps = INT_MAX};
     w.variant = kw_space_complete(space, settings, start ? start : preferred);
 
@@ -94,5 +94,23 @@ kw_status kw_problem_nearest(const kw_problem *problem, const json_t *start, con
     json_decref(w.variant);
     json_decref(preferred);
     kw_text_free(&w.reason);
+    return status;
+}
+
+/* To set a parameter of one family is to ask for that family, unless another is named. */
+kw_status kw_problem_nearest(const kw_problem *problem, const json_t *start, const json_t *settings, json_t **out,
+                             kw_error *err)
+{
+    json_t *implied = settings ? json_copy((json_t *)settings) : json_object(), *parameter;
+    size_t i;
+
+    json_array_foreach (problem->script->space, i, parameter) {
+        const json_t *only = json_object_get(parameter, "only");
+        if (only && json_object_get(settings, kw_json_string(parameter, "name")) &&
+            !json_object_get(implied, kw_json_string(only, "name")))
+            json_object_set(implied, kw_json_string(only, "name"), json_object_get(only, "value"));
+    }
+    kw_status status = find(problem, start, implied, out, err);
+    json_decref(implied);
     return status;
 }

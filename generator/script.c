@@ -119,19 +119,19 @@ kw_status kw_problem_decline(const kw_problem *problem, const json_t *variant, b
     return kw_text_status(reason, err);
 }
 
-kw_status kw_problem_preferred(const kw_problem *problem, json_t **out, kw_error *err)
+kw_status kw_problem_preferred(const kw_problem *problem, const json_t *given, json_t **out, kw_error *err)
 {
     const kw_script *script = problem->script;
     json_t *answer, *settings = json_object();
     kw_error why;
 
     *out = NULL;
-    kw_status status = ask(problem, "default", json_array(), &answer, err);
+    kw_status status = ask(problem, "default", json_pack("[O*]", given), &answer, err);
     if (status == KW_OK &&
         kw_space_read_settings(script->space, script->signature->name, answer, settings, &why) != KW_OK)
         status = kw_fail(err, KW_ERROR_SCRIPT, "%s: in default(): %s", kw_json_string(script->description, "place"),
                          why.message);
-    if (status == KW_OK && !(*out = kw_space_complete(script->space, settings, NULL)))
+    if (status == KW_OK && !(*out = kw_space_complete(script->space, given, settings)))
         status = kw_fail_memory(err);
     json_decref(answer);
     json_decref(settings);

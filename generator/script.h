@@ -44,8 +44,8 @@ json_t *kw_script_describe(const kw_script *script);
 kw_status kw_problem_decline(const kw_problem *problem, const json_t *variant, bool searching, kw_text *reason,
                              kw_error *err);
 
-/* The script's default for this problem, which may decline it. */
-kw_status kw_problem_preferred(const kw_problem *problem, json_t **out, kw_error *err);
+/* The script's default for this problem, which may decline it. `given` holds values that are settled, or is NULL. */
+kw_status kw_problem_preferred(const kw_problem *problem, const json_t *given, json_t **out, kw_error *err);
 
 /* A variant's source and plan. Free `out` after a failure too, here and below. */
 kw_status kw_problem_generate(const kw_problem *problem, const json_t *variant, kw_unit *out, kw_error *err);

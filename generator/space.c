@@ -24,6 +24,18 @@ int kw_space_position(const json_t *space, size_t parameter, const json_t *value
     return position;
 }
 
+int kw_space_condition(const json_t *space, size_t parameter, int *position)
+{
+    const json_t *only = json_object_get(json_array_get(space, parameter), "only");
+    size_t other;
+
+    *position = 0;
+    if (!only || kw_space_find(space, "", kw_json_string(only, "name"), &other, NULL) != KW_OK)
+        return -1;
+    *position = kw_space_position(space, other, json_object_get(only, "value"));
+    return (int)other;
+}
+
 static bool in_range(const json_t *space, size_t parameter, int64_t value)
 {
     const json_t *range = json_object_get(json_array_get(space, parameter), "range");

@@ -1,6 +1,6 @@
 /*
  * A kernel's tuning parameters. A variant is a JSON object with one value for each, by name, in declared order.
- * A space is the JSON array that the vocabulary describes: {name, values, default, range} for each parameter.
+ * A space is the JSON array that the vocabulary describes: {name, values, default, range, only} for each parameter.
  */
 #ifndef KW_GENERATOR_SPACE_H
 #define KW_GENERATOR_SPACE_H
@@ -24,6 +24,9 @@ static inline const json_t *kw_space_values(const json_t *space, size_t paramete
 
 /* The position of a value among a parameter's; for a number between them, the nearest; otherwise -1. */
 int kw_space_position(const json_t *space, size_t parameter, const json_t *value);
+
+/* The parameter that decides whether this one applies, and the position of the value it must have; or -1. */
+int kw_space_condition(const json_t *space, size_t parameter, int *position);
 
 /* The parameter that a typed name means. `owner` names the kernel in messages. */
 kw_status kw_space_find(const json_t *space, const char *owner, const char *name, size_t *out, kw_error *err);

@@ -74,7 +74,11 @@ static kw_status create_search(explorer *e, const kw_effort *effort, kw_error *e
 
     for (int i = 0; i < options.axis_count; i++) {
         const json_t *values = kw_space_values(e->space, (size_t)i), *first = json_array_get(values, 0);
-        options.axes[i] = (kw_axis){(int)json_array_size(values), json_is_number(first)};
+        kw_axis *axis = &options.axes[i];
+        *axis = (kw_axis){.count = (int)json_array_size(values), .ordered = json_is_number(first)};
+        axis->gate = kw_space_condition(e->space, (size_t)i, &axis->open);
+        axis->conditional = axis->gate >= 0;
+        axis->rest = kw_space_position(e->space, (size_t)i, json_object_get(json_array_get(e->space, i), "default"));
     }
     e->start = point_of(e->space, e->bench->default_variant, &(kw_point){{0}});
     return kw_search_create(&options, &e->search, err);
@@ -88,6 +92,25 @@ static void hint(explorer *e, const json_t *variant)
     for (size_t i = 0; i < json_array_size(e->space) && !allows(e, &point); i++)
         point.at[i] = e->start.at[i];
     kw_search_hint(e->search, &point);
+}
+
+/* Each value that brings parameters of its own starts a family of variants, with its own default. */
+static kw_status hint_from_families(explorer *e, kw_error *err)
+{
+    for (size_t i = 0; i < json_array_size(e->space); i++) {
+        const json_t *only = json_object_get(json_array_get(e->space, i), "only");
+        json_t *variant;
+        if (!only)
+            continue;
+        json_t *given = json_pack("{s:O}", kw_json_string(only, "name"), json_object_get(only, "value"));
+        kw_status status = kw_problem_preferred(e->problem, given, &variant, err);
+        json_decref(given);
+        KW_TRY(status);
+        const kw_point point = point_of(e->space, variant, &e->start);
+        kw_search_hint(e->search, &point);
+        json_decref(variant);
+    }
+    return KW_OK;
 }
 
 /* Winners of any revision, profile or device, for this key first and then for the nearest. */
@@ -244,6 +267,7 @@ static kw_status explore(explorer *e, const kw_effort *effort, double deadline, 
     KW_TRY(create_search(e, effort, err));
     KW_TRY(resume(e, err));
     kw_search_hint(e->search, &e->start);
+    KW_TRY(hint_from_families(e, err));
     KW_TRY(hint_from_winners(e, err));
     while (kw_clock_seconds() < deadline) {
         KW_TRY(propose(e, err));

@@ -30,7 +30,7 @@ local fields = {
 }
 
 local function describe_parameter(entry)
-  blame.check_fields(entry, { "string", "table", range = "table" }, "a parameter { name, values }")
+  blame.check_fields(entry, { "string", "table", range = "table", only = "table" }, "a parameter { name, values }")
   blame.check_name(entry[1], "a parameter")
   blame.check_values(entry[2], "the values of " .. entry[1])
   local described = { name = entry[1], default = entry[2][1], values = table.move(entry[2], 1, #entry[2], 1, {}) }
@@ -47,11 +47,25 @@ local function describe_parameter(entry)
   return described
 end
 
+-- `only = { name, value }` names an earlier parameter, which has no such condition itself.
+local function describe_condition(only, name, earlier)
+  for _, parameter in ipairs(earlier) do
+    for _, value in ipairs(parameter.name == only[1] and not parameter.only and parameter.values or {}) do
+      if value == only[2] then
+        return { name = parameter.name, value = value }
+      end
+    end
+  end
+  blame.fail('"only" of %s must be { name, value } of an earlier parameter that always applies', name)
+end
+
 local function describe_space(space)
   local described, seen = {}, {}
   for i = 1, blame.check_list(space, MAX_PARAMETERS, "the space") do
-    described[i] = describe_parameter(space[i])
-    local name = described[i].name:lower()
+    local parameter = describe_parameter(space[i])
+    parameter.only = space[i].only and describe_condition(space[i].only, parameter.name, described)
+    described[i] = parameter
+    local name = parameter.name:lower()
     blame.unless(not seen[name], 'the space has "%s" twice', name)
     seen[name] = true
   end

@@ -93,8 +93,8 @@ local function consult(fn, kind, ...)
   return value or nil
 end
 
-function main.default()
-  local values = consult(spec.default, "table", current.compiled, current.bounds)
+function main.default(given)
+  local values = consult(spec.default, "table", current.compiled, current.bounds, given or {})
   for name in pairs(values or {}) do
     if type(name) ~= "string" then
       blame.at(blame.definition(spec.default), "this function must return values by name")

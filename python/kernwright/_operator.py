@@ -59,14 +59,19 @@ class _Operator(torch.library.CustomOpDef):  # type: ignore[misc]
         return self._opoverload(*args, **kwargs)
 
 
-def operator(schema: str) -> Callable[[Callable[..., Any]], Any]:
+def as_bytes(tensor: torch.Tensor) -> torch.Tensor:
+    """Engines declare a cache of packed bytes as any one-byte type."""
+    return tensor.view(torch.uint8) if tensor.dtype in (torch.int8, torch.float8_e4m3fn) else tensor
+
+
+def operator(schema: str, mutates: tuple[str, ...] = ()) -> Callable[[Callable[..., Any]], Any]:
     """The decorated function takes `Kernels` and then the schema's arguments, and serves for fake tensors too."""
 
     def define(body: Callable[..., Any]) -> Any:
         def real(*args: Any, **kwargs: Any) -> Any:
             return body(_real, *args, **kwargs)
 
-        defined = torch.library.custom_op(f"kernwright::{body.__name__}", real, mutates_args=(), schema=schema)
+        defined = torch.library.custom_op(f"kernwright::{body.__name__}", real, mutates_args=mutates, schema=schema)
         defined.register_fake(partial(body, _fake))
         defined.__class__, defined._body, defined.__doc__ = _Operator, body, body.__doc__
         return defined

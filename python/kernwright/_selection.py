@@ -2,10 +2,9 @@
 
 from typing import Any
 
-import torch
 from torch import Tensor
 
-from ._operator import Kernels, operator
+from ._operator import Kernels, as_bytes, operator
 
 
 @operator("(Tensor scores, int k, Tensor? lengths=None, bool sorted=True) -> (Tensor, Tensor)")
@@ -29,6 +28,4 @@ def indexer(kernels: Kernels, q: Tensor, cache: Tensor, weights: Tensor, lengths
         if cache.shape[0] > 0 and not cache[0].is_contiguous():  # flattening would copy the whole cache
             raise ValueError('each page of "cache" must be contiguous')
         cache = cache.flatten(1)
-    if cache.dtype in (torch.int8, torch.float8_e4m3fn):
-        cache = cache.view(torch.uint8)
-    return kernels("indexer")(q, cache, weights, lengths, table, k=k)
+    return kernels("indexer")(q, as_bytes(cache), weights, lengths, table, k=k)

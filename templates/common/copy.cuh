@@ -49,12 +49,33 @@ KW_DEVICE void copy_bulk(uint32_t to, const void* from, uint32_t bytes, uint32_t
       : "memory");
 }
 
+// From this block's shared memory to another's in the cluster, counted on a barrier there.
+KW_DEVICE void copy_bulk_across(uint32_t to, uint32_t from, uint32_t bytes, uint32_t barrier) {
+  asm volatile("cp.async.bulk.shared::cluster.shared::cta.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(to),
+               "r"(from), "r"(bytes), "r"(barrier)
+               : "memory");
+}
+
 KW_DEVICE void barrier_init(uint32_t barrier, uint32_t arrivals) {
   asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(barrier), "r"(arrivals) : "memory");
 }
 
 // Between initialising a barrier and the first copy that counts on it.
 KW_DEVICE void barrier_publish() { asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory"); }
+
+KW_DEVICE void barrier_arrive(uint32_t barrier) {
+  asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(barrier) : "memory");
+}
+
+// At a barrier of any block of the cluster.
+KW_DEVICE void barrier_arrive_across(uint32_t barrier) {
+  asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(barrier) : "memory");
+}
+
+// Arrives once this thread's copy_async so far have landed.
+KW_DEVICE void barrier_arrive_after_copies(uint32_t barrier) {
+  asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(barrier) : "memory");
+}
 
 // Arrives, and adds to the bytes that must land before the phase ends.
 KW_DEVICE void barrier_expect(uint32_t barrier, uint32_t bytes) {

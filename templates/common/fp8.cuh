@@ -16,6 +16,25 @@ struct E4M3 {
     return halves;
   }
 
+  // Two codes in the low 16 bits, each rounded to nearest even. What is too large becomes the largest.
+  static KW_DEVICE uint32_t narrow(float low, float high) {
+#if __CUDA_ARCH__ >= 890
+    uint16_t pair;
+    asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(high), "f"(low));
+    return pair;
+#else
+    return narrow_by_hand(low) | narrow_by_hand(high) << 8;
+#endif
+  }
+
+  static KW_DEVICE uint32_t narrow_by_hand(float value) {
+    const float magnitude = fminf(fabsf(value), LARGEST);
+    const uint32_t bits = __float_as_uint(magnitude);
+    const uint32_t normal = ((bits + 0x7ffff + (bits >> 20 & 1)) >> 20) - (120 << 3);
+    const uint32_t code = magnitude < 0x1p-6f ? (uint32_t)rintf(magnitude * 512) : normal;
+    return value != value ? 0x7f : code | __float_as_uint(value) >> 31 << 7;
+  }
+
   static KW_DEVICE uint32_t widen_by_hand(uint32_t pair) {
     const uint32_t bytes = __byte_perm(pair, 0, 0x4140), magnitudes = bytes & 0x007f007f;
     const uint32_t nans = ((magnitudes + 0x00010001) >> 7 & 0x00010001) * 0x7fff;

@@ -3,6 +3,7 @@
 #include "common/prelude.cuh"
 
 KW_DEVICE int lane_number() { return threadIdx.x % 32; }
+KW_DEVICE int warp_number() { return threadIdx.x / 32; }
 
 template <typename Integer>
 KW_DEVICE Integer warp_total(Integer value) {

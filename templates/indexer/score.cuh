@@ -25,7 +25,7 @@ KW_DEVICE uint32_t fragment_offset(int step) {
   return swizzled_offset(lane_number() % 16, 2 * step + lane_number() / 16);
 }
 
-KW_DEVICE void multiply(float4 (&dots)[HEAD_GROUPS], const uint4 (&keys)[STEPS], uint32_t queries) {
+KW_DEVICE void multiply_page(float4 (&dots)[HEAD_GROUPS], const uint4 (&keys)[STEPS], uint32_t queries) {
   if constexpr (WARPGROUPS) {
     const uint64_t operand = describe_operand(queries);
     multiplies_begin();
@@ -147,7 +147,7 @@ KW_DEVICE void score_pages(ScoreShared& shared, const Batch& batch, int64_t row,
     __syncwarp();
     queue.refill(stage);
 
-    multiply(dots, keys, shared_address(shared.queries));
+    multiply_page(dots, keys, shared_address(shared.queries));
     const float score = weigh(dots, weights, scales);
     if (t < 2) to[page * PAGE_SIZE] = missing ? -KW_INFINITY : score;
   }

@@ -69,6 +69,28 @@ KW_DEVICE uint32_t coarsen(uint32_t pair, float unit) {
   return Element::pack(rintf(4 * both.x) * unit, rintf(4 * both.y) * unit);
 }
 
+// An FP8 cache starts as random bytes. This makes each of a token's words what a quantizer might have left there, or
+// spoils it. `kind` is a hostile case, or -1.
+KW_DEVICE uint32_t packed_word(int kind, int64_t slot, int64_t slots, int word) {
+  const uint32_t luck = scramble(slot * 256 + word);
+  const auto normal = [&](int i) {
+    const uint32_t bits = scramble(luck + (1ull << 32) * i);
+    return ((bits & 1023) + (bits >> 10 & 1023) + (bits >> 20 & 1023)) / 512.0f - 3;
+  };
+  const auto value = [&](int i) { return kind == HUGE_LOGITS ? rintf(4 * normal(i)) / 4 : normal(i); };
+  if (kind >= 0 && is_spoilt(slot, slots)) return word % 2 ? 0x7f80ffff : ~0u;
+  if (word >= 4 * PACKED_ROPE) return Element::pack(value(0), value(1));
+  if (word >= 4 * PACKED_SCALES)
+    return __float_as_uint((kind == HUGE_LOGITS ? 1 + luck % 2 : 0.5f + luck * 0x1p-32f) / 128);
+  return E4M3::narrow(128 * value(0), 128 * value(1)) | E4M3::narrow(128 * value(2), 128 * value(3)) << 16;
+}
+
+extern "C" __global__ void make_packed_cache(ATTENTION_INPUTS, int kind) {
+  for (int64_t slot = blockIdx.x; slot < slots; slot += gridDim.x)
+    for (int word = threadIdx.x; word < 4 * PACKED_VECTORS; word += blockDim.x)
+      ((uint32_t*)ATTENTION_CACHE.packed_of(slot))[word] = packed_word(kind, slot, slots, word);
+}
+
 extern "C" __global__ void spoil_cache(ATTENTION_INPUTS, int kind) {
   const Cache cache = ATTENTION_CACHE;
   const uint32_t nan_and_infinity = Element::pack(KW_INFINITY - KW_INFINITY, KW_INFINITY);

@@ -21,6 +21,34 @@ struct Output {
     store_global(to, values.x), store_global(to + 4, values.y), store_global(to + 8, values.z),
         store_global(to + 12, values.w);
   }
+
+  // The same by a whole warp, which first trades pairs so that each lane stores one piece. It is for long results.
+  static KW_DEVICE void write_pairs_together(uint32_t* to, uint4 v, bool wanted) {
+    const auto trade = [](uint32_t& kept_by_low, uint32_t& kept_by_high, int distance) {
+      const bool is_high = threadIdx.x & distance;
+      const uint32_t got = __shfl_xor_sync(ALL_LANES, is_high ? kept_by_low : kept_by_high, distance);
+      kept_by_low = is_high ? got : kept_by_low, kept_by_high = is_high ? kept_by_high : got;
+    };
+    trade(v.x, v.y, 1), trade(v.z, v.w, 1), trade(v.x, v.z, 2), trade(v.y, v.w, 2);
+    if (wanted) store_global(reinterpret_cast<uint4*>(to + 3 * (threadIdx.x % 4)), v);
+  }
+};
+
+// What the splits leave for the merge kernel.
+struct Partials {
+  uint4* values;
+  float* logs;
+
+  KW_DEVICE void write_log(const Place& at, int head, float log) const { logs[at.row(head) * SPLITS + at.split] = log; }
+
+  // For a lane's first head.
+  KW_DEVICE uint4* place(const Place& at, int vector) const {
+    return opaque(values + (at.row(at.head(0)) * SPLITS + at.split) * VECTORS + vector);
+  }
+
+  static KW_DEVICE void write(uint4* first, int half, int vectors_on, const uint4& pairs) {
+    store_global(first + half * 8 * SPLITS * VECTORS + vectors_on, pairs);
+  }
 };
 
 // VECTORS * MERGE_LANES threads merge one head. The lanes that share a vector take every MERGE_LANES-th split each.
@@ -87,55 +115,4 @@ KW_DEVICE void merge_row(const uint4* values, const float* logs, const MergeShar
   if (share.first_split == 0)
     Output::write_pairs(output.place(row, share.vector), {pair(0), pair(1), pair(2), pair(3)});
   if (share.first_split == 0 && share.vector == 0) output.write_log(row, top + __log2f(total));
-}
-
-KW_DEVICE void write_whole(const Running& running, const Place& at, const Output& output) {
-  uint32_t* first = output.place(at.row(at.head(0)), Running::first_vector());
-  running.finish(
-      at, true, [&](int head, float log) { output.write_log(at.row(head), log); },
-      [&](int half, int vector, const uint4& pairs) {
-        Output::write_pairs(first + half * 8 * (LATENT / 2) + 4 * vector, pairs);
-      });
-}
-
-KW_DEVICE void write_split(const Running& running, bool has_weight, const Place& at, uint4* values, float* logs) {
-  const auto place = [&](int head) { return at.row(head) * SPLITS + at.split; };
-  uint4* first = opaque(values + place(at.head(0)) * VECTORS + Running::first_vector());
-  running.finish(
-      at, has_weight, [&](int head, float log) { logs[place(head)] = log; },
-      [&](int half, int vector, const uint4& pairs) {
-        store_global(first + half * 8 * SPLITS * VECTORS + vector, pairs);
-      });
-}
-
-// Each block sends each head to the block that owns it, which waits until its inbox is full.
-KW_DEVICE void merge_in_cluster(Shared& shared, const Running& running, const Place& at, const Output& output) {
-  const auto place = [&](int head) { return head % 16 / SPLITS * SPLITS + at.split; };
-  const auto at_owner = [&](int head, const void* local) {
-    return in_cluster_block(shared_address(local), head % 16 % SPLITS);
-  };
-  const int inbox_rows = cdiv(at.heads() - at.split, SPLITS) * SPLITS;
-  if (threadIdx.x == 0) barrier_expect(shared_address(&shared.inbox_full), inbox_rows * (2 * LATENT + 4));
-  cluster_wait();
-  running.finish(
-      at, true,
-      [&](int head, float log) {
-        send(at_owner(head, &shared.inbox_logs[place(head)]), log, at_owner(head, &shared.inbox_full));
-      },
-      [&](int half, int vector, const uint4& pairs) {
-        const int head = at.head(half);
-        send(at_owner(head, &shared.inbox_values[place(head)][Running::first_vector()]) + 16 * vector, pairs,
-             at_owner(head, &shared.inbox_full));
-      });
-  barrier_wait_for_cluster(shared_address(&shared.inbox_full));
-
-  constexpr int ROW_THREADS = VECTORS * MERGE_LANES;
-#pragma unroll
-  for (int first = 0; first < OWNED_HEADS * ROW_THREADS; first += THREADS) {
-    const int owned = (first + threadIdx.x) / ROW_THREADS, in_block = owned * SPLITS + at.split;
-    const MergeShare share((first + threadIdx.x) % ROW_THREADS);
-    if (in_block < at.heads())
-      merge_row(share.first_value(shared.inbox_values[owned * SPLITS]),
-                share.first_log(shared.inbox_logs + owned * SPLITS), share, at.row(at.first_head + in_block), output);
-  }
 }

@@ -4,7 +4,8 @@
 
 using Element = ${c.element};
 constexpr int HEADS = ${s.heads}, TOPK = ${s.topk}, ROPE = ${s.rope}, PAGE_SIZE = ${s.page_size};
-constexpr bool HAS_LENGTHS = ${s.lengths}, HAS_SINK = ${s.sink}, NATURAL_LOG = ${s.log_base == "e"}, FULL = ${s.full};
+constexpr bool HAS_LENGTHS = ${s.lengths}, HAS_SINK = ${s.sink}, NATURAL_LOG = ${s.log_base == "e"};
+constexpr bool FULL = ${s.full}, FP8 = ${c.fp8};
 
 #include "shape.cuh"
 #include "reference.cuh"
@@ -26,6 +27,11 @@ extern "C" __global__ void read_slots(ATTENTION_INPUTS, int tokens, uint32_t* ne
   for (int i = 0; i < ROWS; i++) named[i] = first + i < length ? indices[token * indices_token + first + i] : -1;
   for (int i = 0; i < ROWS; i++) {
     if (!cache.holds(named[i])) continue;
+    if constexpr (FP8) {
+      read[i][0] = cache.packed_of(named[i])[lane];
+      if (32 + lane < PACKED_VECTORS) read[i][1] = cache.packed_of(named[i])[32 + lane];
+      continue;
+    }
     read[i][0] = reinterpret_cast<const uint4*>(cache.latent_of(named[i]))[lane];
     read[i][1] = reinterpret_cast<const uint4*>(cache.latent_of(named[i]))[32 + lane];
     if (lane < ROPE / 8) read[i][2] = reinterpret_cast<const uint4*>(cache.rope_of(named[i]))[lane];

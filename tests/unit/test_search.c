@@ -25,7 +25,7 @@ static kw_search_options cube(int axis_count, int values, kw_strategy strategy, 
     kw_search_options options = {.axis_count = axis_count, .strategy = strategy, .seed = 1, .max_trials = max_trials};
 
     for (int axis = 0; axis < axis_count; axis++)
-        options.axes[axis] = (kw_axis){values, axis % 2 == 0};
+        options.axes[axis] = (kw_axis){.count = values, .ordered = axis % 2 == 0};
     return options;
 }
 

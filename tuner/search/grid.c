@@ -29,6 +29,20 @@ bool kw_grid_contains(const kw_grid *grid, const kw_point *point)
     return true;
 }
 
+bool kw_grid_settle(const kw_grid *grid, kw_point *point)
+{
+    bool changed = false;
+
+    for (int i = 0; i < grid->options.axis_count; i++) {
+        const kw_axis *axis = &grid->options.axes[i];
+        if (axis->conditional && point->at[axis->gate] != axis->open && point->at[i] != axis->rest) {
+            point->at[i] = (uint16_t)axis->rest;
+            changed = true;
+        }
+    }
+    return changed;
+}
+
 bool kw_grid_rules_out(const kw_grid *grid, const kw_point *point)
 {
     uint64_t hash = kw_point_hash(point);
@@ -87,6 +101,7 @@ kw_point kw_grid_draw(const kw_grid *grid, uint64_t *random)
 
     for (int axis = 0; axis < grid->options.axis_count; axis++)
         point.at[axis] = kw_random_below(random, grid->options.axes[axis].count);
+    kw_grid_settle(grid, &point);
     return point;
 }
 
@@ -95,11 +110,13 @@ bool kw_grid_walk(kw_grid *grid, kw_point *point)
     while ((double)grid->walked < grid->size && grid->misses < KW_GRID_MAX_MISSES) {
         *point = grid->size > MAX_SHUFFLED ? kw_grid_draw(grid, &grid->key) : next_shuffled(grid, &grid->cursor);
         grid->walked++;
+        bool is_copy = kw_grid_settle(grid, point);
         if (kw_grid_offers(grid, point)) {
             grid->misses = 0;
             return true;
         }
-        grid->misses += kw_points_find(&grid->taken, point) < 0; /* a taken point is no sign of an empty grid */
+        /* A taken point is no sign of an empty grid, but its many copies are. */
+        grid->misses += is_copy || kw_points_find(&grid->taken, point) < 0;
     }
     return false;
 }
@@ -113,7 +130,7 @@ bool kw_grid_fits(const kw_grid *grid, int limit)
         return grid->size <= limit;
     for (int i = 0; i < (int)grid->size && allowed <= limit; i++) {
         kw_point point = next_shuffled(grid, &cursor);
-        allowed += allows(grid, &point);
+        allowed += !kw_grid_settle(grid, &point) && allows(grid, &point);
     }
     return allowed <= limit;
 }

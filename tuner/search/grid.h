@@ -30,6 +30,8 @@ void kw_grid_init(kw_grid *grid, const kw_search_options *options, uint64_t seed
 void kw_grid_free(kw_grid *grid);
 
 bool kw_grid_contains(const kw_grid *grid, const kw_point *point);
+/* Puts the axes that do not apply at rest. Returns whether that changed the point. */
+bool kw_grid_settle(const kw_grid *grid, kw_point *point);
 /* Taken, or remembered as refused. Never calls `allows`. */
 bool kw_grid_rules_out(const kw_grid *grid, const kw_point *point);
 /* Allowed, and not taken. */

@@ -89,6 +89,7 @@ static kw_point mutate(kw_guide *guide, kw_point point)
         bool near = options->axes[axis].ordered && adjacent >= 0 && adjacent < count && below(guide, 2);
         point.at[axis] = near ? adjacent : (point.at[axis] + 1 + below(guide, count > 1 ? count - 1 : 1)) % count;
     } while (below(guide, 2));
+    kw_grid_settle(guide->grid, &point);
     return point;
 }
 
@@ -125,9 +126,10 @@ static int list_neighbours(kw_guide *guide, const kw_point *centre, candidate *n
     int seen = 0;
 
     for (int axis = 0; axis < options->axis_count; axis++) {
-        kw_point point = *centre;
         for (int value = 0; value < options->axes[axis].count; value++) {
+            kw_point point = *centre;
             point.at[axis] = value;
+            kw_grid_settle(guide->grid, &point);
             if (kw_grid_rules_out(guide->grid, &point))
                 continue;
             int at = seen < POOL_SIZE ? seen : below(guide, seen + 1);

@@ -20,6 +20,9 @@ typedef struct kw_point {
 typedef struct kw_axis {
     int count;
     bool ordered; /* positions follow ascending numbers; otherwise the values are unrelated names */
+    /* A conditional axis stays at `rest` unless the axis `gate`, which is not conditional, is at `open`. */
+    bool conditional;
+    int gate, open, rest;
 } kw_axis;
 
 typedef enum kw_strategy {

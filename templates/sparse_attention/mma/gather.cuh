@@ -1,4 +1,4 @@
-// From global memory to shared: the queries, a row of indices, and tiles of keys.
+// From global memory to shared: the queries, and tiles of keys.
 #pragma once
 
 // Eight lanes take a head, 128 bytes at a time. A head past the last repeats it, and its results are dropped.
@@ -22,82 +22,21 @@ struct QueryCopy {
   }
 };
 
-struct Indices {
-  static constexpr int COUNT = cdiv(32 * SLOT_WORDS, THREADS);
-  int at[COUNT];
-  int length;
-};
-
-// Where a split's entry number `local` is in the row.
-KW_DEVICE int position_in_row(int local, int split) {
-  return 16 * (INTERLEAVED ? local / 16 * SPLITS + split : split * SPLIT_CHUNKS + local / 16) + local % 16;
-}
-
-KW_DEVICE const int* first_index(const int* row, const Place& at) {
-  return opaque(row + position_in_row(threadIdx.x, at.split));
-}
-
-// Only starts the loads, so that the queries' copies can follow without waiting.
-KW_DEVICE Indices load_indices(const int* first, const int* lengths, const Place& at) {
-  Indices indices;
-#pragma unroll
-  for (int i = 0; i < Indices::COUNT; i++) {
-    const int local = i * THREADS + threadIdx.x;
-    const bool exists = local < 16 * SPLIT_CHUNKS && position_in_row(local, at.split) < TOPK;
-    indices.at[i] = exists ? load_global(first + position_in_row(i * THREADS, 0)) : -1;
-  }
-  indices.length = HAS_LENGTHS ? load_global(lengths + at.token) : TOPK;
-  return indices;
-}
-
-KW_DEVICE uint32_t valid_bits_of_tile(const Shared& shared, int tile) {
-  return TILE_KEYS == 32 ? shared.valid[tile] : shared.valid[tile / 2] >> (tile % 2 * 16) & 0xffff;
-}
-
-// Puts the split's slots in shared memory. Returns a bit for each tile to work on: none when no key is valid.
-KW_DEVICE uint64_t stage_slots(Shared& shared, const Cache& cache, const Indices& indices, const Place& at) {
-  constexpr bool SKIPS = MASK == Mask::skip && TILES > 1;
-  bool any = false;
-#pragma unroll
-  for (int i = 0; i < Indices::COUNT; i++) {
-    const int local = i * THREADS + threadIdx.x;
-    const bool valid = MASK == Mask::none || (cache.holds(indices.at[i]) &&
-                                              (!HAS_LENGTHS || position_in_row(local, at.split) < indices.length));
-    const bool in_share = local < 32 * SLOT_WORDS;
-    any |= valid;
-    if (in_share) shared.slots[local] = valid ? indices.at[i] : -1;
-    if (SKIPS || MASK == Mask::clamp) {
-      const uint32_t bits = __ballot_sync(ALL_LANES, valid);
-      if (in_share && lane_id() == 0) shared.valid[local / 32] = bits;
-    }
-  }
-  if (!SKIPS) return __syncthreads_or(any) ? ~0ull >> (64 - TILES) : 0;
-
-  __syncthreads();
-  uint64_t live = 0;
-#pragma unroll
-  for (int first = 0; first < TILES; first += 32) {
-    const int tile = first + lane_id();
-    live |= (uint64_t)__ballot_sync(ALL_LANES, tile < TILES && valid_bits_of_tile(shared, tile)) << first;
-  }
-  return live;
-}
-
 // Fills the stages with the live tiles, in order.
 class Gather {
  public:
   KW_DEVICE Gather(Shared& shared, const Cache& cache, uint64_t live) : shared(shared), cache(cache), waiting(live) {
     if (MASK == Mask::clamp) {
       int word = 0;
-      while (!shared.valid[word]) word++;
-      named_slot = shared.slots[32 * word + __ffs(shared.valid[word]) - 1];
+      while (!shared.named.valid[word]) word++;
+      named_slot = shared.named.slots[32 * word + __ffs(shared.named.valid[word]) - 1];
     }
   }
 
   // Every thread calls this once no thread reads the stage any more.
   KW_DEVICE void refill(int stage, bool is_first_use) {
     if ((is_first_use || TILES > STAGES) && waiting) {
-      const int* slots = shared.slots + lowest_bit(waiting) * TILE_KEYS;
+      const int* slots = shared.named.slots + lowest_bit(waiting) * TILE_KEYS;
       waiting &= waiting - 1;
       if constexpr (BULK)
         copy_rows(stage, slots);
@@ -118,11 +57,25 @@ class Gather {
       barrier_wait(shared_address(&shared.arrived[stage]), parity);
     } else {
       copy_wait<STAGES - 1>();
-      __syncthreads();
+      FP8 ? __syncwarp() : __syncthreads();  // a warp widens the keys that it copied
     }
   }
 
+  // Widens an FP8 stage that has arrived into keys[0], and refills it.
+  KW_DEVICE void widen(int stage) {
+#pragma unroll
+    for (int pass = 0; pass < TILE_KEYS / (THREADS / 8); pass++) {
+      const int key = pass * (THREADS / 8) + threadIdx.x / 8;
+      widen_key<16>(packed(stage, key), [&](int vector) { return &shared.keys[0][key][vector_place(key, vector)]; });
+    }
+    __syncthreads();
+    refill(stage, false);
+  }
+
  private:
+  KW_DEVICE uint4* packed(int stage, int key) const {
+    return shared.packed + (stage * TILE_KEYS + key) * PACKED_VECTORS;
+  }
   KW_DEVICE int slot_to_read(int slot) const { return MASK == Mask::clamp && slot < 0 ? named_slot : slot; }
 
   // Eight lanes take a key, 128 bytes at a time.
@@ -133,6 +86,10 @@ class Gather {
       const int slot = slot_to_read(slots[key]);
       if (REDIRECTS && slot < 0) continue;
       const uint32_t source = MASK == Mask::zero_fill ? max(slot, 0) : slot;
+      if constexpr (FP8) {
+        copy_packed<MASK == Mask::zero_fill>(packed(stage, key), cache.packed_of(source), slot >= 0, policy);
+        continue;
+      }
       const uint16_t *latent = opaque(cache.latent_of(source) + 8 * vector), *rope = cache.rope_of(source) + 8 * vector;
       const uint32_t to = shared_address(&shared.keys[stage][key][vector_place(key, vector)]);
 #pragma unroll
@@ -149,12 +106,14 @@ class Gather {
   // One lane takes a key. A warp issues its lanes' copies one after another, so every warp takes a share.
   KW_DEVICE void copy_rows(int stage, const int* slots) {
     constexpr int WARP_KEYS = TILE_KEYS / WARPS;
-    const int key = warp_id() * WARP_KEYS + lane_id();
-    const int slot = lane_id() < WARP_KEYS ? slot_to_read(slots[key]) : -1;
+    const int key = warp_number() * WARP_KEYS + lane_number();
+    const int slot = lane_number() < WARP_KEYS ? slot_to_read(slots[key]) : -1;
     const uint32_t barrier = shared_address(&shared.arrived[stage]);
     const int keys = __popc(__ballot_sync(ALL_LANES, slot >= 0));
-    if (lane_id() == 0) barrier_expect(barrier, keys * KEY_VECTORS * 16);
-    if (slot >= 0) {
+    if (lane_number() == 0) barrier_expect(barrier, keys * (FP8 ? PACKED_VECTORS : KEY_VECTORS) * 16);
+    if (slot >= 0 && FP8) {
+      copy_bulk(shared_address(packed(stage, key)), cache.packed_of(slot), 16 * PACKED_VECTORS, barrier, policy);
+    } else if (slot >= 0) {
       const uint32_t to = shared_address(shared.keys[stage][key]);
       copy_bulk(to, cache.latent_of(slot), 2 * LATENT, barrier, policy);
       if (ROPE) copy_bulk(to + 2 * LATENT, cache.rope_of(slot), 2 * ROPE, barrier, policy);

@@ -1,0 +1,81 @@
+-- The sizes and rules of templates/sparse_attention/mma/. `g` is the geometry that common/attention.lua begins.
+local mma = { group_heads = 16 }
+
+local LATENT, PACKED_BYTES = 512, 656
+
+mma.parameters = {
+  { "mask", { "skip", "predicate", "zero_fill", "clamp" } },
+  { "swizzle", { "xor", "padded", "none" } },
+  { "warps", { 4, 8 } },
+  { "copy", { "async", "bulk" } },
+  { "queries", { "first", "last" } }, -- loaded before the indices arrive, or after the first gather starts
+  { "merge", { "kernel", "cluster" } },
+}
+
+-- Adds what depends on the family. tiles.cuh has the layout.
+function mma.complete(g, s, v)
+  g.merge = v.splits == 1 and "none" or v.merge
+  g.mask = g.needs_mask and v.mask or "none"
+  g.threads, g.gather_threads = 32 * v.warps, 32 * v.warps
+  g.cluster = g.merge == "cluster" and v.splits or 1
+  g.least_blocks = g.tiles == 1 and (v.warps == 8 and 2 or 3) or 1 -- one tile needs few registers at a time
+  g.owned_heads = cdiv(min(s.heads, 16), v.splits)
+
+  local inbox_rows = g.merge == "cluster" and g.owned_heads * v.splits or 1
+  local key_bytes = 2 * (LATENT + s.rope)
+  local tile_bytes = v.tile * (key_bytes + (v.swizzle == "padded" and 16 or 0))
+  return (g.fp8 and tile_bytes + v.stages * v.tile * PACKED_BYTES or v.stages * tile_bytes + 128)
+    + (s.heads > 8 and 16 or 8) * (key_bytes + 16) -- queries
+    + 128 * v.tile * ((v.copy == "bulk" and g.tiles > 1 and not g.fp8) and 2 or 1) -- scores
+    + (inbox_rows + 1) * (2 * LATENT + 4) -- the inbox, and the row of zeros
+    + 8 * v.stages + 8 -- barriers
+end
+
+function mma.blocks(items)
+  return items
+end
+
+function mma.decline(g, _, v)
+  if target.sm < 80 then
+    return "it needs sm_80 or later"
+  elseif v.tile > 32 then
+    return "a tile's values must fit in registers"
+  elseif v.tile < 4 * v.warps then
+    return "a tile needs at least 4 keys for each warp"
+  elseif v.copy == "bulk" and target.sm < 90 then
+    return "bulk copies need sm_90 or later"
+  elseif v.copy == "bulk" and (v.swizzle == "xor" and not g.fp8 or v.mask == "zero_fill") then
+    return "a bulk copy can neither permute a row nor fill it with zeros"
+  elseif g.merge == "cluster" and v.splits > (target.sm >= 120 and 8 or 16) then
+    return "a cluster cannot hold that many splits"
+  end
+end
+
+function mma.prune(g, s, v, tokens)
+  if v.stages > g.tiles or (v.tile >= 2 * g.split_keys and v.tile > 4 * v.warps) then
+    return "part of the shared memory would never be used"
+  elseif v.swizzle == "none" then
+    return "every read of a key would conflict"
+  elseif target.arch == "sm_90a" and s.heads > 32 and tokens * s.heads > 1024 then
+    return "each group of 16 heads would gather the keys again"
+  elseif
+    (v.splits == 1 and v.merge ~= "kernel")
+    or (g.mask == "none" and v.mask ~= "skip")
+    or (g.tiles == 1 and v.mask == "predicate")
+  then
+    return "it is the same code as another variant"
+  end
+end
+
+-- Blocks for each multiprocessor that the default aims at.
+function mma.residents(fp8, items)
+  return fp8 and items >= 16 and 2 or 1
+end
+
+function mma.default(variant, _, split_chunks)
+  variant.stages = min(2, cdiv(split_chunks, 2))
+  variant.merge = variant.splits == 2 and target.sm >= 90 and "cluster" or "kernel"
+  return variant.merge == "kernel"
+end
+
+return mma

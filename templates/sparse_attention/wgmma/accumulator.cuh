@@ -1,0 +1,66 @@
+// Adds each tile's values, weighted, to one half of the output's columns.
+#pragma once
+
+// 128 for the sums, which the tensor cores cannot take from a thread's first 24.
+constexpr int ACCUMULATOR_REGISTERS = 160;
+
+using Sums = float4[2][16];
+
+KW_DEVICE void add_tile(Sums& sums, const Shared& shared, uint32_t stage, uint32_t turn, int side) {
+  const uint64_t weights = describe_operand(shared_address(shared.weights[weights_panel(turn)])) + weights_chunk(turn);
+  const uint64_t values = describe_operand(shared_address(shared.tiles[stage][4 * side]), PANEL_BYTES);
+  pin(sums[0]), pin(sums[1]);
+  multiplies_begin();
+#pragma unroll
+  for (int i = 0; i < TILE_KEYS / 8; i++) {
+    const int step = i / 2, part = i % 2;
+    multiply_rows<Element>(sums[part], weights + 2 * step, values + 2 * part * PANEL_VECTORS + 16 * 8 * step);
+  }
+  multiplies_commit();
+  multiplies_wait<0>();
+  pin(sums[0]), pin(sums[1]);
+}
+
+// A split with no weight has a scale of 0, and writes no values.
+KW_DEVICE void write_sums(const Sums& sums, const Call& call, const Place& at, int side, float2 scales) {
+  const int first_vector = side * VECTORS / 2 + threadIdx.x % 4;
+#pragma unroll
+  for (int half = 0; half < HALVES; half++) {
+    const float scale = half ? scales.y : scales.x;
+    const bool exists = at.has(at.head(half));
+    if constexpr (MERGE == Merge::none) {
+      uint32_t* first = call.output.place(at.row(at.head(half)), first_vector);
+#pragma unroll
+      for (int i = 0; i < VECTORS / 2; i += 4)
+        Output::write_pairs_together(first + 4 * i, normalised(sums[i / 16] + i % 16, half, scale), exists);
+    } else if (exists && scale != 0) {
+      uint4* first = call.partials.place(at, first_vector);
+#pragma unroll
+      for (int i = 0; i < VECTORS / 2; i += 4)
+        Partials::write(first, half, i, normalised(sums[i / 16] + i % 16, half, scale));
+    }
+  }
+}
+
+KW_DEVICE void accumulate(Shared& shared, const Call& call, int side) {
+  Turn<RING> ring;
+  Turn<2> turn;
+  for_each_item(call, [&](const Place& at) {
+#pragma unroll
+    for (int part = 0; part < QUERY_TILES; part++) ring.advance();
+    Sums sums = {};
+    float4 factors;
+#pragma unroll 1
+    for (bool is_last = false; !is_last; ring.advance(), turn.advance()) {
+      turn.wait_until_full(shared.weighed);
+      factors = shared.factors[turn.at][threadIdx.x % 128 / 4];
+      is_last = shared.labels[ring.at].is_last;
+      if (__any_sync(ALL_LANES, factors.x != 1 || factors.y != 1))
+        decay_sums(sums[0], factors.x, factors.y), decay_sums(sums[1], factors.x, factors.y);
+      add_tile(sums, shared, ring.at, turn.at, side);
+      release(shared, ring.at);
+      if (lane_number() == 0) barrier_arrive(shared_address(&shared.used[turn.at]));
+    }
+    write_sums(sums, call, at, side, {factors.z, factors.w});
+  });
+}
