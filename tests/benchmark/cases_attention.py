@@ -1,4 +1,4 @@
-"""Sparse attention: decode on real row lengths, and on full rows."""
+"""Sparse attention: decode on real row lengths and on full rows, prefill, and the FP8 cache."""
 
 import os
 from functools import cache, partial
@@ -38,12 +38,13 @@ def scattered(tokens, row_bytes):
     return slots[torch.arange(count * tokens * TOPK, device="cuda") % len(slots)].view(count, tokens, TOPK)
 
 
-def bf16(heads, index_sets):
+def bf16(heads, index_sets, decoding=True):
     sets = [(randn(len(i), heads, 512), randn(len(i), heads, 64), *caches(), i) for i in index_sets]
     settings = [s for s in triton_attention.SETTINGS if s["splits"] * len(index_sets[0]) <= 4096]
     rivals = {"triton": each(partial(triton_attention.sparse_attention, sm_scale=SCALE), settings)}
-    rivals["torch"] = [partial(reference.batched_attention, sm_scale=SCALE)]
-    rivals["floor"] = each(lambda qn, qp, ckv, kpe, i, **s: floors.gather((ckv, kpe), i, **s), floors.SETTINGS)
+    if decoding:
+        rivals["torch"] = [partial(reference.batched_attention, sm_scale=SCALE)]
+        rivals["floor"] = each(lambda qn, qp, ckv, kpe, i, **s: floors.gather((ckv, kpe), i, **s), floors.SETTINGS)
     return Workload(sets, lambda kw, *inputs: kw.ops.sparse_attention(*inputs, SCALE), check, rivals)
 
 
@@ -61,10 +62,27 @@ def decode(heads, tokens):
     yield bf16(heads, scattered(tokens, 1152))
 
 
+def prefill(heads):
+    picks = [torch.rand(4096, 8192, device="cuda").argsort()[:, :TOPK].int() + n * 8192 for n in range(2)]
+    yield bf16(heads, picks, decoding=False)
+
+
+def fp8(heads, tokens):
+    packed = reference.pack_fp8_cache(*caches())
+    yield Workload(
+        [(randn(tokens, heads, 576), packed, i) for i in scattered(tokens, 656)],
+        lambda kw, *inputs: kw.ops.sparse_attention_fp8(*inputs, SCALE),
+        lambda result, q, kv, i: check(result, q[..., :512], q[..., 512:], *reference.unpack_fp8_cache(kv), i, 3e-2),
+        {"floor": each(lambda q, kv, i, **s: floors.gather((kv,), i, **s), floors.SETTINGS)},
+    )
+
+
 CASES = {
     "attention/contest": contest,
     **{f"attention/h16-t{t}": partial(decode, 16, t) for t in (1, 8, 32, 64, 256)},
     **{f"attention/h{h}-t{t}": partial(decode, h, t) for h in (8, 64, 128) for t in (8, 64)},
+    **{f"prefill/h{h}": partial(prefill, h) for h in (16, 64, 128)},
+    **{f"fp8/h{h}-t{t}": partial(fp8, h, t) for h, t in ((16, 1), (16, 8), (16, 64), (64, 64), (128, 256))},
     # Token counts that divide the multiprocessors badly, and the other powers of two beside them.
     **{f"uneven/h16-t{t}": partial(decode, 16, t) for t in (2, 3, 4, 16, 17, 33, 67, 128, 133)},
 }

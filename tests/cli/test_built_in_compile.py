@@ -3,6 +3,8 @@
 import pytest
 
 SHAPES = [
+    ("sparse_attention_fp8", "tokens=64,heads=128,lengths=true"),
+    ("store_fp8_cache", "tokens=8,slot_type=i64"),
     ("topk", "rows=1,cols=1048576,k=4096,dtype=f16,lengths=true"),
     ("indexer", "rows=8,width=512,heads=32,scores=true"),
 ]
@@ -13,3 +15,11 @@ SHAPES = [
 def test_the_default_variant_compiles(no_gpu, kernel, shape, arch):
     no_gpu.autotune("build", kernel, "--shape", shape, "--arch", arch)
     assert no_gpu.sql("SELECT arch, length(code) > 1000 FROM cubin") == [(arch, 1)]
+
+
+@pytest.mark.parametrize("kernel", ["sparse_attention", "sparse_attention_fp8"])
+@pytest.mark.parametrize(("arch", "family"), [("sm_90a", "wgmma"), ("sm_100", "mma")])
+def test_a_prefill_is_one_launch_with_no_workspace(no_gpu, kernel, arch, family):
+    emitted = no_gpu.json("emit", kernel, "--shape", "tokens=4096,heads=128", "--arch", arch)
+    assert (emitted["variant"]["family"], emitted["variant"]["splits"]) == (family, 1)
+    assert len(emitted["plan"]["launches"]) == 1 and emitted["plan"]["workspace"] == []

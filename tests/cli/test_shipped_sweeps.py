@@ -9,8 +9,8 @@ from harness import PICK, ROOT
 
 @pytest.fixture
 def sweep(stand_in, tmp_path):
-    parts = [PICK.with_name("as_attention.lua"), ROOT / "scripts/kernels/sparse_attention.lua"]
-    (tmp_path / "double.lua").write_text("".join(part.read_text() for part in parts))
+    shutil.copytree(ROOT / "scripts/kernels", tmp_path, dirs_exist_ok=True)
+    shutil.copy(PICK.with_name("as_attention.lua"), tmp_path / "double.lua")
     shutil.copy(PICK.with_suffix(".cuh"), tmp_path)
 
     def run(name, *words):

@@ -2,6 +2,8 @@
  * Sampled variants of sparse attention against the host, on one batch that holds every hard row.
  *
  *     attention_hard_cases VARIANTS SHAPE...     the default and VARIANTS - 1 seeded others, for each shape
+ *
+ * The seeded ones take the families in turn, where the GPU has both.
  */
 #include "core/random.h"
 #include "generator/pool.h"
@@ -241,7 +243,7 @@ static int count_wrong_rows(const batch *b, kw_choice *choice)
     return wrong;
 }
 
-static json_t *sample_variant(uint64_t *seed)
+static json_t *sample_variant(uint64_t *seed, const char *family)
 {
     const json_t *space = problem.script->space;
     json_t *wish = json_object(), *variant;
@@ -251,7 +253,9 @@ static json_t *sample_variant(uint64_t *seed)
         json_object_set(wish, kw_space_name(space, i),
                         json_array_get(values, kw_random_below(seed, json_array_size(values))));
     }
-    expect_ok(kw_problem_nearest(&problem, wish, NULL, &variant, &err));
+    json_t *settings = json_pack("{s:s}", "family", strcmp(problem.target.arch, "sm_90a") == 0 ? family : "mma");
+    expect_ok(kw_problem_nearest(&problem, wish, settings, &variant, &err));
+    json_decref(settings);
     json_decref(wish);
     return variant;
 }
@@ -271,7 +275,7 @@ static void every_variant_is_right(void **state)
         if (i == 0)
             expect_ok(kw_problem_nearest(&problem, NULL, NULL, &variants[i], &err));
         else
-            variants[i] = sample_variant(&seed);
+            variants[i] = sample_variant(&seed, i % 2 ? "wgmma" : "mma");
         expect_ok(kw_problem_generate(&problem, variants[i], &jobs[i].unit, &err));
         kw_pool_submit(pool, &jobs[i]);
     }

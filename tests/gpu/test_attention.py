@@ -15,6 +15,8 @@ SHAPES = [
     "heads=40,topk=15",
     "heads=128,topk=130",
     "heads=3,topk=5000",
+    "heads=64,topk=2048",
+    "heads=100,topk=1024,full=true,sink=true",
     "heads=16,topk=512,full=true",
     "heads=12,topk=500,full=true,lengths=true",
     "heads=16,topk=700,lengths=true,sink=true,log_base=e",
@@ -62,6 +64,19 @@ def test_the_example_loads_a_winner_and_is_right(gpu, tmp_path):
     lines = gpu.execute(gpu.build / "bin/attention", counts).stdout.splitlines()
     assert lines[0].startswith("tokens=7..8,heads=16,topk=2048, tuned")
     assert lines[-1].startswith(f"{len(counts.read_text().splitlines()) + 1} workloads")
+
+
+@pytest.mark.parametrize(
+    ("kernel", "shape"),
+    [
+        ("sparse_attention", "tokens=300,heads=128,topk=512,pages=200"),
+        ("sparse_attention_fp8", "tokens=32,heads=24,topk=700,pages=200,lengths=true,sink=true"),
+        ("store_fp8_cache", "tokens=100,pages=4,slot_type=i64"),
+    ],
+)
+def test_no_variant_fails_the_tuners_checks(gpu, kernel, shape):
+    (result,) = gpu.json(kernel, "--shape", shape, "--trials", 6)
+    assert {name for name, count in result["outcomes"].items() if count} == {"ok"}, result["first_failure"]
 
 
 def test_each_generated_profile_looks_like_its_name(gpu, tmp_path):

@@ -1,4 +1,4 @@
--- Goes in front of the text of sparse_attention.lua. It keeps that kernel's dimensions, parameters and rules, and swaps
+-- Goes beside a copy of sparse_attention.lua. It keeps that kernel's dimensions, parameters and rules, and swaps
 -- in pick's code, which the stand-in driver can run. A call takes 1 ns longer for each split.
 local declare = kernel
 
@@ -15,7 +15,7 @@ local function pick(s, blocks, threads)
   return { launch("pick_reference", { grid = grid, block = threads, args = args }) }
 end
 
-local function kernel(spec) -- luacheck: ignore 211
+function kernel(spec) -- luacheck: ignore 121
   local tokens, _, topk, pages = table.unpack(spec.shape)
   spec.template = "pick.cuh"
   spec.support, spec.hostile, spec.probe, spec.cost, spec.tolerance = nil, nil, nil, nil, nil
@@ -37,3 +37,5 @@ local function kernel(spec) -- luacheck: ignore 211
   end
   return declare(spec)
 end
+
+return require("sparse_attention")

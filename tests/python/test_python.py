@@ -35,7 +35,7 @@ def test_load_on_cupy(gpu):
     run_cases(gpu, "load_cases.py")
 
 
-@pytest.mark.parametrize("cases", ["torch_cases.py", "topk_cases.py", "indexer_cases.py"])
+@pytest.mark.parametrize("cases", ["torch_cases.py", "topk_cases.py", "indexer_cases.py", "fp8_cases.py"])
 def test_torch(gpu, cases):
     need("torch")
     run_cases(gpu, cases)

@@ -22,10 +22,8 @@ def load_variant(name, variant, edit=("", "")):
     script = folder / f"{name}.lua"
     text = script.read_text()
     assert edit[0] in text
-    override = (
-        f"local function kernel(spec) spec.default = function() return {{ {variant} }} end return declare(spec) end"
-    )
-    script.write_text(f"local declare = kernel; {override} {text.replace(*edit)}")
+    default = f"spec.default = function() return {{ {variant} }} end"
+    script.write_text(f"local declare = kernel function kernel(spec) {default} return declare(spec) end {text.replace(*edit)}")
     return kernwright.load(script)
 
 

@@ -91,7 +91,7 @@ static void print_parameters(const json_t *space)
     size_t i;
 
     json_array_foreach (space, i, parameter) {
-        const json_t *range = json_object_get(parameter, "range");
+        const json_t *range = json_object_get(parameter, "range"), *only = json_object_get(parameter, "only");
         json_t *row = kw_table_add_row(table);
         kw_text values = {0};
         kw_table_add_value(row, json_object_get(parameter, "name"));
@@ -99,6 +99,11 @@ static void print_parameters(const json_t *space)
         if (range)
             kw_text_printf(&values, " (--set takes %lld to %lld)", json_integer_value(json_array_get(range, 0)),
                            json_integer_value(json_array_get(range, 1)));
+        if (only) {
+            kw_text_printf(&values, " (only with %s=", kw_json_string(only, "name"));
+            kw_json_append_plain(&values, json_object_get(only, "value"));
+            kw_text_printf(&values, ")");
+        }
         add_text(row, &values);
     }
     kw_console_print_table(table);

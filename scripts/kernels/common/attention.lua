@@ -122,8 +122,8 @@ local function default(fp8, s, tokens, name)
   return variant
 end
 
--- `cache` has the kernel's `name`; `fp8`; its `rope` and `dtype` dimensions; `key_bytes(s)`; the `args` that hold queries
--- and keys; and `pass(s)`, which gives those in the order of ATTENTION_INPUTS in templates/sparse_attention/shape.cuh.
+-- `cache` has the kernel's `name`; `fp8`; its `rope` and `dtype` dimensions; `key_bytes(s)`; the `args` that hold
+-- queries and keys; and `pass(s)`, which orders those as ATTENTION_INPUTS in templates/sparse_attention/shape.cuh does.
 function attention.kernel(cache)
   local tokens, heads, topk, fp8 = attention.tokens, attention.heads, attention.topk, cache.fp8
   local log_base = dim.choice("log_base", { "2", "e" })
