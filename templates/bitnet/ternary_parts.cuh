@@ -1,0 +1,63 @@
+// What the ternary products share.
+#pragma once
+
+constexpr int PACKED_ROWS = cdiv(OUTPUTS, 4), ROW_BLOCKS = cdiv(PACKED_ROWS, BLOCK_ROWS);
+constexpr int WARPS = GROUPS * SPLITS, THREADS = 32 * WARPS, TOKEN_GROUPS = cdiv(TILE, 8);
+
+static_assert(255ll * 127 * INPUTS < 1ll << 31, "a sum over whole bytes must fit in 32 bits");
+
+// A packed weight is one more than its code, so each product has the sum of the token's codes too many.
+struct alignas(8) TokenFacts {
+  float scale;
+  int code_sum;
+};
+
+// Blocks that follow each other share their tokens, since the weights are the smaller part to read again.
+struct Place {
+  int first_row, tile;
+
+  KW_DEVICE Place() : first_row(blockIdx.x % ROW_BLOCKS * BLOCK_ROWS), tile(blockIdx.x / ROW_BLOCKS) {}
+  KW_DEVICE int first_token() const { return tile * TILE; }
+};
+
+// The `a` of a multiply for bands 2 * PAIR and 2 * PAIR + 1, from two words of a packed row. Nothing is shifted, and a
+// band keeps the bits of those below it, which `band_sums` takes out again: three instructions unpack 16 weights.
+template <int PAIR>
+KW_DEVICE uint4 band_pair(uint32_t left, uint32_t right) {
+  constexpr uint32_t LOW = PAIR ? 0x3f3f3f3f : 0x03030303, HIGH = PAIR ? 0xffffffff : 0x0f0f0f0f;
+  return {left & LOW, left & HIGH, right & LOW, right & HIGH};
+}
+
+// For the first or second token of a lane, from the results of both pairs.
+KW_DEVICE void band_sums(const int4& low, const int4& high, bool second, int (&sums)[4]) {
+  const int up_to[4] = {second ? low.y : low.x, second ? low.w : low.z, second ? high.y : high.x,
+                        second ? high.w : high.z};
+#pragma unroll
+  for (int band = 0; band < 4; band++) sums[band] = (up_to[band] - (band ? up_to[band - 1] : 0)) >> 2 * band;
+}
+
+KW_DEVICE Y finish(int sum, const TokenFacts& token, float weight_scale, float bias) {
+  const float product = sum - token.code_sum, scale = __fmul_rn(token.scale, weight_scale);
+  return Y(HAS_BIAS ? fmaf(product, scale, bias) : product * scale);
+}
+
+// Writes this thread's codes, 8 at a time, and returns their sum. Those past the row's end are 0.
+template <typename Token, typename Address>
+KW_DEVICE int write_codes(const Token& row, const ActivationRule& rule, bool wanted, Address address_of) {
+  int sum = 0;
+  row.each_step([&](int step, const Octet<X>& values) {
+    const uint2 codes = rule.codes(values);
+    sum = __dp4a((int)codes.x, 0x01010101, __dp4a((int)codes.y, 0x01010101, sum));
+    if (wanted && row.room(step) > 0) *reinterpret_cast<uint2*>(address_of(row.column(step))) = codes;
+  });
+  return sum;
+}
+
+// The first BLOCKS blocks ask for BYTES between them.
+template <int BYTES, int BLOCKS>
+KW_DEVICE void prefetch_share(const uint8_t* packed) {
+  constexpr int SHARE = 128 * cdiv(BYTES, 128 * BLOCKS);
+  if (threadIdx.x != 0 || blockIdx.x >= BLOCKS) return;
+  const int first = blockIdx.x * SHARE;
+  if (first < BYTES) prefetch_bulk(packed + first, min(SHARE, BYTES - first), l2_policy<EVICT_FIRST>());
+}

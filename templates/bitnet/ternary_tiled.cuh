@@ -1,0 +1,201 @@
+// The product for many tokens, on wgmma. A slab is 128 columns. Its codes arrive in one bulk copy, already laid out as
+// the instruction reads them; each warp copies its own weights, and unpacks them in registers. Warpgroups keep no step
+// with each other, so one multiplies while the other unpacks.
+#pragma once
+
+constexpr int SLABS = cdiv(INPUTS, 128), SLAB_BYTES = TILE * 128;
+constexpr int LAG = 2;  // a stage's codes are replaced this many slabs after their use, when no warp should still need them
+
+static_assert(INPUTS % 16 == 0 && GROUPS % 4 == 0 && SPLITS == 1 && BLOCK_ROWS == 8 * GROUPS && STAGES > LAG);
+
+// Of a byte among lines of 128, whose 16-byte pieces are permuted so that a column of them falls in different banks.
+KW_DEVICE int swizzled(int line, int byte) { return 128 * line + (byte ^ line % 8 * 16); }
+
+KW_DEVICE int64_t code_offset(int64_t token, int column) {
+  return (token / TILE * SLABS + column / 128) * SLAB_BYTES + swizzled(token % TILE, column % 128);
+}
+
+struct Stage {
+  uint8_t codes[SLAB_BYTES], weights[GROUPS][8 * 128];
+};
+
+struct Shared {
+  union {
+    Stage stages[STAGES];
+    alignas(16) Y results[TILE][4 * BLOCK_ROWS + 16 / sizeof(Y)];  // band by band
+  };
+  TokenFacts facts[TILE];
+  uint64_t filled[STAGES], drained[STAGES];
+};
+static_assert(sizeof(Shared) + 1024 <= SMEM_BYTES, "the script must ask for this much shared memory");
+
+KW_DEVICE Shared& aligned_shared() {
+  uint8_t* memory = &dynamic_shared<uint8_t>();
+  return *reinterpret_cast<Shared*>(memory + (-shared_address(memory) & 1023));
+}
+
+KW_DEVICE void copy_codes(Shared& shared, const uint8_t* codes, int slab) {
+  const uint32_t filled = shared_address(&shared.filled[slab % STAGES]);
+  barrier_expect(filled, SLAB_BYTES);
+  copy_bulk(shared_address(shared.stages[slab % STAGES].codes), codes + slab * SLAB_BYTES, SLAB_BYTES, filled,
+            l2_policy<false>());
+}
+
+// Eight lanes copy a row's slab. Weights are 0 past the last column, so any code will do there. A row past the last is
+// that one again, and its results are dropped.
+struct WeightCopy {
+  const uint8_t* rows[2];
+  uint32_t to[2], fragments[2];
+  int column;
+
+  KW_DEVICE WeightCopy(Shared& shared, const uint8_t* packed, const Place& at) {
+    const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
+    const uint32_t own = shared_address(shared.stages[0].weights[warp]);
+    column = lane % 8 * 16;
+#pragma unroll
+    for (int i = 0; i < 2; i++) {
+      const int row = 4 * i + lane / 8;
+      rows[i] = packed + (int64_t)min(at.first_row + 8 * warp + row, PACKED_ROWS - 1) * INPUTS;
+      to[i] = own + swizzled(row, column);
+      fragments[i] = own + swizzled(lane % 8, 16 * (4 * i + lane / 8));
+    }
+  }
+
+  KW_DEVICE void start(int slab, int stage) const {
+    if (slab < SLABS) {
+      const bool wanted = INPUTS % 128 == 0 || 128 * slab + column < INPUTS;
+#pragma unroll
+      for (int i = 0; i < 2; i++)
+        copy_async_or_zero(to[i] + stage * sizeof(Stage), rows[i] + (wanted ? 128 * slab + column : 0), wanted,
+                           l2_policy<EVICT_FIRST>());
+    }
+    copy_commit();
+  }
+
+  // Both pairs of bands for each 32 columns of the slab. Its stage goes to a later slab.
+  KW_DEVICE void take(int slab, int stage, uint4 (&low)[4], uint4 (&high)[4]) const {
+    copy_wait<STAGES - 1>();
+    __syncwarp();
+#pragma unroll
+    for (int i = 0; i < 2; i++) {
+      const uint4 w = load_matrices(fragments[i] + stage * sizeof(Stage));
+      low[2 * i] = band_pair<0>(w.x, w.y), low[2 * i + 1] = band_pair<0>(w.z, w.w);
+      high[2 * i] = band_pair<1>(w.x, w.y), high[2 * i + 1] = band_pair<1>(w.z, w.w);
+    }
+    __syncwarp();
+    start(slab + STAGES, stage);
+  }
+};
+
+struct Products {
+  int4 low[TOKEN_GROUPS] = {}, high[TOKEN_GROUPS] = {};
+
+  KW_DEVICE void pin() {
+#pragma unroll
+    for (int j = 0; j < TOKEN_GROUPS; j++) pin_words(low[j]), pin_words(high[j]);
+  }
+
+  KW_DEVICE void add_slab(uint4 (&low_bands)[4], uint4 (&high_bands)[4], uint32_t codes) {
+#pragma unroll
+    for (int i = 0; i < 4; i++) pin_words(low_bands[i]), pin_words(high_bands[i]);
+    pin();
+    warpgroup_fence();
+#pragma unroll
+    for (int i = 0; i < 4; i++) {
+      wgmma_u8_s8(low, low_bands[i], swizzled_columns(codes) + 2 * i);
+      wgmma_u8_s8(high, high_bands[i], swizzled_columns(codes) + 2 * i);
+    }
+    warpgroup_commit();
+    warpgroup_wait();
+    pin();
+  }
+};
+
+KW_DEVICE void multiply(Shared& shared, const uint8_t* codes, const WeightCopy& weights, Products& products) {
+#pragma unroll 1
+  for (int slab = 0, stage = 0, parity = 0; slab < SLABS; slab++) {
+    uint4 low[4], high[4];
+    weights.take(slab, stage, low, high);
+    if (const int used = slab - LAG; threadIdx.x == 0 && used >= 0 && used + STAGES < SLABS) {
+      barrier_wait(shared_address(&shared.drained[used % STAGES]), used / STAGES % 2);
+      copy_codes(shared, codes, used + STAGES);
+    }
+    barrier_wait(shared_address(&shared.filled[stage]), parity);
+    __syncwarp();
+    products.add_slab(low, high, shared_address(shared.stages[stage].codes));
+    if (threadIdx.x % 32 == 0) barrier_expect(shared_address(&shared.drained[stage]), 0);
+    if (++stage == STAGES) stage = 0, parity ^= 1;
+  }
+}
+
+// A lane holds many tokens of few outputs, and y wants the opposite, so results turn round in shared memory.
+KW_DEVICE void gather_results(Shared& shared, const Products& products, float weight_scale, const float (&biases)[4]) {
+  const int row = threadIdx.x / 4, t = threadIdx.x % 4;
+#pragma unroll
+  for (int i = 0; i < 2 * TOKEN_GROUPS; i++) {
+    const int token = i / 2 * 8 + 2 * t + i % 2;
+    const TokenFacts facts = shared.facts[token];
+    int sums[4];
+    band_sums(products.low[i / 2], products.high[i / 2], i % 2, sums);
+#pragma unroll
+    for (int band = 0; band < 4; band++)
+      shared.results[token][band * BLOCK_ROWS + row] = finish(sums[band], facts, weight_scale, biases[band]);
+  }
+}
+
+KW_DEVICE void write_results(const Shared& shared, int tokens, const Place& at, Y* y) {
+  constexpr int VECTOR = 16 / sizeof(Y), WIDTH = OUTPUTS % (4 * VECTOR) == 0 ? VECTOR : 1;
+  constexpr int LANES = 4 * BLOCK_ROWS / WIDTH;  // for each token
+  const int slot = threadIdx.x % LANES * WIDTH, row = at.first_row + slot % BLOCK_ROWS;
+  const int output = slot / BLOCK_ROWS * PACKED_ROWS + row, present = min(TILE, tokens - at.first_token());
+  if (row >= PACKED_ROWS || output >= OUTPUTS) return;
+
+  y += (int64_t)at.first_token() * OUTPUTS + output;
+#pragma unroll 4
+  for (int token = threadIdx.x / LANES; token < present; token += THREADS / LANES) {
+    if constexpr (WIDTH == 1)
+      y[(int64_t)token * OUTPUTS] = shared.results[token][slot];
+    else
+      *reinterpret_cast<uint4*>(y + (int64_t)token * OUTPUTS) = *reinterpret_cast<const uint4*>(&shared.results[token][slot]);
+  }
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS, 1)
+    ternary_linear(const X*, int tokens, const uint8_t* packed, const float* scale, const Bias* bias,
+                   const uint8_t* codes, const TokenFacts* facts, Y* y) {
+  Shared& shared = aligned_shared();
+  const Place at;
+  const WeightCopy weights(shared, packed, at);
+  codes += code_offset(at.first_token(), 0);
+  if (threadIdx.x < STAGES) {
+    barrier_init(shared_address(&shared.filled[threadIdx.x]), 1);
+    barrier_init(shared_address(&shared.drained[threadIdx.x]), WARPS);
+    barrier_publish();
+  }
+  __syncthreads();
+
+  if (OVERLAP == Overlap::eager) let_next_kernel_start();
+  wait_for_previous_kernel();
+  if (OVERLAP == Overlap::early) let_next_kernel_start();
+#pragma unroll
+  for (int slab = 0; slab < STAGES; slab++) {
+    if (threadIdx.x == 0 && slab < SLABS) copy_codes(shared, codes, slab);
+    weights.start(slab, slab);
+  }
+  const float weight_scale = load_global(scale);
+  float biases[4];
+#pragma unroll
+  for (int band = 0; band < 4; band++) {
+    const int output = band * PACKED_ROWS + at.first_row + threadIdx.x / 4;
+    biases[band] = HAS_BIAS && output < OUTPUTS ? (float)bias[output] : 0;
+  }
+  if (threadIdx.x < TILE) shared.facts[threadIdx.x] = facts[min(at.first_token() + (int)threadIdx.x, tokens - 1)];
+
+  Products products;
+  multiply(shared, codes, weights, products);
+  if (OVERLAP == Overlap::late) let_next_kernel_start();
+  __syncthreads();
+  gather_results(shared, products, weight_scale, biases);
+  __syncthreads();
+  write_results(shared, tokens, at, y);
+}

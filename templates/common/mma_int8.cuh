@@ -1,0 +1,73 @@
+// Tensor-core products of unsigned bytes with signed bytes, summed in 32 bits.
+//
+// Lane 4g + t holds bytes 4t to 4t + 3 of row g of each 8 x 16 quarter of `a`: top left, bottom left, top right, bottom
+// right. Of each 16 x 8 tile of `c`, it holds columns 2t and 2t + 1 of row g, and then those of row g + 8.
+#pragma once
+#include "common/prelude.cuh"
+
+// c (16 x 8) += a (16 x 32) b (32 x 8). The lane holds bytes 4t to 4t + 3 of each half of b's column g. Needs sm_80.
+KW_DEVICE void mma_u8_s8(int4& c, const uint4& a, uint32_t b0, uint32_t b1) {
+  asm("mma.sync.aligned.m16n8k32.row.col.s32.u8.s8.s32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+      : "+r"(c.x), "+r"(c.y), "+r"(c.z), "+r"(c.w)
+      : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b0), "r"(b1));
+}
+
+// The rest is for a warpgroup: four warps, each with 16 rows of `a` and of `c`. Needs sm_90a.
+
+// Names a `b` in shared memory whose columns are 128 bytes apart, from a multiple of 1024 bytes on, with the 16-byte
+// piece p of column n in place p ^ n % 8. Adding 32 to the address moves on to the next 32 bytes of every column.
+KW_DEVICE uint64_t swizzled_columns(uint32_t address) {
+  constexpr uint64_t SWIZZLE_128_BYTES = 1ull << 62, EIGHT_COLUMNS = (uint64_t)(1024 / 16) << 32;
+  return SWIZZLE_128_BYTES | EIGHT_COLUMNS | 1 << 16 | (address & 0x3ffff) / 16;
+}
+
+// Before the first product of a batch, and after its last.
+KW_DEVICE void warpgroup_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+KW_DEVICE void warpgroup_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+KW_DEVICE void warpgroup_wait() { asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory"); }
+
+// Keeps the compiler from moving the code that makes or uses these registers across a fence or a wait.
+template <typename Four>
+KW_DEVICE void pin_words(Four& v) {
+  asm volatile("" : "+r"(v.x), "+r"(v.y), "+r"(v.z), "+r"(v.w)::"memory");
+}
+
+#define KW_TILE(i) "+r"(c[i].x), "+r"(c[i].y), "+r"(c[i].z), "+r"(c[i].w)
+#define KW_FOUR_TILES(i) KW_TILE(i), KW_TILE(i + 1), KW_TILE(i + 2), KW_TILE(i + 3)
+
+// Starts c (64 x N) += a (64 x 32) b (32 x N), for N of 32, 64 or 128.
+KW_DEVICE void wgmma_u8_s8(int4 (&c)[4], const uint4& a, uint64_t b) {
+  asm volatile(
+      "wgmma.mma_async.sync.aligned.m64n32k32.s32.u8.s8 "
+      "{%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15},"
+      "{%16,%17,%18,%19}, %20, 1;"
+      : KW_FOUR_TILES(0)
+      : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "l"(b)
+      : "memory");
+}
+
+KW_DEVICE void wgmma_u8_s8(int4 (&c)[8], const uint4& a, uint64_t b) {
+  asm volatile(
+      "wgmma.mma_async.sync.aligned.m64n64k32.s32.u8.s8 "
+      "{%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15,%16,%17,%18,%19,%20,%21,%22,%23,"
+      "%24,%25,%26,%27,%28,%29,%30,%31},"
+      "{%32,%33,%34,%35}, %36, 1;"
+      : KW_FOUR_TILES(0), KW_FOUR_TILES(4)
+      : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "l"(b)
+      : "memory");
+}
+
+KW_DEVICE void wgmma_u8_s8(int4 (&c)[16], const uint4& a, uint64_t b) {
+  asm volatile(
+      "wgmma.mma_async.sync.aligned.m64n128k32.s32.u8.s8 "
+      "{%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15,%16,%17,%18,%19,%20,%21,%22,%23,"
+      "%24,%25,%26,%27,%28,%29,%30,%31,%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47,"
+      "%48,%49,%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63},"
+      "{%64,%65,%66,%67}, %68, 1;"
+      : KW_FOUR_TILES(0), KW_FOUR_TILES(4), KW_FOUR_TILES(8), KW_FOUR_TILES(12)
+      : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "l"(b)
+      : "memory");
+}
+
+#undef KW_FOUR_TILES
+#undef KW_TILE
