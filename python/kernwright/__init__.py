@@ -1,4 +1,4 @@
-"""Tuned CUDA kernels for PyTorch and CuPy arrays. Only `kernwright.ops` needs PyTorch."""
+"""Tuned CUDA kernels for PyTorch and CuPy arrays. Only `kernwright.ops` and `kernwright.nn` need PyTorch."""
 
 import importlib
 from types import ModuleType
@@ -12,10 +12,11 @@ from ._runtime import Resolution, tuning, use_profile
 __all__ = ["Error", "Kernel", "Resolution", "__version__", "load", "tuning", "use_profile"]
 
 if TYPE_CHECKING:
+    from . import nn as nn
     from . import ops as ops
 
 
 def __getattr__(name: str) -> ModuleType:
-    if name == "ops":
-        return importlib.import_module(".ops", __name__)
+    if name in ("nn", "ops"):
+        return importlib.import_module(f".{name}", __name__)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

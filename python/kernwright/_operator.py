@@ -25,7 +25,8 @@ def _fake(name: str) -> Callable[..., Any]:
     def run(*args: Any, **kwargs: Any) -> Any:
         kernel: Any = _real(name)
         outputs = kernel._outputs_like(_describe, *args, **kwargs)
-        made = tuple(args[0].new_empty(output.extents, dtype=torch_dtype(output.dtype)) for output in outputs)
+        first = next(value for value in (*args, *kwargs.values()) if isinstance(value, torch.Tensor))
+        made = tuple(first.new_empty(output.extents, dtype=torch_dtype(output.dtype)) for output in outputs)
         return made[0] if len(made) == 1 else made
 
     return run

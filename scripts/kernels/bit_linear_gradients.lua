@@ -92,7 +92,12 @@ return kernel({
   plan = plan,
 
   reference = reference,
-  tolerance = { abs = 1e-4, rel = 8e-3 }, -- a step of bfloat16
+  compare = function(s) -- a tolerance cannot depend on the type
+    return {
+      dx = s.x and { bitnet.plain("compare_dx", "dx", expected("dx"), s.tokens, faults()) } or nil,
+      dw = s.w and { bitnet.plain("compare_dw", "dw", expected("dw"), faults()) } or nil,
+    }
+  end,
   repeatable = true,
   profiles = { { "normal", ordinary } },
   hostile = bitnet.hostile(make_inputs),

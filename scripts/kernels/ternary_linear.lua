@@ -147,7 +147,7 @@ return kernel({
     input("packed", u8, { cdiv(outputs, 4), inputs }),
     input("scale", f32, {}, { align = 4 }),
     output("y", y_type, { tokens, outputs }),
-    input("bias", bias_type, { outputs }, { optional = true, align = 4 }),
+    input("bias", bias_type, { outputs }, { optional = true, align = 2 }),
   },
 
   space = {

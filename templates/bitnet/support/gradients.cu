@@ -1,4 +1,5 @@
 // The reference and the inputs of bit_linear_gradients.
+#include "common/check.cuh"
 #include "plain.cuh"
 
 using X = ${s.x_type};
@@ -68,4 +69,22 @@ extern "C" __global__ void plain_dw(const W* w, const float* mean, const Y* wq_g
     const bool is_clamped = fabsf(rintf(scaled_weight(w[i], *mean))) > 1;
     dw[i] = W(float((is_clamped ? 0 : (float)wq_grad[i]) + sign(w[i]) * share));
   }
+}
+
+// Within one step of a 16-bit type, or the error of a float32 sum.
+template <typename T>
+KW_DEVICE void compare(const T* results, const T* expected, int64_t count, Faults* faults) {
+  FOR_EACH(i, count) {
+    const float got = results[i], want = expected[i];
+    const bool is_same = got == want || (isnan(got) && isnan(want));
+    if (!is_same && !(fabsf(got - want) <= 2e-5f + (sizeof(T) == 4 ? 2e-5f : 8e-3f) * fabsf(want))) report(faults, i);
+  }
+}
+
+extern "C" __global__ void compare_dx(const X* dx, const X* expected, int tokens, Faults* faults) {
+  compare(dx, expected, (int64_t)tokens * INPUTS, faults);
+}
+
+extern "C" __global__ void compare_dw(const W* dw, const W* expected, Faults* faults) {
+  compare(dw, expected, COUNT, faults);
 }
