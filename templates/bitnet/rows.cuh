@@ -10,11 +10,15 @@ struct Row {
   static constexpr bool HELD = STEPS <= 12;  // in registers; a longer row is read again for each pass
   static constexpr int UNROLL = HELD ? STEPS : 4;
 
-  const T* start;
+  const T* own;
   uint64_t policy;
   Octet<T> held[HELD ? STEPS : 1];
 
-  KW_DEVICE Row(const T* rows, int64_t row, uint64_t policy) : start(rows + row * COLUMNS), policy(policy) {
+  static KW_DEVICE const T* own_part(const T* rows, int64_t row) { return rows + row * COLUMNS + column(0); }
+
+  KW_DEVICE Row(const T* rows, int64_t row, uint64_t policy) : Row(own_part(rows, row), policy) {}
+
+  KW_DEVICE Row(const T* own, uint64_t policy) : own(own), policy(policy) {
     if constexpr (HELD) {
 #pragma unroll
       for (int step = 0; step < STEPS; step++) held[step] = read(step);
@@ -25,7 +29,7 @@ struct Row {
   static KW_DEVICE int room(int step) { return COLUMNS - column(step); }
 
   KW_DEVICE Octet<T> read(int step) const {
-    return Octet<T>::template load<WHOLE>(start + column(step), room(step), policy);
+    return Octet<T>::template load<WHOLE>(own + 8 * LANES * step, room(step), policy);
   }
 
   // Zeros past the row's end.

@@ -19,7 +19,9 @@ KW_DEVICE uint2 low_bytes(const uint32_t (&words)[8]) {
 }
 
 // Keeps NaN, which fmaxf would drop.
-KW_DEVICE float at_least_the_least(float magnitude) { return magnitude < LEAST_MAGNITUDE ? LEAST_MAGNITUDE : magnitude; }
+KW_DEVICE float at_least_the_least(float magnitude) {
+  return magnitude < LEAST_MAGNITUDE ? LEAST_MAGNITUDE : magnitude;
+}
 
 // For one token, from its largest magnitude. If that is not finite, the codes are 0 and the scale carries it on.
 struct ActivationRule {

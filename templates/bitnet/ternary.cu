@@ -38,11 +38,11 @@ extern "C" __global__ void __launch_bounds__(${c.stage_threads}, 1)
     stage_tokens(const X* x, int tokens, const uint8_t* packed, uint8_t* codes, TokenFacts* facts) {
   constexpr int LANES = ${c.stage_lanes}, STAGE_THREADS = ${c.stage_threads};
   const TeamRow<LANES, STAGE_THREADS> token(blockIdx.x, tokens);
+  const X* own_x = opaque(Row<X, INPUTS, LANES>::own_part(x, token.index));
 
-  if (OVERLAP == Overlap::eager) let_next_kernel_start();
-  wait_for_previous_kernel();
-  if (OVERLAP != Overlap::eager) let_next_kernel_start();
-  const Row<X, INPUTS, LANES> row(x, token.index, l2_policy<false>());
+  wait_with_addresses(own_x, codes, facts);
+  if (OVERLAP == Overlap::late) let_next_kernel_start();
+  const Row<X, INPUTS, LANES> row(own_x, l2_policy<false>());
   if (PREFETCH) prefetch_share<${c.prefetch_bytes}, ${c.prefetch_blocks}>(packed);
   const ActivationRule rule(row.top<STAGE_THREADS>());
 

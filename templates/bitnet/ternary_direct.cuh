@@ -18,7 +18,8 @@ struct Shared {
 };
 static_assert(sizeof(Shared) <= SMEM_BYTES, "the script must ask for this much shared memory");
 
-// A warp's run of weights, of which DEPTH steps are in flight. They are 0 outside the matrix, so any code will do there.
+// A warp's run of weights, of which DEPTH steps are in flight. They are 0 past the last column, so any code will do
+// there. A row past the block's last is that one again, and its results are dropped.
 struct Weights {
   const uint8_t* own;
   int first_step, room;
@@ -28,17 +29,17 @@ struct Weights {
     const int warp = threadIdx.x / 32, lane = threadIdx.x % 32, row = warp / SPLITS * 8 + lane / 4;
     first_step = warp % SPLITS * WARP_STEPS;
     const int column = 64 * first_step + lane % 4 * 16;
-    own = opaque(packed + (int64_t)(at.first_row + row) * INPUTS + column);
-    room = row < BLOCK_ROWS && at.first_row + row < PACKED_ROWS ? INPUTS - column : 0;
+    own = opaque(packed + (int64_t)min(at.first_row + min(row, BLOCK_ROWS - 1), PACKED_ROWS - 1) * INPUTS + column);
+    room = INPUTS - column;
   }
 
   KW_DEVICE uint4 read(int step) const {
     if constexpr (INPUTS % 16 == 0) {
-      const bool wanted = INPUTS == 64 * SPLITS * WARP_STEPS ? room > 0 : room > 64 * step;
+      const bool wanted = INPUTS == 64 * SPLITS * WARP_STEPS || room > 64 * step;
       return load_once_if(wanted, reinterpret_cast<const uint4*>(own + 64 * step), l2_policy<EVICT_FIRST>());
     } else {
-      const uint2 low = load_bytes<INPUTS % 8 == 0>(own + 64 * step, room - 64 * step);
-      const uint2 high = load_bytes<INPUTS % 8 == 0>(own + 64 * step + 8, room - 64 * step - 8);
+      const uint2 low = load_bytes < INPUTS % 8 == 0 > (own + 64 * step, room - 64 * step);
+      const uint2 high = load_bytes < INPUTS % 8 == 0 > (own + 64 * step + 8, room - 64 * step - 8);
       return {low.x, low.y, high.x, high.y};
     }
   }
@@ -55,26 +56,27 @@ KW_DEVICE void prefetch_rows(const uint8_t* packed, const Place& at) {
   prefetch_bulk(packed + (int64_t)at.first_row * INPUTS, rows * INPUTS, l2_policy<EVICT_FIRST>());
 }
 
+constexpr int TEAM_LANES = FUSED ? THREADS / TILE : 32;
+using Token = Row<X, INPUTS, TEAM_LANES>;
+
 // Every block quantizes its tokens for itself, a team for each, while its weights are on their way.
-KW_DEVICE void quantize_tile(Shared& shared, const X* x, int tokens, const uint8_t* packed, const Place& at,
-                             Weights& weights) {
-  constexpr int LANES = FUSED ? THREADS / TILE : 32;
-  const int team = threadIdx.x / LANES;
-  const Row<X, INPUTS, LANES> row(x, min(at.first_token() + team, tokens - 1), l2_policy<false>());
+KW_DEVICE void quantize_tile(Shared& shared, const X* own_x, const uint8_t* packed, const Place& at, Weights& weights) {
+  const int team = TILE == 1 ? 0 : threadIdx.x / TEAM_LANES;
+  const Token row(own_x, l2_policy<false>());
   if (PREFETCH)
     prefetch_rows(packed, at);
   else
     weights.start();
-  if (LANES > 32 && threadIdx.x < TILE) shared.facts[threadIdx.x].code_sum = 0;
+  if (TEAM_LANES > 32 && threadIdx.x < TILE) shared.facts[threadIdx.x].code_sum = 0;
 
   const ActivationRule rule(row.top<THREADS>());
   const int own = write_codes(row, rule, true, [&](int column) { return shared.codes[team] + column; });
   if (PREFETCH) weights.start();
   const int sum = __reduce_add_sync(ALL_LANES, own);
   if (threadIdx.x % 32 != 0) return;
-  if (LANES == 32) shared.facts[team].code_sum = sum;
-  if (LANES > 32) atomicAdd(&shared.facts[team].code_sum, sum);
-  if (threadIdx.x % LANES == 0) shared.facts[team].scale = rule.scale;
+  if (TEAM_LANES == 32) shared.facts[team].code_sum = sum;
+  if (TEAM_LANES > 32) atomicAdd(&shared.facts[team].code_sum, sum);
+  if (threadIdx.x % TEAM_LANES == 0) shared.facts[team].scale = rule.scale;
 }
 
 KW_DEVICE void copy_tile(Shared& shared, const uint8_t* codes, const TokenFacts* facts, int tokens, const Place& at,
@@ -140,14 +142,13 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
   Weights weights(packed, at);
   const int slot = threadIdx.x % SLOTS, output = output_of(slot, at);  // THREADS is SPLITS * SLOTS
   Y* own = opaque(y + (int64_t)at.first_token() * OUTPUTS + output);
+  const X* own_x = opaque(Token::own_part(x, min(at.first_token() + (int)threadIdx.x / TEAM_LANES, tokens - 1)));
 
-  if (OVERLAP == Overlap::eager) let_next_kernel_start();
-  wait_for_previous_kernel();
-  if (OVERLAP == Overlap::early) let_next_kernel_start();
+  wait_with_addresses(weights.own, own, FUSED ? (const void*)own_x : codes, scale);
   const float weight_scale = load_global(scale);
   const Bias own_bias = HAS_BIAS && output >= 0 ? bias[output] : Bias();
   if constexpr (FUSED)
-    quantize_tile(shared, x, tokens, packed, at, weights);
+    quantize_tile(shared, own_x, packed, at, weights);
   else
     copy_tile(shared, codes, facts, tokens, at, weights);
   __syncthreads();

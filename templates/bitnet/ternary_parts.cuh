@@ -20,6 +20,15 @@ struct Place {
   KW_DEVICE int first_token() const { return tile * TILE; }
 };
 
+// The assembler would move a plain wait above the work on these addresses, which would then delay the first loads.
+// They are never all null.
+template <typename... T>
+KW_DEVICE void wait_with_addresses(const T*... addresses) {
+  if (OVERLAP == Overlap::eager) let_next_kernel_start();
+  if ((... | (uint64_t)addresses)) wait_for_previous_kernel();
+  if (OVERLAP == Overlap::early) let_next_kernel_start();
+}
+
 // The `a` of a multiply for bands 2 * PAIR and 2 * PAIR + 1, from two words of a packed row. Nothing is shifted, and a
 // band keeps the bits of those below it, which `band_sums` takes out again: three instructions unpack 16 weights.
 template <int PAIR>
@@ -42,8 +51,8 @@ KW_DEVICE Y finish(int sum, const TokenFacts& token, float weight_scale, float b
 }
 
 // Writes this thread's codes, 8 at a time, and returns their sum. Those past the row's end are 0.
-template <typename Token, typename Address>
-KW_DEVICE int write_codes(const Token& row, const ActivationRule& rule, bool wanted, Address address_of) {
+template <typename AnyRow, typename Address>
+KW_DEVICE int write_codes(const AnyRow& row, const ActivationRule& rule, bool wanted, Address address_of) {
   int sum = 0;
   row.each_step([&](int step, const Octet<X>& values) {
     const uint2 codes = rule.codes(values);

@@ -4,7 +4,8 @@
 #pragma once
 
 constexpr int SLABS = cdiv(INPUTS, 128), SLAB_BYTES = TILE * 128;
-constexpr int LAG = 2;  // a stage's codes are replaced this many slabs after their use, when no warp should still need them
+constexpr int LAG =
+    2;  // a stage's codes are replaced this many slabs after their use, when no warp should still need them
 
 static_assert(INPUTS % 16 == 0 && GROUPS % 4 == 0 && SPLITS == 1 && BLOCK_ROWS == 8 * GROUPS && STAGES > LAG);
 
@@ -156,7 +157,8 @@ KW_DEVICE void write_results(const Shared& shared, int tokens, const Place& at, 
     if constexpr (WIDTH == 1)
       y[(int64_t)token * OUTPUTS] = shared.results[token][slot];
     else
-      *reinterpret_cast<uint4*>(y + (int64_t)token * OUTPUTS) = *reinterpret_cast<const uint4*>(&shared.results[token][slot]);
+      *reinterpret_cast<uint4*>(y + (int64_t)token * OUTPUTS) =
+          *reinterpret_cast<const uint4*>(&shared.results[token][slot]);
   }
 }
 
@@ -174,9 +176,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
   }
   __syncthreads();
 
-  if (OVERLAP == Overlap::eager) let_next_kernel_start();
-  wait_for_previous_kernel();
-  if (OVERLAP == Overlap::early) let_next_kernel_start();
+  wait_with_addresses(codes, weights.rows[0], weights.rows[1]);
 #pragma unroll
   for (int slab = 0; slab < STAGES; slab++) {
     if (threadIdx.x == 0 && slab < SLABS) copy_codes(shared, codes, slab);

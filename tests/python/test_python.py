@@ -45,3 +45,19 @@ def test_the_decode_example(gpu):
     need("torch")
     done = gpu.execute(sys.executable, HERE.parent / "examples/decode.py", PYTHONPATH=BUILD / "python")
     assert done.stdout.count("right") == 6
+
+
+@pytest.mark.parametrize("name", ["quantizer_cases.py", "ternary_cases.py", "bit_linear_cases.py"])
+def test_bitnet(gpu, name):
+    need("torch")
+    run_cases(gpu, name)
+
+
+@pytest.mark.parametrize("ste", ["round", "whole"])
+def test_the_bitnet_example_follows_the_plain_loss_curve(gpu, ste):
+    need("torch")
+    example = HERE.parent / "examples/train_bitnet.py"
+    lines = gpu.execute(sys.executable, example, "--ste", ste, PYTHONPATH=BUILD / "python").stdout.splitlines()
+    losses = [float(line.split()[1]) for line in lines[1:-1]]
+    assert losses[-1] < 0.5 * losses[0]
+    assert lines[-1].startswith("from 2-bit weights: the otter had 3 acorns and found")

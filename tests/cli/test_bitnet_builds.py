@@ -1,0 +1,39 @@
+"""What can be known of the BitNet kernels without a GPU."""
+
+import itertools
+
+import pytest
+from bitnet_shapes import SHAPES
+
+OTHER_TARGETS = ["sm_80", "sm_89", "sm_100", "sm_120"]
+
+
+@pytest.mark.parametrize(("case", "other"), list(zip(SHAPES, itertools.cycle(OTHER_TARGETS))))
+def test_the_default_variant_compiles(no_gpu, case, other):
+    kernel, shape = case
+    for arch in ("sm_90a", other):
+        (built,) = no_gpu.json("build", kernel, "--shape", shape, "--arch", arch)
+        assert built["arch"] == arch and built["launches"]
+
+
+@pytest.mark.parametrize(
+    ("tokens", "arch", "method"),
+    [(1, "sm_90a", "fused"), (4096, "sm_90a", "tiled"), (1, "sm_80", "fused"), (4096, "sm_80", "staged")],
+)
+def test_the_default_method_suits_the_tokens_and_the_target(no_gpu, tokens, arch, method):
+    (built,) = no_gpu.json("build", "ternary_linear", "--shape", f"{tokens}x6912x2560", "--arch", arch)
+    assert built["variant"]["method"] == method
+    assert not any(launch["spill_bytes"] for launch in built["launches"])
+
+
+@pytest.mark.parametrize(
+    ("kernel", "shape", "words"),
+    [
+        ("ternary_linear", "1x64x65537", "inputs is from 1 to 65536"),
+        ("bit_linear_operands", "tokens=1,outputs=8,inputs=8,x=true", "it needs x and xq"),
+        ("bit_linear_gradients", "tokens=1,outputs=8,inputs=8,w=true,dw=true", "w, mean, wq_grad and dw"),
+    ],
+)
+def test_a_shape_that_cannot_be_served_is_refused(no_gpu, kernel, shape, words):
+    done = no_gpu.autotune("build", kernel, "--shape", shape, code=None)
+    assert done.returncode != 0 and words in done.stderr
