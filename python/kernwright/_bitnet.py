@@ -40,7 +40,7 @@ def quantize_weights(kernels: Kernels, w: Tensor) -> Any:
 
 @operator("(Tensor x) -> (Tensor, Tensor)")
 def quantize_activations(kernels: Kernels, x: Tensor) -> Any:
-    """Int8 codes, and for each token the float32 scale that turns them back into values. Tokens are the leading axes."""
+    """Int8 codes, and for each row along the last axis the float32 scale that turns them back into values."""
     codes, scales = kernels("quantize_activations")(as_rows("x", x))
     return with_axes_of(x, codes), with_axes_of(x, scales)
 

@@ -69,8 +69,8 @@ class TernaryLinear(Module):  # type: ignore[misc]
     ) -> "TernaryLinear":
         """From a copy of a layer's tensors. `weight` is packed uint8, or holds -1, 0 and 1 in another type.
 
-        `linear_class` is that of the checkpoint's `quantization_config`. A "bitlinear" divides by `weight_scale` and then
-        adds the bias; an "autobitlinear" adds the bias and then multiplies.
+        `linear_class` is that of the checkpoint's `quantization_config`. A "bitlinear" divides by `weight_scale` and
+        then adds the bias; an "autobitlinear" adds the bias and then multiplies.
         """
         if linear_class not in ("bitlinear", "autobitlinear"):
             raise ValueError(f'"linear_class" is {linear_class!r}; it must be "bitlinear" or "autobitlinear"')

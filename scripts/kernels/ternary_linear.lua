@@ -21,7 +21,7 @@ local function geometry(s, v)
     g.pitch = 128 * cdiv(s.inputs, 128)
     g.smem_bytes = max(v.stages * (128 * v.tile + 1024 * v.groups), results) + 8 * v.tile + 16 * v.stages + 1024
   else
-    local registers = min(255, 512 // cdiv(g.warps, 4)) - 32 - 3 * max(8, v.tile) // 2 -- that are left for weights
+    local registers = min(255, 512 // cdiv(g.warps, 4)) - 40 - 2 * max(8, v.tile) -- that are left for weights
     g.warp_steps = cdiv(cdiv(s.inputs, 64), v.splits)
     g.depth = cdiv(g.warp_steps, cdiv(g.warp_steps, max(2, min(24, registers // 4))))
     g.pitch = 128 * cdiv(s.inputs, 128) + 64
@@ -122,7 +122,7 @@ local function default(s, bounds)
     method = is_fused and "fused" or "staged",
     tile = tile,
     groups = groups,
-    splits = 16 // groups,
+    splits = (tile == 64 and 8 or 16) // groups,
     prefetch = can_prefetch and not is_fused,
     evict = most <= tile and "first" or "normal",
   }

@@ -161,6 +161,19 @@ def test_hugging_face_layers_load(is_packed):
         expect_close("y", layer(x), want, 3e-7)
 
 
+@pytest.mark.parametrize("name", ["BitLinear", "AutoBitLinear"])
+def test_hugging_faces_own_layers_agree(name):
+    theirs = pytest.importorskip("transformers.integrations.bitnet")
+    x, (codes, _, _) = randn(4, 256, dtype=torch.float32), weights()
+    layer = getattr(theirs, name)(256, 96, True, dtype=torch.float32).cuda().requires_grad_(False)
+    layer.weight.copy_(theirs.pack_weights(codes.clone()) if name == "BitLinear" else codes)
+    layer.weight_scale.fill_(3.5)
+    layer.bias.normal_()
+    ours = TernaryLinear.from_hugging_face(**layer.state_dict(), linear_class=name.lower())
+    with torch.compiler.set_stance("force_eager"):
+        expect_close("y", ours(x), layer(x), 1e-5)
+
+
 def test_the_loader_never_guesses():
     codes, packed, scale = weights()
     with pytest.raises(TypeError, match="linear_class"):
