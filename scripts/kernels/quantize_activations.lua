@@ -22,7 +22,7 @@ return kernel({
   space = {
     { "lanes", { 32, 64, 128, 256, 512, 1024 } }, -- threads that share a token
     { "teams", { 1, 2, 4, 8 } }, -- tokens in a block
-    { "evict", { "first", "normal" } }, -- x's priority in L2
+    { "evict", { "normal", "first" } }, -- x's priority in L2
   },
   default = function(s, bounds)
     local lanes = bitnet.team_lanes(s.inputs, bounds.tokens.max <= 2 * target.sm_count and 2 or 5, 1024)

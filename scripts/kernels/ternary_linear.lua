@@ -1,8 +1,6 @@
 -- BitNet b1.58 inference from 2-bit weights in Hugging Face's packing. docs/bitnet.md gives the meaning of each name.
 local bitnet = require("common/bitnet")
 
-local MOST_PREFETCH_BYTES = 16 << 20
-
 local tokens, outputs, inputs = bitnet.tokens(), bitnet.extent("outputs"), dim.fixed("inputs", { max = 65536 })
 local x_type, y_type = bitnet.float_type("x_type"), bitnet.float_type("y_type")
 local bias_type = bitnet.float_type("bias_type")
@@ -30,7 +28,6 @@ local function geometry(s, v)
 
   g.stage_lanes = bitnet.team_lanes(s.inputs, v.tile >= 128 and 5 or 2, 512)
   g.stage_threads = max(128, g.stage_lanes)
-  g.prefetch_bytes, g.prefetch_blocks = min(rows * s.inputs, MOST_PREFETCH_BYTES) // 16 * 16, target.sm_count
   return g
 end
 
@@ -47,10 +44,10 @@ local function plan(s, v)
     args = { "x", s.tokens, "packed", "scale", "bias", codes, facts, "y" },
   })
   local stage = launch("stage_tokens", {
-    grid = max(cdiv(s.tokens, g.stage_threads // g.stage_lanes), v.prefetch and g.prefetch_blocks or 0),
+    grid = cdiv(s.tokens, g.stage_threads // g.stage_lanes),
     block = g.stage_threads,
     dependent = true,
-    args = { "x", s.tokens, "packed", codes, facts },
+    args = { "x", s.tokens, codes, facts },
   })
   return is_staged and { stage, multiply } or { multiply }
 end
@@ -59,8 +56,6 @@ local function decline(s, v)
   local g = geometry(s, v)
   if target.sm < 80 then
     return bitnet.decline()
-  elseif v.prefetch and (target.sm < 90 or s.inputs % 16 ~= 0) then
-    return "a bulk prefetch needs sm_90 or later, and inputs that are a multiple of 16"
   elseif v.method == "tiled" then
     if target.arch ~= "sm_90a" or s.inputs % 16 ~= 0 then
       return "the tiled method needs sm_90a, and inputs that are a multiple of 16"
@@ -85,13 +80,21 @@ local function prune(s, v, bounds)
     return "half of the tile would be empty"
   elseif v.tile < min(most // 4, 32) and v.tile * g.pitch < target.smem_bytes // 4 then
     return "the weights would be read too many times"
-  elseif (v.method == "tiled" and most < 16) or (v.method ~= "tiled" and could_tile and most > 256) then
+  elseif
+    (v.method == "tiled" and most < 32)
+    or (v.method ~= "tiled" and could_tile and most > 256)
+    or (v.method == "staged" and most == 1)
+  then
     return "another method suits this many tokens"
   elseif v.method ~= "tiled" and (g.warps < 4 or v.splits > cdiv(s.inputs, 64)) then
     return "the block has too few warps, or idle ones"
   elseif blocks < min(0.4 * target.sm_count, cdiv(s.outputs, 256)) then
     return "most of the GPU would be idle"
-  elseif (v.method ~= "tiled" and v.stages ~= 4) or (v.spread and cdiv(g.block_rows, 8) < v.groups) then
+  elseif
+    (v.method ~= "tiled" and v.stages ~= 4)
+    or (v.method == "tiled" and v.evict ~= "normal")
+    or (v.spread and cdiv(g.block_rows, 8) < v.groups)
+  then
     return "it is the same code as another variant"
   end
 end
@@ -99,12 +102,11 @@ end
 -- About one block for each multiprocessor.
 local function default(s, bounds)
   local rows, most = cdiv(s.outputs, 4), bounds.tokens.max
-  local can_prefetch = target.sm >= 90 and s.inputs % 16 == 0
   if most > 32 and target.arch == "sm_90a" and s.inputs % 16 == 0 then
     for _, size in ipairs({ { 128, 8 }, { 128, 4 }, { 64, 4 }, { 32, 4 } }) do
       local tile, groups = size[1], size[2]
       if tile == 32 or (tile <= most and cdiv(rows, 8 * groups) * cdiv(most, tile) >= 0.6 * target.sm_count) then
-        return { method = "tiled", tile = tile, groups = groups, splits = 1, prefetch = most <= 512, evict = "normal" }
+        return { method = "tiled", tile = tile, groups = groups, splits = 1, evict = "normal" }
       end
     end
   end
@@ -123,7 +125,8 @@ local function default(s, bounds)
     tile = tile,
     groups = groups,
     splits = (tile == 64 and 8 or 16) // groups,
-    prefetch = can_prefetch and not is_fused,
+    spread = groups > 1,
+    overlap = groups > 1 and "late" or "early",
     evict = most <= tile and "first" or "normal",
   }
 end
@@ -157,8 +160,7 @@ return kernel({
     { "splits", { 1, 2, 4, 5, 6, 8, 12, 16 } }, -- warps that share a group's columns
     { "spread", { false, true } }, -- leave some of a block's rows out, so that every multiprocessor has as many blocks
     { "stages", { 4, 6, 8 } }, -- slabs in flight, when tiled
-    { "prefetch", { false, true } }, -- ask L2 for the weights while the tokens are quantized
-    { "evict", { "first", "normal" } }, -- the weights' priority in L2
+    { "evict", { "first", "normal" } }, -- the weights' priority in L2, unless tiled
     { "overlap", { "early", "late", "eager" } }, -- when the next kernel may start
   },
   default = default,

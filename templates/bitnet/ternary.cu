@@ -16,7 +16,7 @@ constexpr bool HAS_BIAS = ${s.bias};
 
 constexpr int TILE = ${v.tile}, GROUPS = ${v.groups}, SPLITS = ${v.splits}, BLOCK_ROWS = ${c.block_rows};
 constexpr int SMEM_BYTES = ${c.smem_bytes};
-constexpr bool EVICT_FIRST = ${v.evict == "first"}, PREFETCH = ${v.prefetch};
+constexpr bool EVICT_FIRST = ${v.evict == "first"};
 
 enum class Overlap { late, early, eager };
 constexpr Overlap OVERLAP = Overlap::${v.overlap};
@@ -33,9 +33,9 @@ constexpr bool FUSED = ${v.method == "fused"};
 //% end
 
 //% if v.method ~= "fused" then
-// Leaves each token's codes where the product wants them. Meanwhile the weights start on their way to L2.
+// Leaves each token's codes where the product wants them.
 extern "C" __global__ void __launch_bounds__(${c.stage_threads}, 1)
-    stage_tokens(const X* x, int tokens, const uint8_t* packed, uint8_t* codes, TokenFacts* facts) {
+    stage_tokens(const X* x, int tokens, uint8_t* codes, TokenFacts* facts) {
   constexpr int LANES = ${c.stage_lanes}, STAGE_THREADS = ${c.stage_threads};
   const TeamRow<LANES, STAGE_THREADS> token(blockIdx.x, tokens);
   const X* own_x = opaque(Row<X, INPUTS, LANES>::own_part(x, token.index));
@@ -43,7 +43,6 @@ extern "C" __global__ void __launch_bounds__(${c.stage_threads}, 1)
   wait_with_addresses(own_x, codes, facts);
   if (OVERLAP == Overlap::late) let_next_kernel_start();
   const Row<X, INPUTS, LANES> row(own_x, l2_policy<false>());
-  if (PREFETCH) prefetch_share<${c.prefetch_bytes}, ${c.prefetch_blocks}>(packed);
   const ActivationRule rule(row.top<STAGE_THREADS>());
 
   const int own = write_codes(row, rule, token.is_real, [&](int column) { return codes + code_offset(token.index, column); });

@@ -50,28 +50,18 @@ struct Weights {
   }
 };
 
-KW_DEVICE void prefetch_rows(const uint8_t* packed, const Place& at) {
-  if (threadIdx.x != 0) return;
-  const int rows = min(BLOCK_ROWS, PACKED_ROWS - at.first_row);
-  prefetch_bulk(packed + (int64_t)at.first_row * INPUTS, rows * INPUTS, l2_policy<EVICT_FIRST>());
-}
-
 constexpr int TEAM_LANES = FUSED ? THREADS / TILE : 32;
 using Token = Row<X, INPUTS, TEAM_LANES>;
 
 // Every block quantizes its tokens for itself, a team for each, while its weights are on their way.
-KW_DEVICE void quantize_tile(Shared& shared, const X* own_x, const uint8_t* packed, const Place& at, Weights& weights) {
+KW_DEVICE void quantize_tile(Shared& shared, const X* own_x, Weights& weights) {
   const int team = TILE == 1 ? 0 : threadIdx.x / TEAM_LANES;
   const Token row(own_x, l2_policy<false>());
-  if (PREFETCH)
-    prefetch_rows(packed, at);
-  else
-    weights.start();
+  weights.start();
   if (TEAM_LANES > 32 && threadIdx.x < TILE) shared.facts[threadIdx.x].code_sum = 0;
 
   const ActivationRule rule(row.top<THREADS>());
   const int own = write_codes(row, rule, true, [&](int column) { return shared.codes[team] + column; });
-  if (PREFETCH) weights.start();
   const int sum = __reduce_add_sync(ALL_LANES, own);
   if (threadIdx.x % 32 != 0) return;
   if (TEAM_LANES == 32) shared.facts[team].code_sum = sum;
@@ -148,7 +138,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
   const float weight_scale = load_global(scale);
   const Bias own_bias = HAS_BIAS && output >= 0 ? bias[output] : Bias();
   if constexpr (FUSED)
-    quantize_tile(shared, own_x, packed, at, weights);
+    quantize_tile(shared, own_x, weights);
   else
     copy_tile(shared, codes, facts, tokens, at, weights);
   __syncthreads();

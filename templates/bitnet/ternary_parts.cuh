@@ -61,12 +61,3 @@ KW_DEVICE int write_codes(const AnyRow& row, const ActivationRule& rule, bool wa
   });
   return sum;
 }
-
-// The first BLOCKS blocks ask for BYTES between them.
-template <int BYTES, int BLOCKS>
-KW_DEVICE void prefetch_share(const uint8_t* packed) {
-  constexpr int SHARE = 128 * cdiv(BYTES, 128 * BLOCKS);
-  if (threadIdx.x != 0 || blockIdx.x >= BLOCKS) return;
-  const int first = blockIdx.x * SHARE;
-  if (first < BYTES) prefetch_bulk(packed + first, min(SHARE, BYTES - first), l2_policy<EVICT_FIRST>());
-}

@@ -1,6 +1,6 @@
 // The product for many tokens, on wgmma. A slab is 128 columns. Its codes arrive in one bulk copy, already laid out as
-// the instruction reads them; each warp copies its own weights, and unpacks them in registers. Warpgroups keep no step
-// with each other, so one multiplies while the other unpacks.
+// the instruction reads them; each warp copies its own weights, and unpacks them in registers. Half a slab is unpacked
+// while the half before it is multiplied.
 #pragma once
 
 constexpr int SLABS = cdiv(INPUTS, 128), SLAB_BYTES = TILE * 128;
@@ -35,7 +35,7 @@ KW_DEVICE Shared& aligned_shared() {
   return *reinterpret_cast<Shared*>(memory + (-shared_address(memory) & 1023));
 }
 
-KW_DEVICE void copy_codes(Shared& shared, const uint8_t* codes, int slab) {
+KW_DEVICE void copy_codes(Shared& shared, const uint8_t* codes, uint32_t slab) {
   const uint32_t filled = shared_address(&shared.filled[slab % STAGES]);
   barrier_expect(filled, SLAB_BYTES);
   copy_bulk(shared_address(shared.stages[slab % STAGES].codes), codes + slab * SLAB_BYTES, SLAB_BYTES, filled,
@@ -46,43 +46,42 @@ KW_DEVICE void copy_codes(Shared& shared, const uint8_t* codes, int slab) {
 // that one again, and its results are dropped.
 struct WeightCopy {
   const uint8_t* rows[2];
-  uint32_t to[2], fragments[2];
+  uint8_t* to[2];
+  uint32_t fragments[2];
   int column;
 
   KW_DEVICE WeightCopy(Shared& shared, const uint8_t* packed, const Place& at) {
     const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
-    const uint32_t own = shared_address(shared.stages[0].weights[warp]);
+    uint8_t* own = shared.stages[0].weights[warp];
     column = lane % 8 * 16;
 #pragma unroll
     for (int i = 0; i < 2; i++) {
       const int row = 4 * i + lane / 8;
-      rows[i] = packed + (int64_t)min(at.first_row + 8 * warp + row, PACKED_ROWS - 1) * INPUTS;
+      rows[i] = packed + (int64_t)min(at.first_row + 8 * warp + row, PACKED_ROWS - 1) * INPUTS + column;
       to[i] = own + swizzled(row, column);
-      fragments[i] = own + swizzled(lane % 8, 16 * (4 * i + lane / 8));
+      fragments[i] = shared_address(own) + swizzled(lane % 8, 16 * (4 * i + lane / 8));
     }
   }
 
+  // With a cache policy, ptxas 13.0 turns some of these copies into illegal instructions.
   KW_DEVICE void start(int slab, int stage) const {
-    if (slab < SLABS) {
-      const bool wanted = INPUTS % 128 == 0 || 128 * slab + column < INPUTS;
 #pragma unroll
-      for (int i = 0; i < 2; i++)
-        copy_async_or_zero(to[i] + stage * sizeof(Stage), rows[i] + (wanted ? 128 * slab + column : 0), wanted,
-                           l2_policy<EVICT_FIRST>());
+    for (int i = 0; i < 2; i++) {
+      uint8_t* place = to[i] + stage * sizeof(Stage);
+      if (128 * slab + (INPUTS % 128 ? column : 0) < INPUTS)
+        copy_async(shared_address(place), rows[i] + 128 * slab);
+      else if (INPUTS % 128 != 0 && slab < SLABS)
+        *reinterpret_cast<uint4*>(place) = {};
     }
     copy_commit();
   }
 
-  // Both pairs of bands for each 32 columns of the slab. Its stage goes to a later slab.
-  KW_DEVICE void take(int slab, int stage, uint4 (&low)[4], uint4 (&high)[4]) const {
+  // The two halves of a slab. Its stage goes to a later one.
+  KW_DEVICE void take(int slab, int stage, uint4 (&halves)[2]) const {
     copy_wait<STAGES - 1>();
     __syncwarp();
 #pragma unroll
-    for (int i = 0; i < 2; i++) {
-      const uint4 w = load_matrices(fragments[i] + stage * sizeof(Stage));
-      low[2 * i] = band_pair<0>(w.x, w.y), low[2 * i + 1] = band_pair<0>(w.z, w.w);
-      high[2 * i] = band_pair<1>(w.x, w.y), high[2 * i + 1] = band_pair<1>(w.z, w.w);
-    }
+    for (int i = 0; i < 2; i++) halves[i] = load_matrices(fragments[i] + stage * sizeof(Stage));
     __syncwarp();
     start(slab + STAGES, stage);
   }
@@ -96,51 +95,57 @@ struct Products {
     for (int j = 0; j < TOKEN_GROUPS; j++) pin_words(low[j]), pin_words(high[j]);
   }
 
-  KW_DEVICE void add_slab(uint4 (&low_bands)[4], uint4 (&high_bands)[4], uint32_t codes) {
+  // Starts 64 columns, once all but the last such batch have ended and given up their registers.
+  KW_DEVICE void start_half(uint4 w, uint64_t codes) {
+    warpgroup_wait<1>();
+    pin_words(w);
+    uint4 a[4] = {band_pair<0>(w.x, w.y), band_pair<1>(w.x, w.y), band_pair<0>(w.z, w.w), band_pair<1>(w.z, w.w)};
 #pragma unroll
-    for (int i = 0; i < 4; i++) pin_words(low_bands[i]), pin_words(high_bands[i]);
-    pin();
+    for (uint4& pair : a) pin_words(pair);
     warpgroup_fence();
 #pragma unroll
-    for (int i = 0; i < 4; i++) {
-      wgmma_u8_s8(low, low_bands[i], swizzled_columns(codes) + 2 * i);
-      wgmma_u8_s8(high, high_bands[i], swizzled_columns(codes) + 2 * i);
-    }
+    for (int i = 0; i < 4; i++) wgmma_u8_s8(i % 2 ? high : low, a[i], codes + i / 2 * 2);
     warpgroup_commit();
-    warpgroup_wait();
-    pin();
   }
 };
 
 KW_DEVICE void multiply(Shared& shared, const uint8_t* codes, const WeightCopy& weights, Products& products) {
+  products.pin();
 #pragma unroll 1
-  for (int slab = 0, stage = 0, parity = 0; slab < SLABS; slab++) {
-    uint4 low[4], high[4];
-    weights.take(slab, stage, low, high);
-    if (const int used = slab - LAG; threadIdx.x == 0 && used >= 0 && used + STAGES < SLABS) {
+  for (uint32_t slab = 0, stage = 0, parity = 0, before = 0; slab < SLABS; slab++) {
+    uint4 halves[2];
+    weights.take(slab, stage, halves);
+    barrier_wait(shared_address(&shared.filled[stage]), parity);
+    const uint64_t columns = swizzled_columns(shared_address(shared.stages[stage].codes));
+    products.start_half(halves[0], columns);
+    if (const uint32_t used = slab - LAG; threadIdx.x == 0 && slab >= LAG && used + STAGES < SLABS) {
       barrier_wait(shared_address(&shared.drained[used % STAGES]), used / STAGES % 2);
       copy_codes(shared, codes, used + STAGES);
     }
-    barrier_wait(shared_address(&shared.filled[stage]), parity);
     __syncwarp();
-    products.add_slab(low, high, shared_address(shared.stages[stage].codes));
-    if (threadIdx.x % 32 == 0) barrier_expect(shared_address(&shared.drained[stage]), 0);
+    products.start_half(halves[1], columns + 4);
+    if (threadIdx.x % 32 == 0 && slab > 0) barrier_expect(shared_address(&shared.drained[before]), 0);
+    before = stage;
     if (++stage == STAGES) stage = 0, parity ^= 1;
   }
+  warpgroup_wait<0>();
+  products.pin();
 }
 
 // A lane holds many tokens of few outputs, and y wants the opposite, so results turn round in shared memory.
 KW_DEVICE void gather_results(Shared& shared, const Products& products, float weight_scale, const float (&biases)[4]) {
   const int row = threadIdx.x / 4, t = threadIdx.x % 4;
+  TokenFacts facts[2 * TOKEN_GROUPS];  // read first, or each would wait for the stores before it
+#pragma unroll
+  for (int i = 0; i < 2 * TOKEN_GROUPS; i++) facts[i] = shared.facts[i / 2 * 8 + 2 * t + i % 2];
 #pragma unroll
   for (int i = 0; i < 2 * TOKEN_GROUPS; i++) {
     const int token = i / 2 * 8 + 2 * t + i % 2;
-    const TokenFacts facts = shared.facts[token];
     int sums[4];
     band_sums(products.low[i / 2], products.high[i / 2], i % 2, sums);
 #pragma unroll
     for (int band = 0; band < 4; band++)
-      shared.results[token][band * BLOCK_ROWS + row] = finish(sums[band], facts, weight_scale, biases[band]);
+      shared.results[token][band * BLOCK_ROWS + row] = finish(sums[band], facts[i], weight_scale, biases[band]);
   }
 }
 

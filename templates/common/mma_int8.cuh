@@ -24,7 +24,12 @@ KW_DEVICE uint64_t swizzled_columns(uint32_t address) {
 // Before the first product of a batch, and after its last.
 KW_DEVICE void warpgroup_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 KW_DEVICE void warpgroup_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
-KW_DEVICE void warpgroup_wait() { asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory"); }
+
+// Waits until at most PENDING batches are still running.
+template <int PENDING>
+KW_DEVICE void warpgroup_wait() {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(PENDING) : "memory");
+}
 
 // Keeps the compiler from moving the code that makes or uses these registers across a fence or a wait.
 template <typename Four>

@@ -13,11 +13,3 @@ KW_DEVICE uint4 load_once_if(bool wanted, const uint4* from, uint64_t policy) {
       : "memory");
   return v;
 }
-
-// Starts to bring a multiple of 16 bytes into L2. It is only a hint, and does nothing before sm_90.
-KW_DEVICE void prefetch_bulk(const void* from, uint32_t bytes, uint64_t policy) {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("cp.async.bulk.prefetch.L2.global.L2::cache_hint [%0], %1, %2;" ::"l"(from), "r"(bytes), "l"(policy)
-               : "memory");
-#endif
-}
