@@ -7,15 +7,16 @@ local THREADS = 256
 local tokens, outputs, inputs = bitnet.tokens(), bitnet.extent("outputs"), bitnet.extent("inputs")
 local x_type, w_type, y_type = bitnet.float_type("x_type"), bitnet.float_type("w_type"), bitnet.float_type("y_type")
 
--- The team and the sum's depth set the order of the sums, so neither is a parameter.
+-- The team sets the order of a token's sum, so it is not a parameter.
 local function geometry(s, v)
   local lanes = bitnet.team_lanes(s.inputs, 3, THREADS)
   local octet_words = 2 * (bitnet.bytes(s.x_type) + bitnet.bytes(s.y_type))
   return {
+    count_type = bitnet.count_type(s),
     threads = THREADS,
     lanes = lanes,
     w_blocks = s.w and cdiv(s.outputs * s.inputs, 8 * v.depth * THREADS) or 0,
-    sum_depth = bitnet.bytes(s.w_type) + bitnet.bytes(s.y_type) == 4 and 3 or 2,
+    sum_depth = bitnet.bytes(s.w_type) + bitnet.bytes(s.y_type) == 4 and 2 or 1,
     least_blocks = cdiv(s.inputs, 8 * lanes) * octet_words <= 32 and 3 or 1,
   }
 end

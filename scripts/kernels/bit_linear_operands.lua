@@ -7,7 +7,12 @@ local tokens, outputs, inputs = bitnet.tokens(), bitnet.extent("outputs"), bitne
 local x_type, y_type = bitnet.float_type("x_type"), bitnet.float_type("y_type")
 
 local function geometry(s, v)
-  return { threads = THREADS, lanes = bitnet.team_lanes(s.inputs, v.steps, THREADS), band = bitnet.band(s) }
+  return {
+    count_type = bitnet.count_type(s),
+    band = bitnet.band(s),
+    threads = THREADS,
+    lanes = bitnet.team_lanes(s.inputs, v.steps, THREADS),
+  }
 end
 
 local function set_mean()

@@ -17,7 +17,7 @@ local function geometry(s, v)
   if v.method == "tiled" then
     local results = v.tile * (4 * g.block_rows * bitnet.bytes(s.y_type) + 16)
     g.pitch = 128 * cdiv(s.inputs, 128)
-    g.smem_bytes = max(v.stages * (128 * v.tile + 1024 * v.groups), results) + 8 * v.tile + 16 * v.stages + 1024
+    g.smem_bytes = max(v.stages * (128 * v.tile + 1024 * v.groups), results) + 8 * v.tile + 16 * v.stages
   else
     local registers = min(255, 512 // cdiv(g.warps, 4)) - 40 - 2 * max(8, v.tile) -- that are left for weights
     g.warp_steps = cdiv(cdiv(s.inputs, 64), v.splits)
@@ -66,7 +66,7 @@ local function decline(s, v)
     return "the tile's sums would not fit in registers"
   elseif v.method == "fused" and g.warps % v.tile ~= 0 then
     return "the warps must divide evenly among the tokens that they quantize"
-  elseif g.smem_bytes + 256 > target.smem_bytes then
+  elseif g.smem_bytes + 1024 > target.smem_bytes then -- a team reduces in static shared memory
     return "the tile's codes would not fit in shared memory"
   end
 end

@@ -16,9 +16,10 @@
 using X = ${s.x_type};
 using W = ${s.w_type};
 using Y = ${s.y_type};
+using Count = ${c.count_type};
 constexpr int INPUTS = ${s.inputs}, LANES = ${c.lanes}, THREADS = ${c.threads}, DEPTH = ${v.depth};
 constexpr int W_BLOCKS = ${c.w_blocks}, SUM_DEPTH = ${c.sum_depth};
-constexpr int64_t COUNT = ${s.outputs * s.inputs};
+constexpr Count COUNT = ${s.outputs * s.inputs};
 constexpr bool HAS_X = ${s.x}, HAS_W = ${s.w}, WHOLE = COUNT % 8 == 0;
 
 // Of an octet of weights: bit i says that weight i is not clamped, and bit 8 + i that it is negative. Two bits cannot
@@ -34,46 +35,50 @@ struct WeightOctet {
   Octet<Y> g;
 };
 
+// An octet's part of the sum for dw, and its note.
+KW_DEVICE float scale_term(const WeightOctet& at, const WeightRule& rule, Note* note) {
+  uint32_t negatives = 0, unclamped = 0;
+  bool has_zero = false;
+  float sum = 0;
+#pragma unroll
+  for (int i = 7; i >= 0; i--) {
+    const float scaled = rule.scaled(at.w[i]);
+    float slope = copysignf(1, scaled);
+    if (is_unclamped(scaled)) slope = rounded(scaled) - scaled, unclamped |= 1 << i;
+    sum = fmaf(at.g[i], slope, sum);
+    negatives = __funnelshift_l(__float_as_uint(at.w[i]), negatives, 1);
+    has_zero |= at.w[i] == 0;
+  }
+  *note = has_zero ? LOOK_AT_WEIGHTS : negatives << 8 | unclamped;
+  return sum;
+}
+
 extern "C" __global__ void __launch_bounds__(SUM_THREADS, 2)
     sum_scale_terms(const W* w, const float* mean, const Y* wq_grad, float* block_sums, Note* notes) {
+  const auto load = [=](int step, Count first) {
+    return WeightOctet{Octet<W>::load<WHOLE>(w + first, COUNT - first, l2_policy<true>() /*WPOL*/),
+                       Octet<Y>::load<WHOLE>(wq_grad + first, COUNT - first, l2_policy<false>() /*GSUM*/)};
+  };
+  const auto make_term = [=] {
+    const WeightRule rule(load_global(mean));
+    return [=](Count first, const WeightOctet& at) { return scale_term(at, rule, notes + (first >> 3)); };
+  };
+
   wait_for_previous_kernel();
   let_next_kernel_start();
-  const WeightRule rule(*mean);
-
   // Backwards, since the end of wq_grad was written last and is the likeliest to be in L2.
-  sum_by_blocks<COUNT, SUM_DEPTH, true>(
-      block_sums,
-      [&](int64_t first) {
-        return WeightOctet{Octet<W>::load<WHOLE>(w + first, COUNT - first, l2_policy<true>()),
-                           Octet<Y>::load<WHOLE>(wq_grad + first, COUNT - first, l2_policy<false>())};
-      },
-      [&](int64_t first, const WeightOctet& at) {
-        uint32_t negatives = 0, unclamped = 0;
-        bool has_zero = false;
-        float sum = 0;
-#pragma unroll
-        for (int i = 7; i >= 0; i--) {
-          const float scaled = rule.scaled(at.w[i]);
-          float slope = copysignf(1, scaled);
-          if (is_unclamped(scaled)) slope = rounded(scaled) - scaled, unclamped |= 1 << i;
-          sum = fmaf(at.g[i], slope, sum);
-          negatives = __funnelshift_l(__float_as_uint(at.w[i]), negatives, 1);
-          has_zero |= at.w[i] == 0;
-        }
-        if (first < COUNT) notes[first / 8] = has_zero ? LOOK_AT_WEIGHTS : negatives << 8 | unclamped;
-        return sum;
-      });
+  sum_by_blocks<Count, COUNT, SUM_DEPTH, true>(block_sums, load, make_term);
 }
 
 KW_DEVICE void pass_to_weights(const W* w, const float* mean, const Y* wq_grad, const float* block_sums,
                                const Note* notes, W* dw) {
-  const int64_t base = 8 * ((int64_t)blockIdx.x * (DEPTH * THREADS) + threadIdx.x);
+  const Count base = 8 * ((Count)blockIdx.x * (DEPTH * THREADS) + threadIdx.x);
   Octet<Y> g[DEPTH];
   uint32_t note[DEPTH];
 #pragma unroll
   for (int i = 0; i < DEPTH; i++) {
-    const int64_t first = base + 8 * THREADS * i;
-    note[i] = first < COUNT ? notes[first / 8] : 1;
+    const Count first = base + 8 * THREADS * i;
+    note[i] = first < COUNT ? notes[first >> 3] : 1;
     g[i] = Octet<Y>::load<WHOLE>(wq_grad + first, COUNT - first, l2_policy<true>());
   }
   const float magnitude = *mean, term = mean_of_blocks<COUNT>(block_sums);
@@ -81,7 +86,7 @@ KW_DEVICE void pass_to_weights(const W* w, const float* mean, const Y* wq_grad, 
 
 #pragma unroll
   for (int i = 0; i < DEPTH; i++) {
-    const int64_t first = base + 8 * THREADS * i;
+    const Count first = base + 8 * THREADS * i;
     float results[8];
     if (note[i] != LOOK_AT_WEIGHTS) {
 #pragma unroll

@@ -8,8 +8,9 @@
 
 using X = ${s.x_type};
 using Y = ${s.y_type};
+using Count = ${c.count_type};
 constexpr int INPUTS = ${s.inputs}, LANES = ${c.lanes}, THREADS = ${c.threads}, DEPTH = ${v.depth};
-constexpr int64_t COUNT = ${s.outputs * s.inputs}, BAND = ${c.band};
+constexpr Count COUNT = ${s.outputs * s.inputs}, BAND = ${c.band};
 constexpr bool HAS_X = ${s.x}, HAS_W = ${s.packed};
 
 KW_DEVICE void requantize(const X* x, int tokens, Y* xq) {
@@ -30,18 +31,18 @@ KW_DEVICE void requantize(const X* x, int tokens, Y* xq) {
 
 KW_DEVICE void unpack(const uint8_t* packed, const float* mean, uint32_t block, Y* wq) {
   constexpr bool WHOLE = COUNT % 8 == 0 && BAND % 8 == 0;
-  const int64_t base = 8 * ((int64_t)block * (DEPTH * THREADS) + threadIdx.x);
+  const Count base = 8 * ((Count)block * (DEPTH * THREADS) + threadIdx.x);
   uint2 bytes[DEPTH];
 #pragma unroll
   for (int i = 0; i < DEPTH; i++) {
-    const int64_t first = base + 8 * THREADS * i;
+    const Count first = base + 8 * THREADS * i;
     bytes[i] = load_bytes<WHOLE>(packed + first, BAND - first);
   }
   const float scale = at_least_the_least(*mean);
 
 #pragma unroll
   for (int i = 0; i < DEPTH; i++) {
-    const int64_t first = base + 8 * THREADS * i;
+    const Count first = base + 8 * THREADS * i;
 #pragma unroll
     for (int band = 0; band < 4; band++) {
       float results[8];

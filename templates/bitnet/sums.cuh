@@ -13,24 +13,29 @@ KW_DEVICE float pairwise_sum(const float (&v)[8]) {
   return ((v[0] + v[1]) + (v[2] + v[3])) + ((v[4] + v[5]) + (v[6] + v[7]));
 }
 
-// `load(first)` reads what `term(first, loaded)` needs for the octet from element `first` on, which may be past the end.
-// DEPTH loads are in flight at once.
-template <int64_t COUNT, int DEPTH, bool BACKWARDS, typename Load, typename Term>
-KW_DEVICE void sum_by_blocks(float* block_sums, Load load, Term term) {
-  constexpr int64_t STRIDE = 8 * SUM_LANES;
-  constexpr int STEPS = (COUNT + STRIDE - 1) / STRIDE, ROUNDS = cdiv(STEPS, DEPTH), EACH = cdiv(STEPS, ROUNDS);
+// `load(step, first)` reads what `term(first, loaded)` needs for the octet from `first` on, or nothing past the end.
+// A lane works on DEPTH octets while the next DEPTH are on their way. `make_term` gives `term` once the first
+// loads are, so that it may wait for memory itself.
+template <typename Count, Count COUNT, int DEPTH, bool BACKWARDS, typename Load, typename MakeTerm>
+KW_DEVICE void sum_by_blocks(float* block_sums, Load load, MakeTerm make_term) {
+  constexpr int STRIDE = 8 * SUM_LANES, STEPS = (COUNT + STRIDE - 1) / STRIDE;
   const int own = 8 * (blockIdx.x * SUM_THREADS + threadIdx.x);
+  const auto first = [&](int step) -> Count {
+    return step < STEPS ? (int64_t)(BACKWARDS ? STEPS - 1 - step : step) * STRIDE + own : COUNT;
+  };
+  decltype(load(0, 0)) current[DEPTH], next[DEPTH];
   float sum = 0;
 
+#pragma unroll
+  for (int i = 0; i < DEPTH; i++) next[i] = load(i, first(i));
+  const auto term = make_term();
 #pragma unroll 1
-  for (int round = 0; round < ROUNDS; round++) {
-    const int64_t base = (BACKWARDS ? ROUNDS - 1 - round : round) * EACH * STRIDE + own;
-    const auto first = [&](int i) { return base + (BACKWARDS ? EACH - 1 - i : i) * STRIDE; };
-    decltype(load(0)) loaded[EACH];
+  for (int step = 0; step < STEPS; step += DEPTH) {
 #pragma unroll
-    for (int i = 0; i < EACH; i++) loaded[i] = load(first(i));
+    for (int i = 0; i < DEPTH; i++) current[i] = next[i], next[i] = load(step + DEPTH + i, first(step + DEPTH + i));
 #pragma unroll
-    for (int i = 0; i < EACH; i++) sum = __fadd_rn(sum, term(first(i), loaded[i]));
+    for (int i = 0; i < DEPTH; i++)  // the branch also keeps the assembler from sinking the loads into the arithmetic
+      if (first(step + i) < COUNT) sum = __fadd_rn(sum, term(first(step + i), current[i]));
   }
   sum = team_sum<SUM_THREADS, SUM_THREADS>(sum);
   if (threadIdx.x == 0) block_sums[blockIdx.x] = sum;

@@ -1,6 +1,6 @@
 // The product for many tokens, on wgmma. A slab is 128 columns. Its codes arrive in one bulk copy, already laid out as
-// the instruction reads them; each warp copies its own weights, and unpacks them in registers. Half a slab is unpacked
-// while the half before it is multiplied.
+// the instruction reads them; each warp copies its own weights, and unpacks them in registers. A slab is unpacked while
+// the one before it is multiplied.
 #pragma once
 
 constexpr int SLABS = cdiv(INPUTS, 128), SLAB_BYTES = TILE * 128;
@@ -9,11 +9,8 @@ constexpr int LAG =
 
 static_assert(INPUTS % 16 == 0 && GROUPS % 4 == 0 && SPLITS == 1 && BLOCK_ROWS == 8 * GROUPS && STAGES > LAG);
 
-// Of a byte among lines of 128, whose 16-byte pieces are permuted so that a column of them falls in different banks.
-KW_DEVICE int swizzled(int line, int byte) { return 128 * line + (byte ^ line % 8 * 16); }
-
 KW_DEVICE int64_t code_offset(int64_t token, int column) {
-  return (token / TILE * SLABS + column / 128) * SLAB_BYTES + swizzled(token % TILE, column % 128);
+  return (token / TILE * SLABS + column / 128) * SLAB_BYTES + swizzled_offset(token % TILE, column % 128 / 16) + column % 16;
 }
 
 struct Stage {
@@ -28,12 +25,7 @@ struct Shared {
   TokenFacts facts[TILE];
   uint64_t filled[STAGES], drained[STAGES];
 };
-static_assert(sizeof(Shared) + 1024 <= SMEM_BYTES, "the script must ask for this much shared memory");
-
-KW_DEVICE Shared& aligned_shared() {
-  uint8_t* memory = &dynamic_shared<uint8_t>();
-  return *reinterpret_cast<Shared*>(memory + (-shared_address(memory) & 1023));
-}
+static_assert(sizeof(Shared) <= SMEM_BYTES, "the script must ask for this much shared memory");
 
 KW_DEVICE void copy_codes(Shared& shared, const uint8_t* codes, uint32_t slab) {
   const uint32_t filled = shared_address(&shared.filled[slab % STAGES]);
@@ -41,6 +33,11 @@ KW_DEVICE void copy_codes(Shared& shared, const uint8_t* codes, uint32_t slab) {
   copy_bulk(shared_address(shared.stages[slab % STAGES].codes), codes + slab * SLAB_BYTES, SLAB_BYTES, filled,
             l2_policy<false>());
 }
+
+// Both pairs of bands, for each 32 columns of a slab.
+struct Fragments {
+  uint4 low[4], high[4];
+};
 
 // Eight lanes copy a row's slab. Weights are 0 past the last column, so any code will do there. A row past the last is
 // that one again, and its results are dropped.
@@ -58,8 +55,8 @@ struct WeightCopy {
     for (int i = 0; i < 2; i++) {
       const int row = 4 * i + lane / 8;
       rows[i] = packed + (int64_t)min(at.first_row + 8 * warp + row, PACKED_ROWS - 1) * INPUTS + column;
-      to[i] = own + swizzled(row, column);
-      fragments[i] = shared_address(own) + swizzled(lane % 8, 16 * (4 * i + lane / 8));
+      to[i] = own + swizzled_offset(row, lane % 8);
+      fragments[i] = shared_address(own) + swizzled_offset(lane % 8, 4 * i + lane / 8);
     }
   }
 
@@ -76,14 +73,21 @@ struct WeightCopy {
     copy_commit();
   }
 
-  // The two halves of a slab. Its stage goes to a later one.
-  KW_DEVICE void take(int slab, int stage, uint4 (&halves)[2]) const {
+  // The slab's stage goes to a later one.
+  KW_DEVICE void unpack(int slab, Fragments& a) const {
+    const int stage = (uint32_t)slab % STAGES;
     copy_wait<STAGES - 1>();
     __syncwarp();
-#pragma unroll
-    for (int i = 0; i < 2; i++) halves[i] = load_matrices(fragments[i] + stage * sizeof(Stage));
+    const uint4 halves[2] = {load_matrices(fragments[0] + stage * sizeof(Stage)),
+                             load_matrices(fragments[1] + stage * sizeof(Stage))};
     __syncwarp();
     start(slab + STAGES, stage);
+#pragma unroll
+    for (int i = 0; i < 4; i++) {
+      const uint32_t left = i % 2 ? halves[i / 2].z : halves[i / 2].x, right = i % 2 ? halves[i / 2].w : halves[i / 2].y;
+      a.low[i] = band_pair<0>(left, right), a.high[i] = band_pair<1>(left, right);
+      pin_words(a.low[i]), pin_words(a.high[i]);
+    }
   }
 };
 
@@ -95,41 +99,40 @@ struct Products {
     for (int j = 0; j < TOKEN_GROUPS; j++) pin_words(low[j]), pin_words(high[j]);
   }
 
-  // Starts 64 columns, once all but the last such batch have ended and given up their registers.
-  KW_DEVICE void start_half(uint4 w, uint64_t codes) {
-    warpgroup_wait<1>();
-    pin_words(w);
-    uint4 a[4] = {band_pair<0>(w.x, w.y), band_pair<1>(w.x, w.y), band_pair<0>(w.z, w.w), band_pair<1>(w.z, w.w)};
+  KW_DEVICE void start(const Fragments& a, uint64_t codes) {
+    pin();
+    multiplies_begin();
 #pragma unroll
-    for (uint4& pair : a) pin_words(pair);
-    warpgroup_fence();
-#pragma unroll
-    for (int i = 0; i < 4; i++) wgmma_u8_s8(i % 2 ? high : low, a[i], codes + i / 2 * 2);
-    warpgroup_commit();
+    for (int i = 0; i < 4; i++) wgmma_u8_s8(low, a.low[i], codes + 2 * i), wgmma_u8_s8(high, a.high[i], codes + 2 * i);
+    multiplies_commit();
+  }
+
+  // Never with a batch left running: ptxas 13.0 may then write to that batch's fragments before the next wait.
+  KW_DEVICE void finish() {
+    multiplies_wait<0>();
+    pin();
   }
 };
 
 KW_DEVICE void multiply(Shared& shared, const uint8_t* codes, const WeightCopy& weights, Products& products) {
-  products.pin();
-#pragma unroll 1
-  for (uint32_t slab = 0, stage = 0, parity = 0, before = 0; slab < SLABS; slab++) {
-    uint4 halves[2];
-    weights.take(slab, stage, halves);
-    barrier_wait(shared_address(&shared.filled[stage]), parity);
-    const uint64_t columns = swizzled_columns(shared_address(shared.stages[stage].codes));
-    products.start_half(halves[0], columns);
-    if (const uint32_t used = slab - LAG; threadIdx.x == 0 && slab >= LAG && used + STAGES < SLABS) {
+  const auto step = [&](uint32_t slab, const Fragments& current, Fragments& next) {
+    const uint32_t stage = slab % STAGES, used = slab - LAG;
+    barrier_wait(shared_address(&shared.filled[stage]), slab / STAGES % 2);
+    products.start(current, describe_operand(shared_address(shared.stages[stage].codes)));
+    if (threadIdx.x == 0 && slab >= LAG && used + STAGES < SLABS) {
       barrier_wait(shared_address(&shared.drained[used % STAGES]), used / STAGES % 2);
       copy_codes(shared, codes, used + STAGES);
     }
-    __syncwarp();
-    products.start_half(halves[1], columns + 4);
-    if (threadIdx.x % 32 == 0 && slab > 0) barrier_expect(shared_address(&shared.drained[before]), 0);
-    before = stage;
-    if (++stage == STAGES) stage = 0, parity ^= 1;
-  }
-  warpgroup_wait<0>();
-  products.pin();
+    weights.unpack(slab + 1, next);
+    products.finish();
+    if (threadIdx.x % 32 == 0) barrier_expect(shared_address(&shared.drained[stage]), 0);
+  };
+
+  Fragments even, odd;
+  weights.unpack(0, even);
+#pragma unroll 1
+  for (uint32_t slab = 0; slab + 1 < SLABS; slab += 2) step(slab, even, odd), step(slab + 1, odd, even);
+  if (SLABS % 2) step(SLABS - 1, even, odd);
 }
 
 // A lane holds many tokens of few outputs, and y wants the opposite, so results turn round in shared memory.
@@ -170,7 +173,7 @@ KW_DEVICE void write_results(const Shared& shared, int tokens, const Place& at, 
 extern "C" __global__ void __launch_bounds__(THREADS, 1)
     ternary_linear(const X*, int tokens, const uint8_t* packed, const float* scale, const Bias* bias,
                    const uint8_t* codes, const TokenFacts* facts, Y* y) {
-  Shared& shared = aligned_shared();
+  Shared& shared = dynamic_shared<Shared>();
   const Place at;
   const WeightCopy weights(shared, packed, at);
   codes += code_offset(at.first_token(), 0);

@@ -3,7 +3,7 @@
 // Lane 4g + t holds bytes 4t to 4t + 3 of row g of each 8 x 16 quarter of `a`: top left, bottom left, top right, bottom
 // right. Of each 16 x 8 tile of `c`, it holds columns 2t and 2t + 1 of row g, and then those of row g + 8.
 #pragma once
-#include "common/prelude.cuh"
+#include "common/wgmma.cuh"
 
 // c (16 x 8) += a (16 x 32) b (32 x 8). The lane holds bytes 4t to 4t + 3 of each half of b's column g. Needs sm_80.
 KW_DEVICE void mma_u8_s8(int4& c, const uint4& a, uint32_t b0, uint32_t b1) {
@@ -12,24 +12,7 @@ KW_DEVICE void mma_u8_s8(int4& c, const uint4& a, uint32_t b0, uint32_t b1) {
       : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b0), "r"(b1));
 }
 
-// The rest is for a warpgroup: four warps, each with 16 rows of `a` and of `c`. Needs sm_90a.
-
-// Names a `b` in shared memory whose columns are 128 bytes apart, from a multiple of 1024 bytes on, with the 16-byte
-// piece p of column n in place p ^ n % 8. Adding 32 to the address moves on to the next 32 bytes of every column.
-KW_DEVICE uint64_t swizzled_columns(uint32_t address) {
-  constexpr uint64_t SWIZZLE_128_BYTES = 1ull << 62, EIGHT_COLUMNS = (uint64_t)(1024 / 16) << 32;
-  return SWIZZLE_128_BYTES | EIGHT_COLUMNS | 1 << 16 | (address & 0x3ffff) / 16;
-}
-
-// Before the first product of a batch, and after its last.
-KW_DEVICE void warpgroup_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
-KW_DEVICE void warpgroup_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
-
-// Waits until at most PENDING batches are still running.
-template <int PENDING>
-KW_DEVICE void warpgroup_wait() {
-  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(PENDING) : "memory");
-}
+// The rest is for a warpgroup, with the help of wgmma.cuh. Needs sm_90a.
 
 // Keeps the compiler from moving the code that makes or uses these registers across a fence or a wait.
 template <typename Four>
@@ -40,7 +23,7 @@ KW_DEVICE void pin_words(Four& v) {
 #define KW_TILE(i) "+r"(c[i].x), "+r"(c[i].y), "+r"(c[i].z), "+r"(c[i].w)
 #define KW_FOUR_TILES(i) KW_TILE(i), KW_TILE(i + 1), KW_TILE(i + 2), KW_TILE(i + 3)
 
-// Starts c (64 x N) += a (64 x 32) b (32 x N), for N of 32, 64 or 128.
+// Starts c (64 x N) += a (64 x 32) b', for N of 32, 64 or 128. b has a row for each column of c.
 KW_DEVICE void wgmma_u8_s8(int4 (&c)[4], const uint4& a, uint64_t b) {
   asm volatile(
       "wgmma.mma_async.sync.aligned.m64n32k32.s32.u8.s8 "

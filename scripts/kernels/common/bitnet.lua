@@ -28,6 +28,11 @@ function bitnet.band(s)
   return cdiv(s.outputs, 4) * s.inputs
 end
 
+-- Wide enough for a place in the weights, or somewhat past their end.
+function bitnet.count_type(s)
+  return s.outputs * s.inputs < 1 << 30 and "int" or "int64_t"
+end
+
 function bitnet.sum_blocks(s)
   return min(bitnet.MOST_SUM_BLOCKS, cdiv(s.outputs * s.inputs, 8 * bitnet.SUM_THREADS))
 end

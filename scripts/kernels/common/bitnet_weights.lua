@@ -12,6 +12,7 @@ return function(name, bands, codes, results)
     local count = s.outputs * s.inputs
     return {
       bands = bands,
+      count_type = bitnet.count_type(s),
       band = bands == 4 and bitnet.band(s) or count,
       sum_lanes = SUM_LANES,
       first_kept = v.keep_mib > 0 and max(0, count - (v.keep_mib << 20) // bitnet.bytes(s.w_type)) or 0,
@@ -26,7 +27,7 @@ return function(name, bands, codes, results)
     args = { input("w", w_type, { outputs, inputs }), results(outputs, inputs) },
 
     space = {
-      { "sum_depth", { 6, 3, 9 } }, -- loads that a thread of the first pass has in flight
+      { "sum_depth", { 3, 2, 5 } }, -- loads that a thread of the first pass has in flight
       { "keep_mib", { 0, 16, 22, 28 } }, -- how much of the matrix's end it asks L2 to keep; 0 for all
       { "threads", { 256, 128, 512 } }, -- of the second pass
       { "depth", bands == 4 and { 1, 2 } or { 4, 2, 8 } }, -- its loads from each band
