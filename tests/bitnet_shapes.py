@@ -6,8 +6,6 @@ X_GRADIENT, W_GRADIENT = "x=true,xq_grad=true,dx=true", "w=true,mean=true,wq_gra
 SHAPES = [
     ("quantize_weights", "outputs=1203,inputs=1001,w_type=f16"),
     ("quantize_weights", "outputs=3000,inputs=2560,w_type=f32"),
-    ("pack_weights", "outputs=5,inputs=333"),
-    ("pack_weights", "outputs=1202,inputs=2560,w_type=f32"),
     ("quantize_activations", "tokens=37,inputs=333,x_type=f16"),
     ("quantize_activations", "tokens=300,inputs=6912,x_type=f32"),
     ("ternary_linear", "tokens=1,outputs=2560,inputs=6912"),
@@ -16,6 +14,8 @@ SHAPES = [
     ("ternary_linear", "tokens=50,outputs=777,inputs=20008,y_type=f32"),
     ("ternary_linear", "tokens=600,outputs=1504,inputs=1552,bias=true"),
     ("ternary_linear", "tokens=300,outputs=1001,inputs=48,y_type=f32,bias=true"),
+    ("bit_linear_forward", "tokens=6,outputs=5,inputs=333"),
+    ("bit_linear_forward", "tokens=700,outputs=1202,inputs=2560,w_type=f32,bias=true,bias_type=f32"),
     ("bit_linear_operands", f"tokens=37,outputs=33,inputs=333,x_type=f32,y_type=f16,{X_OPERAND},{W_OPERAND}"),
     ("bit_linear_operands", f"tokens=5,outputs=8,inputs=30000,y_type=f32,{X_OPERAND}"),
     ("bit_linear_operands", f"tokens=5,outputs=1202,inputs=1000,{W_OPERAND}"),

@@ -5,8 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ._bitnet import as_rows, dense, multiply_packed, with_axes_of
-from ._frameworks import torch_type_name
+from ._bitnet import as_rows, dense, with_axes_of
+from ._frameworks import torch_dtype, torch_type_name
 from ._operator import Kernels, operator
 
 _FLOAT_NAMES = {torch.bfloat16: "bf16", torch.float16: "f16", torch.float32: "f32"}
@@ -23,7 +23,7 @@ def result_dtype(x: Tensor) -> torch.dtype:
 
 
 def _check(x: Tensor, w: Tensor, bias: Tensor | None) -> None:
-    """The kernels check all this too, but the second would only do so after the first has run."""
+    """In the terms of the layer, whose tensors the kernels see reshaped, or not at all if there are no tokens."""
     for name, tensor in (("x", x), ("w", w), ("bias", bias))[: 2 if bias is None else 3]:
         if not isinstance(tensor, Tensor):
             raise TypeError(f'"{name}" must be a tensor, not this {type(tensor).__name__}')
@@ -50,13 +50,13 @@ def _is_empty(x: Tensor) -> bool:
 @operator("(Tensor x, Tensor w, Tensor? bias, str y_type) -> (Tensor, Tensor, Tensor)")
 def _bit_linear_forward(kernels: Kernels, x: Tensor, w: Tensor, bias: Tensor | None, y_type: str) -> Any:
     """Returns y, and what spares the backward pass two reads of w: its packed codes and its mean magnitude."""
-    outputs, inputs = w.shape
     if _is_empty(x):
-        packed = w.new_empty(((outputs + 3) // 4, inputs), dtype=torch.uint8)
-        scale = mean = w.new_empty((), dtype=torch.float32)
-    else:
-        packed, scale, mean = kernels("pack_weights")(dense(w))
-    return multiply_packed(kernels, x, packed, scale, bias, outputs, y_type), packed, mean
+        y = x.new_empty((*x.shape[:-1], w.shape[0]), dtype=torch_dtype(y_type))
+        packed = w.new_empty(((w.shape[0] + 3) // 4, w.shape[1]), dtype=torch.uint8)
+        return y, packed, w.new_empty((), dtype=torch.float32)
+    bias = None if bias is None else bias.contiguous()
+    y, packed, mean = kernels("bit_linear_forward")(as_rows("x", x), dense(w), bias=bias, y_type=y_type)
+    return with_axes_of(x, y), packed, mean
 
 
 def _product(a: Tensor, b: Tensor) -> Tensor:

@@ -45,14 +45,6 @@ def quantize_activations(kernels: Kernels, x: Tensor) -> Any:
     return with_axes_of(x, codes), with_axes_of(x, scales)
 
 
-def multiply_packed(
-    kernels: Kernels, x: Tensor, packed: Tensor, scale: Tensor, bias: Tensor | None, outputs: int, y_type: str
-) -> Tensor:
-    bias = None if bias is None else bias.contiguous()
-    y = kernels("ternary_linear")(as_rows("x", x), packed, scale, bias=bias, outputs=outputs, y_type=y_type)
-    return with_axes_of(x, y)
-
-
 @operator("(Tensor x, Tensor packed, Tensor scale, Tensor? bias=None, SymInt? out_features=None) -> Tensor")
 def ternary_linear(
     kernels: Kernels,
@@ -72,4 +64,6 @@ def ternary_linear(
         raise ValueError(f'"scale" has the shape {tuple(scale.shape)}; it needs one element')
     outputs = 4 * packed.shape[0] if out_features is None else out_features
     scale = scale.reshape(()) if scale.dim() else scale
-    return multiply_packed(kernels, x, packed, scale, bias, outputs, torch_type_name(x.dtype))
+    bias, y_type = None if bias is None else bias.contiguous(), torch_type_name(x.dtype)
+    y = kernels("ternary_linear")(as_rows("x", x), packed, scale, bias=bias, outputs=outputs, y_type=y_type)
+    return with_axes_of(x, y)

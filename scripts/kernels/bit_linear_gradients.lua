@@ -25,11 +25,13 @@ local function plan(s, v)
   local g = geometry(s, v)
   local sums = s.w and workspace(4 * bitnet.MOST_SUM_BLOCKS) or wide(0)
   local notes = s.w and workspace(2 * cdiv(s.outputs * s.inputs, 8)) or wide(0)
+  local token_blocks = s.x and cdiv(s.tokens, THREADS // g.lanes) or 0
+  local leading_blocks = bitnet.leading_blocks(token_blocks)
   local pass = launch("pass_gradients", {
-    grid = g.w_blocks + (s.x and cdiv(s.tokens, THREADS // g.lanes) or 0),
+    grid = g.w_blocks + token_blocks,
     block = THREADS,
     dependent = true,
-    args = { "x", "xq_grad", s.tokens, "w", "mean", "wq_grad", sums, notes, "dx", "dw" },
+    args = { "x", "xq_grad", s.tokens, leading_blocks, "w", "mean", "wq_grad", sums, notes, "dx", "dw" },
   })
   local sum = launch("sum_scale_terms", {
     grid = bitnet.sum_blocks(s),
@@ -80,8 +82,12 @@ return kernel({
   },
 
   space = {
-    { "depth", { 4, 2, 8 } }, -- runs of 8 weights that a thread writes
+    { "depth", { 8, 4 } }, -- runs of 8 weights that a thread writes
+    { "keep_mib", { 20, 12 } }, -- how much of wq_grad the first launch asks L2 to keep for the second
   },
+  default = function(s)
+    return { depth = s.y_type == f32 and 4 or 8 }
+  end,
   decline = function(s)
     local x_is_whole, w_is_whole = s.xq_grad == s.x and s.dx == s.x, s.mean == s.w and s.wq_grad == s.w and s.dw == s.w
     if not (x_is_whole and w_is_whole and (s.x or s.w)) then

@@ -1,4 +1,4 @@
--- What a BitNet layer's backward products multiply: xq from x, and wq from pack_weights' results. Give either or both.
+-- What a BitNet layer's backward products multiply: xq from x, and wq from bit_linear_forward's results. Give either or both.
 local bitnet = require("common/bitnet")
 
 local THREADS = 256
@@ -34,7 +34,7 @@ return kernel({
   },
 
   space = {
-    { "depth", { 2, 1, 4 } }, -- runs of 8 packed bytes that a thread takes
+    { "depth", { 1, 2 } }, -- runs of 8 packed bytes that a thread takes
     { "steps", { 4, 2, 8 } }, -- the most runs of 8 values that it takes of a token, as far as the block allows
   },
   decline = function(s)
@@ -64,6 +64,6 @@ return kernel({
   repeatable = true,
   profiles = { { "normal", set_mean } },
   hostile = bitnet.hostile(function(s, kind)
-    return s.x and { bitnet.plain("spoil_tokens", "x", s.tokens, kind) } or set_mean()
+    return s.x and bitnet.spoil_tokens(s, kind) or set_mean()
   end),
 })

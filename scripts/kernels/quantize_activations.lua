@@ -55,7 +55,5 @@ return kernel({
     return { bitnet.plain("plain_token_codes", "x", s.tokens, "codes", "scales") }
   end,
   repeatable = true,
-  hostile = bitnet.hostile(function(s, kind)
-    return { bitnet.plain("spoil_tokens", "x", s.tokens, kind) }
-  end),
+  hostile = bitnet.hostile(bitnet.spoil_tokens),
 })

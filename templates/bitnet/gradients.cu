@@ -8,7 +8,7 @@
 // element's g before it writes the result, so the two may be the same memory.
 //
 //   sum_scale_terms   the mean for dw. It leaves two bits on each weight, so that w need not be read again
-//   pass_gradients    the first blocks write dw, 8 weights at a time. In the others a team takes one token
+//   pass_gradients    some blocks write dw, 8 weights at a time. In the others a team takes one token
 #include "common/launch.cuh"
 #include "rows.cuh"
 #include "sums.cuh"
@@ -21,6 +21,9 @@ constexpr int INPUTS = ${s.inputs}, LANES = ${c.lanes}, THREADS = ${c.threads}, 
 constexpr int W_BLOCKS = ${c.w_blocks}, SUM_DEPTH = ${c.sum_depth};
 constexpr Count COUNT = ${s.outputs * s.inputs};
 constexpr bool HAS_X = ${s.x}, HAS_W = ${s.w}, WHOLE = COUNT % 8 == 0;
+
+// The sum asks L2 to keep this much of wq_grad for the second kernel, since it cannot hold more.
+constexpr int KEPT_STEPS = (${v.keep_mib} << 20) / (8 * SUM_LANES * sizeof(Y));
 
 // Of an octet of weights: bit i says that weight i is not clamped, and bit 8 + i that it is negative. Two bits cannot
 // also tell a weight of zero, whose sign is 0, so its octet gets the note that sends the reader back to w.
@@ -56,8 +59,9 @@ KW_DEVICE float scale_term(const WeightOctet& at, const WeightRule& rule, Note* 
 extern "C" __global__ void __launch_bounds__(SUM_THREADS, 2)
     sum_scale_terms(const W* w, const float* mean, const Y* wq_grad, float* block_sums, Note* notes) {
   const auto load = [=](int step, Count first) {
-    return WeightOctet{Octet<W>::load<WHOLE>(w + first, COUNT - first, l2_policy<true>() /*WPOL*/),
-                       Octet<Y>::load<WHOLE>(wq_grad + first, COUNT - first, l2_policy<false>() /*GSUM*/)};
+    const uint64_t g_policy = step < KEPT_STEPS ? l2_policy<false>() : l2_policy<true>();
+    return WeightOctet{Octet<W>::load<WHOLE>(w + first, COUNT - first, l2_policy<true>()),
+                       Octet<Y>::load<WHOLE>(wq_grad + first, COUNT - first, g_policy)};
   };
   const auto make_term = [=] {
     const WeightRule rule(load_global(mean));
@@ -71,8 +75,8 @@ extern "C" __global__ void __launch_bounds__(SUM_THREADS, 2)
 }
 
 KW_DEVICE void pass_to_weights(const W* w, const float* mean, const Y* wq_grad, const float* block_sums,
-                               const Note* notes, W* dw) {
-  const Count base = 8 * ((Count)blockIdx.x * (DEPTH * THREADS) + threadIdx.x);
+                               const Note* notes, uint32_t block, W* dw) {
+  const Count base = 8 * ((Count)block * (DEPTH * THREADS) + threadIdx.x);
   Octet<Y> g[DEPTH];
   uint32_t note[DEPTH];
 #pragma unroll
@@ -101,13 +105,13 @@ KW_DEVICE void pass_to_weights(const W* w, const float* mean, const Y* wq_grad, 
       for (int j = 0; j < 8; j++)
         results[j] = fmaf(sign(values[j]), share, is_unclamped(rule.scaled(values[j])) ? g[i][j] : 0);
     }
-    Octet<W>::of(results).store<WHOLE>(dw + first, COUNT - first);
+    Octet<W>::of(results).store<WHOLE, true>(dw + first, COUNT - first);
   }
 }
 
-KW_DEVICE void pass_to_token(const X* x, const Y* xq_grad, int tokens, X* dx) {
+KW_DEVICE void pass_to_token(const X* x, const Y* xq_grad, int tokens, uint32_t block, X* dx) {
   using Token = Row<X, INPUTS, LANES>;
-  const TeamRow<LANES, THREADS> token(blockIdx.x - W_BLOCKS, tokens);
+  const TeamRow<LANES, THREADS> token(block, tokens);
   const Token row(x, token.index, l2_policy<Token::HELD>());
   const Row<Y, INPUTS, LANES> grad(xq_grad, token.index, l2_policy<Token::HELD>());
   const float top = row.top<THREADS>();
@@ -140,12 +144,13 @@ KW_DEVICE void pass_to_token(const X* x, const Y* xq_grad, int tokens, X* dx) {
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, ${c.least_blocks})
-    pass_gradients(const X* x, const Y* xq_grad, int tokens, const W* w, const float* mean, const Y* wq_grad,
+    pass_gradients(const X* x, const Y* xq_grad, int tokens, int leading_blocks, const W* w, const float* mean, const Y* wq_grad,
                    const float* block_sums, const Note* notes, X* dx, W* dw) {
   wait_for_previous_kernel();
   let_next_kernel_start();
-  if (HAS_W && (int)blockIdx.x < W_BLOCKS)
-    pass_to_weights(w, mean, wq_grad, block_sums, notes, dw);
+  const Job job(leading_blocks, W_BLOCKS);
+  if (HAS_W && job.is_weights)
+    pass_to_weights(w, mean, wq_grad, block_sums, notes, job.block, dw);
   else if (HAS_X)
-    pass_to_token(x, xq_grad, tokens, dx);
+    pass_to_token(x, xq_grad, tokens, job.block, dx);
 }

@@ -74,3 +74,16 @@ struct TeamRow {
     index = is_real ? own : rows - 1;
   }
 };
+
+// What a block does in a launch that takes both tokens and weights. Some tokens go first, so that their long chain of
+// waits is not the launch's tail, and the rest go last, so that they do not push the weights out of L2.
+struct Job {
+  bool is_weights;
+  uint32_t block;  // among those of its kind
+
+  KW_DEVICE Job(uint32_t leading_blocks, uint32_t weight_blocks)
+      : is_weights(blockIdx.x - leading_blocks < weight_blocks),
+        block(blockIdx.x - (is_weights                    ? leading_blocks
+                            : blockIdx.x < leading_blocks ? 0
+                                                          : weight_blocks)) {}
+};

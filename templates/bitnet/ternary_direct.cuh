@@ -109,11 +109,11 @@ KW_DEVICE void multiply(Shared& shared, Weights& weights) {
 #pragma unroll
   for (int i = 0; i < (TILE == 1 ? 1 : 2 * TOKEN_GROUPS); i++) {
     const int token = i / 2 * 8 + 2 * t + i % 2;
-    int sums[4];
-    band_sums(low[i / 2], high[i / 2], i % 2, sums);
 #pragma unroll
     for (int band = 0; band < 4; band++)
-      if (token < TILE) shared.sums[warp % SPLITS][token][(band * GROUPS + warp / SPLITS) * 8 + g] = sums[band];
+      if (token < TILE)
+        shared.sums[warp % SPLITS][token][(band * GROUPS + warp / SPLITS) * 8 + g] =
+            band_sum(low[i / 2], high[i / 2], i % 2, band);
   }
 }
 

@@ -4,7 +4,7 @@
 constexpr int PACKED_ROWS = cdiv(OUTPUTS, 4), ROW_BLOCKS = cdiv(PACKED_ROWS, BLOCK_ROWS);
 constexpr int WARPS = GROUPS * SPLITS, THREADS = 32 * WARPS, TOKEN_GROUPS = cdiv(TILE, 8);
 
-static_assert(255ll * 127 * INPUTS < 1ll << 31, "a sum over whole bytes must fit in 32 bits");
+static_assert(192ll * 127 * INPUTS < 1ll << 31, "the top band's sum must fit in 32 bits");
 
 // A packed weight is one more than its code, so each product has the sum of the token's codes too many.
 struct alignas(8) TokenFacts {
@@ -29,20 +29,18 @@ KW_DEVICE void wait_with_addresses(const T*... addresses) {
   if (OVERLAP == Overlap::early) let_next_kernel_start();
 }
 
-// The `a` of a multiply for bands 2 * PAIR and 2 * PAIR + 1, from two words of a packed row. Nothing is shifted, and a
-// band keeps the bits of those below it, which `band_sums` takes out again: three instructions unpack 16 weights.
+// The `a` of a multiply for bands 2 * PAIR and 2 * PAIR + 1, from two words of a packed row. The bits stay where they
+// are, so one instruction unpacks four weights, and band b's sums come out 4^b times too large.
 template <int PAIR>
 KW_DEVICE uint4 band_pair(uint32_t left, uint32_t right) {
-  constexpr uint32_t LOW = PAIR ? 0x3f3f3f3f : 0x03030303, HIGH = PAIR ? 0xffffffff : 0x0f0f0f0f;
+  constexpr uint32_t LOW = 0x03030303 << 4 * PAIR, HIGH = LOW << 2;
   return {left & LOW, left & HIGH, right & LOW, right & HIGH};
 }
 
 // For the first or second token of a lane, from the results of both pairs.
-KW_DEVICE void band_sums(const int4& low, const int4& high, bool second, int (&sums)[4]) {
-  const int up_to[4] = {second ? low.y : low.x, second ? low.w : low.z, second ? high.y : high.x,
-                        second ? high.w : high.z};
-#pragma unroll
-  for (int band = 0; band < 4; band++) sums[band] = (up_to[band] - (band ? up_to[band - 1] : 0)) >> 2 * band;
+KW_DEVICE int band_sum(const int4& low, const int4& high, bool second, int band) {
+  const int4& pair = band < 2 ? low : high;
+  return (band % 2 ? (second ? pair.w : pair.z) : (second ? pair.y : pair.x)) >> 2 * band;
 }
 
 KW_DEVICE Y finish(int sum, const TokenFacts& token, float weight_scale, float bias) {

@@ -1,20 +1,20 @@
-// The product for many tokens, on wgmma. A slab is 128 columns. Its codes arrive in one bulk copy, already laid out as
-// the instruction reads them; each warp copies its own weights, and unpacks them in registers. A slab is unpacked while
-// the one before it is multiplied.
+// The product for many tokens, on wgmma, a slab of columns at a time. A slab's codes arrive in one bulk copy, already laid
+// out as the instruction reads them; each warp copies its own weights, and unpacks them in registers. Two warpgroups take
+// turns, so that one multiplies while the other unpacks.
 #pragma once
 
-constexpr int SLABS = cdiv(INPUTS, 128), SLAB_BYTES = TILE * 128;
-constexpr int LAG =
-    2;  // a stage's codes are replaced this many slabs after their use, when no warp should still need them
+constexpr int SLABS = cdiv(INPUTS, SLAB), STRIPS = SLAB / 128;  // a strip is 128 columns: a row of a swizzled operand
+constexpr int WARPGROUPS = GROUPS / 4, STRIP_BYTES = TILE * 128, SLAB_BYTES = STRIPS * STRIP_BYTES;
 
-static_assert(INPUTS % 16 == 0 && GROUPS % 4 == 0 && SPLITS == 1 && BLOCK_ROWS == 8 * GROUPS && STAGES > LAG);
+static_assert(INPUTS % 16 == 0 && (GROUPS == 4 || GROUPS == 8) && SPLITS == 1 && BLOCK_ROWS == 8 * GROUPS);
 
 KW_DEVICE int64_t code_offset(int64_t token, int column) {
-  return (token / TILE * SLABS + column / 128) * SLAB_BYTES + swizzled_offset(token % TILE, column % 128 / 16) + column % 16;
+  const int64_t strip = token / TILE * (SLABS * STRIPS) + column / 128;
+  return strip * STRIP_BYTES + swizzled_offset(token % TILE, column % 128 / 16) + column % 16;
 }
 
 struct Stage {
-  uint8_t codes[SLAB_BYTES], weights[GROUPS][8 * 128];
+  uint8_t codes[SLAB_BYTES], weights[GROUPS][STRIPS][8 * 128];
 };
 
 struct Shared {
@@ -23,24 +23,24 @@ struct Shared {
     alignas(16) Y results[TILE][4 * BLOCK_ROWS + 16 / sizeof(Y)];  // band by band
   };
   TokenFacts facts[TILE];
-  uint64_t filled[STAGES], drained[STAGES];
+  uint64_t filled[STAGES];
 };
 static_assert(sizeof(Shared) <= SMEM_BYTES, "the script must ask for this much shared memory");
 
-KW_DEVICE void copy_codes(Shared& shared, const uint8_t* codes, uint32_t slab) {
-  const uint32_t filled = shared_address(&shared.filled[slab % STAGES]);
+KW_DEVICE void copy_codes(Shared& shared, const uint8_t* codes, int slab, int stage) {
+  const uint32_t filled = shared_address(&shared.filled[stage]);
   barrier_expect(filled, SLAB_BYTES);
-  copy_bulk(shared_address(shared.stages[slab % STAGES].codes), codes + slab * SLAB_BYTES, SLAB_BYTES, filled,
+  copy_bulk(shared_address(shared.stages[stage].codes), codes + slab * SLAB_BYTES, SLAB_BYTES, filled,
             l2_policy<false>());
 }
 
-// Both pairs of bands, for each 32 columns of a slab.
-struct Fragments {
-  uint4 low[4], high[4];
+// A lane's packed weights, for each 64 columns of a slab.
+struct Words {
+  uint4 at[2 * STRIPS];
 };
 
-// Eight lanes copy a row's slab. Weights are 0 past the last column, so any code will do there. A row past the last is
-// that one again, and its results are dropped.
+// Eight lanes copy a row of a strip. Weights are 0 past the last column, so any code will do there. A row past the last
+// is that one again, and its results are dropped.
 struct WeightCopy {
   const uint8_t* rows[2];
   uint8_t* to[2];
@@ -49,7 +49,7 @@ struct WeightCopy {
 
   KW_DEVICE WeightCopy(Shared& shared, const uint8_t* packed, const Place& at) {
     const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
-    uint8_t* own = shared.stages[0].weights[warp];
+    uint8_t* own = shared.stages[0].weights[warp][0];
     column = lane % 8 * 16;
 #pragma unroll
     for (int i = 0; i < 2; i++) {
@@ -63,30 +63,42 @@ struct WeightCopy {
   // With a cache policy, ptxas 13.0 turns some of these copies into illegal instructions.
   KW_DEVICE void start(int slab, int stage) const {
 #pragma unroll
-    for (int i = 0; i < 2; i++) {
-      uint8_t* place = to[i] + stage * sizeof(Stage);
-      if (128 * slab + (INPUTS % 128 ? column : 0) < INPUTS)
-        copy_async(shared_address(place), rows[i] + 128 * slab);
-      else if (INPUTS % 128 != 0 && slab < SLABS)
+    for (int i = 0; i < 2 * STRIPS && slab < SLABS; i++) {
+      const int first = SLAB * slab + i / 2 * 128;
+      uint8_t* place = to[i % 2] + stage * sizeof(Stage) + i / 2 * 1024;
+      if (INPUTS % SLAB == 0 || first + column < INPUTS)
+        copy_async(shared_address(place), rows[i % 2] + first);
+      else
         *reinterpret_cast<uint4*>(place) = {};
     }
     copy_commit();
   }
 
   // The slab's stage goes to a later one.
-  KW_DEVICE void unpack(int slab, Fragments& a) const {
-    const int stage = (uint32_t)slab % STAGES;
+  KW_DEVICE Words take(int slab, int stage) const {
+    Words words;
     copy_wait<STAGES - 1>();
     __syncwarp();
-    const uint4 halves[2] = {load_matrices(fragments[0] + stage * sizeof(Stage)),
-                             load_matrices(fragments[1] + stage * sizeof(Stage))};
+#pragma unroll
+    for (int i = 0; i < 2 * STRIPS; i++)
+      words.at[i] = load_matrices(fragments[i % 2] + stage * sizeof(Stage) + i / 2 * 1024);
     __syncwarp();
     start(slab + STAGES, stage);
+    return words;
+  }
+};
+
+// Both pairs of bands, for each 32 columns of a slab.
+struct Fragments {
+  uint4 low[SLAB / 32], high[SLAB / 32];
+
+  KW_DEVICE explicit Fragments(const Words& words) {
 #pragma unroll
-    for (int i = 0; i < 4; i++) {
-      const uint32_t left = i % 2 ? halves[i / 2].z : halves[i / 2].x, right = i % 2 ? halves[i / 2].w : halves[i / 2].y;
-      a.low[i] = band_pair<0>(left, right), a.high[i] = band_pair<1>(left, right);
-      pin_words(a.low[i]), pin_words(a.high[i]);
+    for (int i = 0; i < SLAB / 32; i++) {
+      const uint4& w = words.at[i / 2];
+      const uint32_t left = i % 2 ? w.z : w.x, right = i % 2 ? w.w : w.y;
+      low[i] = band_pair<0>(left, right), high[i] = band_pair<1>(left, right);
+      pin_words(low[i]), pin_words(high[i]);
     }
   }
 };
@@ -103,7 +115,10 @@ struct Products {
     pin();
     multiplies_begin();
 #pragma unroll
-    for (int i = 0; i < 4; i++) wgmma_u8_s8(low, a.low[i], codes + 2 * i), wgmma_u8_s8(high, a.high[i], codes + 2 * i);
+    for (int i = 0; i < SLAB / 32; i++) {
+      const uint64_t b = codes + (i / 4 * STRIP_BYTES + i % 4 * 32) / 16;
+      wgmma_u8_s8(low, a.low[i], b), wgmma_u8_s8(high, a.high[i], b);
+    }
     multiplies_commit();
   }
 
@@ -114,45 +129,51 @@ struct Products {
   }
 };
 
+// When the last warpgroup gets its turn at a slab, every warp has finished the one before, so its codes can be replaced.
 KW_DEVICE void multiply(Shared& shared, const uint8_t* codes, const WeightCopy& weights, Products& products) {
-  const auto step = [&](uint32_t slab, const Fragments& current, Fragments& next) {
-    const uint32_t stage = slab % STAGES, used = slab - LAG;
-    barrier_wait(shared_address(&shared.filled[stage]), slab / STAGES % 2);
-    products.start(current, describe_operand(shared_address(shared.stages[stage].codes)));
-    if (threadIdx.x == 0 && slab >= LAG && used + STAGES < SLABS) {
-      barrier_wait(shared_address(&shared.drained[used % STAGES]), used / STAGES % 2);
-      copy_codes(shared, codes, used + STAGES);
-    }
-    weights.unpack(slab + 1, next);
-    products.finish();
-    if (threadIdx.x % 32 == 0) barrier_expect(shared_address(&shared.drained[stage]), 0);
-  };
+  const int warpgroup = threadIdx.x / 128, own_turn = 1 + warpgroup, next_turn = 2 - warpgroup;
+  if (warpgroup == 1) named_barrier_arrive(next_turn, THREADS);
+  Fragments a(weights.take(0, 0));
 
-  Fragments even, odd;
-  weights.unpack(0, even);
 #pragma unroll 1
-  for (uint32_t slab = 0; slab + 1 < SLABS; slab += 2) step(slab, even, odd), step(slab + 1, odd, even);
-  if (SLABS % 2) step(SLABS - 1, even, odd);
-}
+  for (int slab = 0, stage = 0, before = 0, parity = 0; slab < SLABS; slab++) {
+    barrier_wait(shared_address(&shared.filled[stage]), parity);
+    named_barrier_wait(own_turn, THREADS);
+    products.start(a, describe_operand(shared_address(shared.stages[stage].codes)));
+    if (WARPGROUPS == 2 && slab + warpgroup < SLABS) named_barrier_arrive(next_turn, THREADS);
 
-// A lane holds many tokens of few outputs, and y wants the opposite, so results turn round in shared memory.
-KW_DEVICE void gather_results(Shared& shared, const Products& products, float weight_scale, const float (&biases)[4]) {
-  const int row = threadIdx.x / 4, t = threadIdx.x % 4;
-  TokenFacts facts[2 * TOKEN_GROUPS];  // read first, or each would wait for the stores before it
-#pragma unroll
-  for (int i = 0; i < 2 * TOKEN_GROUPS; i++) facts[i] = shared.facts[i / 2 * 8 + 2 * t + i % 2];
-#pragma unroll
-  for (int i = 0; i < 2 * TOKEN_GROUPS; i++) {
-    const int token = i / 2 * 8 + 2 * t + i % 2;
-    int sums[4];
-    band_sums(products.low[i / 2], products.high[i / 2], i % 2, sums);
-#pragma unroll
-    for (int band = 0; band < 4; band++)
-      shared.results[token][band * BLOCK_ROWS + row] = finish(sums[band], facts[i], weight_scale, biases[band]);
+    if (threadIdx.x == THREADS - 128 && slab > 0 && slab - 1 + STAGES < SLABS)
+      copy_codes(shared, codes, slab - 1 + STAGES, before);
+    before = stage;
+    if (++stage == STAGES) stage = 0, parity ^= 1;
+    const Words words = weights.take(slab + 1, stage);
+    products.finish();
+    a = Fragments(words);
   }
 }
 
-KW_DEVICE void write_results(const Shared& shared, int tokens, const Place& at, Y* y) {
+// A lane holds many tokens of few outputs, and y wants the opposite, so results turn round in shared memory. They do so
+// a batch of tokens at a time, which lets the stores of one overlap the arithmetic of the next.
+constexpr int BATCH = 32;
+
+KW_DEVICE void gather_results(Shared& shared, const Products& products, int first, float weight_scale,
+                              const float (&biases)[4]) {
+  const int row = threadIdx.x / 4, t = threadIdx.x % 4;
+  const auto token = [&](int i) { return first + i / 2 * 8 + 2 * t + i % 2; };
+  TokenFacts facts[BATCH / 4];  // read first, or each would wait for the stores before it
+#pragma unroll
+  for (int i = 0; i < BATCH / 4; i++) facts[i] = shared.facts[token(i)];
+#pragma unroll
+  for (int i = 0; i < BATCH / 4; i++) {
+#pragma unroll
+    for (int band = 0; band < 4; band++) {
+      const int sum = band_sum(products.low[first / 8 + i / 2], products.high[first / 8 + i / 2], i % 2, band);
+      shared.results[token(i)][band * BLOCK_ROWS + row] = finish(sum, facts[i], weight_scale, biases[band]);
+    }
+  }
+}
+
+KW_DEVICE void write_results(const Shared& shared, int first, int tokens, const Place& at, Y* y) {
   constexpr int VECTOR = 16 / sizeof(Y), WIDTH = OUTPUTS % (4 * VECTOR) == 0 ? VECTOR : 1;
   constexpr int LANES = 4 * BLOCK_ROWS / WIDTH;  // for each token
   const int slot = threadIdx.x % LANES * WIDTH, row = at.first_row + slot % BLOCK_ROWS;
@@ -161,7 +182,9 @@ KW_DEVICE void write_results(const Shared& shared, int tokens, const Place& at, 
 
   y += (int64_t)at.first_token() * OUTPUTS + output;
 #pragma unroll 4
-  for (int token = threadIdx.x / LANES; token < present; token += THREADS / LANES) {
+  for (int i = 0; i < BATCH * LANES / THREADS; i++) {
+    const int token = first + i * (THREADS / LANES) + threadIdx.x / LANES;
+    if (token >= present) continue;
     if constexpr (WIDTH == 1)
       y[(int64_t)token * OUTPUTS] = shared.results[token][slot];
     else
@@ -179,7 +202,6 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
   codes += code_offset(at.first_token(), 0);
   if (threadIdx.x < STAGES) {
     barrier_init(shared_address(&shared.filled[threadIdx.x]), 1);
-    barrier_init(shared_address(&shared.drained[threadIdx.x]), WARPS);
     barrier_publish();
   }
   __syncthreads();
@@ -187,7 +209,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
   wait_with_addresses(codes, weights.rows[0], weights.rows[1]);
 #pragma unroll
   for (int slab = 0; slab < STAGES; slab++) {
-    if (threadIdx.x == 0 && slab < SLABS) copy_codes(shared, codes, slab);
+    if (threadIdx.x == 0 && slab < SLABS) copy_codes(shared, codes, slab, slab);
     weights.start(slab, slab);
   }
   const float weight_scale = load_global(scale);
@@ -203,7 +225,10 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
   multiply(shared, codes, weights, products);
   if (OVERLAP == Overlap::late) let_next_kernel_start();
   __syncthreads();
-  gather_results(shared, products, weight_scale, biases);
-  __syncthreads();
-  write_results(shared, tokens, at, y);
+#pragma unroll
+  for (int first = 0; first < TILE; first += BATCH) {
+    gather_results(shared, products, first, weight_scale, biases);
+    __syncthreads();
+    write_results(shared, first, tokens, at, y);
+  }
 }

@@ -69,12 +69,16 @@ struct Octet {
     return read;
   }
 
-  template <bool WHOLE, typename Count>
+  // With EVICT_FIRST, what is written is the first to leave L2.
+  template <bool WHOLE, bool EVICT_FIRST = false, typename Count>
   KW_DEVICE void store(T* at, Count room) const {
     if constexpr (WHOLE) {
 #pragma unroll
-      for (int i = 0; i < WORDS; i += 4)
-        if (room > 0) reinterpret_cast<uint4*>(at)[i / 4] = {words[i], words[i + 1], words[i + 2], words[i + 3]};
+      for (int i = 0; i < WORDS; i += 4) {
+        const uint4 v = {words[i], words[i + 1], words[i + 2], words[i + 3]};
+        if (room > 0 && EVICT_FIRST) __stcs(reinterpret_cast<uint4*>(at) + i / 4, v);
+        if (room > 0 && !EVICT_FIRST) reinterpret_cast<uint4*>(at)[i / 4] = v;
+      }
     } else {
 #pragma unroll
       for (int i = 0; i < 8; i++) {

@@ -11,11 +11,12 @@ from functools import partial
 from pathlib import Path
 
 import cases_attention
+import cases_bitnet
 import cases_selection
 import torch
 from timing import graph_us, replayed
 
-CASES = cases_attention.CASES | cases_selection.CASES
+CASES = cases_attention.CASES | cases_selection.CASES | cases_bitnet.CASES
 
 
 def time_us(function, sets, replays):

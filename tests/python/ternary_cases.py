@@ -192,7 +192,7 @@ def test_the_loader_never_guesses():
             TernaryLinear.from_hugging_face(*arguments, linear_class=linear_class)
 
 
-def test_packing_is_that_of_hugging_face():
+def test_training_packs_as_hugging_face_does():
     w = randn(96, 256)
     codes, scale = kernwright.ops.quantize_weights(w)
-    assert_same(kernwright.load("pack_weights")(w)[:2], (reference.pack_ternary(codes), scale))
+    assert_same(kernwright.load("bit_linear_forward")(randn(40, 256), w)[1:], (reference.pack_ternary(codes), scale))

@@ -46,6 +46,11 @@ function bitnet.team_lanes(columns, steps, most)
   return lanes
 end
 
+-- Of the blocks that take tokens in a launch that also takes weights, those that go first (templates/bitnet/rows.cuh).
+function bitnet.leading_blocks(token_blocks)
+  return min(token_blocks, 256)
+end
+
 function bitnet.decline()
   return target.sm < 80 and "it needs sm_80 or later" or nil
 end
@@ -55,14 +60,18 @@ function bitnet.plain(name, ...)
   return launch(name, { grid = 1024, block = 64, args = { ... } })
 end
 
+function bitnet.spoil_tokens(s, kind)
+  return { bitnet.plain("spoil_tokens", "x", s.tokens, kind) }
+end
+
 -- `spoil(s, kind)` gives the launches for each kind of hard input.
-function bitnet.hostile(spoil)
+function bitnet.hostile(spoil, prefix)
   local hostile = {}
   for kind, name in ipairs(HOSTILE) do
     local function generate(s)
       return spoil(s, kind - 1)
     end
-    hostile[kind] = { name, generate }
+    hostile[kind] = { (prefix or "") .. name, generate }
   end
   return hostile
 end

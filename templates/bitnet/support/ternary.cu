@@ -1,4 +1,4 @@
-// The reference and the hard inputs of ternary_linear, and a probe of the memory's speed.
+// The reference and the hard inputs of ternary_linear and bit_linear_forward, and a probe of the memory's speed.
 #include "common/launch.cuh"
 #include "plain.cuh"
 
@@ -8,6 +8,12 @@ using Bias = ${s.bias_type};
 constexpr int OUTPUTS = ${s.outputs}, INPUTS = ${s.inputs}, PACKED_ROWS = cdiv(OUTPUTS, 4);
 
 #include "tokens.cuh"
+
+//% if c.weights then
+using W = ${s.w_type};
+constexpr int BANDS = 4;
+#include "weights.cuh"
+//% end
 
 // A warp takes one packed row for one token.
 extern "C" __global__ void plain_product(const signed char* codes, const float* scales, int tokens,

@@ -1,39 +1,7 @@
-// The reference and the hard inputs of quantize_weights and pack_weights. The order of the sum is part of their meaning,
-// so the reference follows it, and every variant must give its very bits.
+// The reference and the hard inputs of quantize_weights.
 #include "plain.cuh"
 
 using W = ${s.w_type};
-constexpr int OUTPUTS = ${s.outputs}, INPUTS = ${s.inputs}, BANDS = ${c.bands}, LANES = ${c.sum_lanes};
-constexpr int64_t COUNT = (int64_t)OUTPUTS * INPUTS, BAND = ${c.band};
+constexpr int OUTPUTS = ${s.outputs}, INPUTS = ${s.inputs}, BANDS = 1;
 
-extern "C" __global__ void spoil_weights(W* w, int kind) { spoil<true>(w, OUTPUTS, INPUTS, kind); }
-
-extern "C" __global__ void plain_lane_sums(const W* w, float* sums) {
-  FOR_EACH(lane, LANES) {
-    sums[lane] = 0;
-    for (int64_t first = 8 * lane; first < COUNT; first += 8 * LANES) {
-      const auto at = [&](int i) { return first + i < COUNT ? fabsf(w[first + i]) : 0; };
-      sums[lane] += ((at(0) + at(1)) + (at(2) + at(3))) + ((at(4) + at(5)) + (at(6) + at(7)));
-    }
-  }
-}
-
-// One block.
-extern "C" __global__ void plain_total(float* sums) {
-  for (int distance = 1; distance < LANES; distance *= 2) {
-    FOR_EACH(i, LANES / (2 * distance)) sums[2 * distance * i] += sums[2 * distance * i + distance];
-    __syncthreads();
-  }
-}
-
-extern "C" __global__ void plain_codes(const W* w, const float* total, uint8_t* codes, float* scale, float* mean) {
-  const float magnitude = *total / (float)COUNT;
-  FOR_EACH(i, BAND) {
-    const auto code = [&](int64_t at) { return at < COUNT ? code_of(scaled_weight(w[at], magnitude), -1, 1) : 0; };
-    int byte = 0;
-    for (int band = 0; band < BANDS; band++) byte |= (code(band * BAND + i) + (BANDS > 1)) * (1 << 2 * band);
-    codes[i] = byte;
-    if (i == 0) *scale = floored(magnitude);
-    if (i == 0 && mean) *mean = magnitude;
-  }
-}
+#include "weights.cuh"

@@ -1,0 +1,158 @@
+-- The product of int8 tokens and packed weights: its variants, and its launch.
+local bitnet = require("common/bitnet")
+
+local ternary = { MOST_INPUTS = 65536 }
+
+ternary.space = {
+  { "method", { "fused", "staged", "tiled" } },
+  { "tile", { 1, 2, 4, 8, 16, 32, 64, 128 } }, -- tokens in a block
+  { "groups", { 1, 2, 3, 4, 6, 8 } }, -- of 8 packed rows in a block
+  { "splits", { 1, 2, 4, 5, 6, 8, 12, 16 } }, -- warps that share a group's columns
+  { "spread", { false, true } }, -- leave some of a block's rows out, so that every multiprocessor has as many blocks
+  { "slab", { 256, 128 } }, -- columns in a step, when tiled
+  { "stages", { 3, 4, 6 } }, -- slabs in flight
+  { "evict", { "first", "normal" } }, -- the weights' priority in L2, unless tiled
+  { "overlap", { "early", "late", "eager" } }, -- when the next kernel may start
+}
+
+local function can_tile(s)
+  return target.arch == "sm_90a" and s.inputs % 16 == 0
+end
+
+-- What the plan, the template and the rules below must agree on. The layouts are in templates/bitnet/ternary_*.cuh.
+function ternary.geometry(s, v)
+  local rows = cdiv(s.outputs, 4)
+  local g = { warps = v.groups * v.splits, block_rows = 8 * v.groups }
+  if v.spread then
+    g.block_rows = cdiv(rows, target.sm_count * cdiv(rows, g.block_rows * target.sm_count))
+  end
+  g.row_blocks = cdiv(rows, g.block_rows)
+
+  if v.method == "tiled" then
+    local results = v.tile * (4 * g.block_rows * bitnet.bytes(s.y_type) + 16)
+    g.pitch = v.slab * cdiv(s.inputs, v.slab)
+    g.smem_bytes = max(v.stages * v.slab * (v.tile + 8 * v.groups), results) + 8 * v.tile + 16 * cdiv(v.stages, 2)
+  else
+    local registers = min(255, 512 // cdiv(g.warps, 4)) - 40 - 2 * max(8, v.tile) -- that are left for weights
+    g.warp_steps = cdiv(cdiv(s.inputs, 64), v.splits)
+    g.depth = cdiv(g.warp_steps, cdiv(g.warp_steps, max(2, min(24, registers // 4))))
+    g.pitch = 128 * cdiv(s.inputs, 128) + 64
+    g.smem_bytes = 16 * cdiv(v.tile * (g.pitch + 4 * v.splits * (32 * v.groups + 4) + 8) + 8, 16)
+  end
+  return g
+end
+
+-- Where the tokens' codes and facts wait for the product, unless it quantizes them itself.
+function ternary.staging(s, v)
+  if v.method == "fused" then
+    return wide(0), wide(0)
+  end
+  return workspace(cdiv(s.tokens, v.tile) * (v.tile * ternary.geometry(s, v).pitch)), workspace(s.tokens * 8)
+end
+
+function ternary.multiply(s, v, scale, codes, facts)
+  local g = ternary.geometry(s, v)
+  return launch("ternary_linear", {
+    grid = cdiv(s.tokens, v.tile) * g.row_blocks,
+    block = 32 * g.warps,
+    smem_bytes = g.smem_bytes,
+    dependent = true,
+    args = { "x", s.tokens, "packed", scale, "bias", codes, facts, "y" },
+  })
+end
+
+function ternary.decline(s, v)
+  local g = ternary.geometry(s, v)
+  if target.sm < 80 then
+    return bitnet.decline()
+  elseif v.method == "tiled" then
+    if not can_tile(s) then
+      return "the tiled method needs sm_90a, and inputs that are a multiple of 16"
+    elseif v.tile < 32 or v.groups % 4 ~= 0 or v.splits > 1 or v.spread then
+      return "the tiled method takes tiles of 32 or more, and whole warpgroups that are neither split nor spread"
+    end
+  elseif v.tile > 64 or v.tile * g.warps > 1024 then
+    return "the tile's sums would not fit in registers"
+  elseif v.method == "fused" and g.warps % v.tile ~= 0 then
+    return "the warps must divide evenly among the tokens that they quantize"
+  elseif g.smem_bytes + 1024 > target.smem_bytes then -- a team reduces in static shared memory
+    return "the tile's codes would not fit in shared memory"
+  end
+end
+
+-- Variants that are right, but that a search need not try.
+function ternary.prune(s, v, bounds)
+  local g, most = ternary.geometry(s, v), bounds.tokens.max
+  local blocks = g.row_blocks * cdiv(most, v.tile)
+  if v.tile >= 2 * max(most, v.method == "tiled" and 32 or 1) then
+    return "half of the tile would be empty"
+  elseif v.tile < min(most // 4, 32) and v.tile * g.pitch < target.smem_bytes // 4 then
+    return "the weights would be read too many times"
+  elseif
+    (v.method == "tiled" and most < 32)
+    or (v.method ~= "tiled" and can_tile(s) and most > 256)
+    or (v.method == "staged" and most == 1)
+  then
+    return "another method suits this many tokens"
+  elseif v.method ~= "tiled" and (g.warps < 4 or v.splits > cdiv(s.inputs, 64)) then
+    return "the block has too few warps, or idle ones"
+  elseif blocks < min(0.4 * target.sm_count, cdiv(s.outputs, 256)) then
+    return "most of the GPU would be idle"
+  elseif
+    (v.method ~= "tiled" and (v.stages ~= 3 or v.slab ~= 256))
+    or (v.method == "tiled" and v.evict ~= "normal")
+    or (v.spread and cdiv(g.block_rows, 8) < v.groups)
+  then
+    return "it is the same code as another variant"
+  elseif v.spread and most > v.tile then
+    return "spreading evens out one tile of tokens, not several"
+  end
+end
+
+-- About one block for each multiprocessor.
+function ternary.default(s, bounds)
+  local rows, most = cdiv(s.outputs, 4), bounds.tokens.max
+  if most > 32 and can_tile(s) then
+    for _, size in ipairs({ { 128, 8 }, { 128, 4 }, { 64, 4 }, { 32, 4 } }) do
+      local tile, groups = size[1], size[2]
+      if tile == 32 or (tile <= most and cdiv(rows, 8 * groups) * cdiv(most, tile) >= 0.6 * target.sm_count) then
+        return { method = "tiled", tile = tile, groups = groups, splits = 1, evict = "normal" }
+      end
+    end
+  end
+
+  local tile = min(most, 64)
+  while tile > 1 and tile * (s.inputs + 2400) > target.smem_bytes do
+    tile = tile // 2
+  end
+  local groups = 1
+  while groups < 8 and cdiv(rows, 8 * groups) * cdiv(most, tile) > target.sm_count do
+    groups = 2 * groups
+  end
+  local is_fused = most <= 16 and tile * s.inputs <= 48 << 10
+  return {
+    method = is_fused and "fused" or "staged",
+    tile = tile,
+    groups = groups,
+    splits = (tile == 64 and 8 or 16) // groups,
+    spread = groups > 1 and most <= tile,
+    overlap = groups > 1 and "late" or "early",
+    evict = most <= 64 and "first" or "normal",
+  }
+end
+
+-- Adds the plain product to `launches`.
+function ternary.reference(s, scale, launches)
+  local codes, scales = workspace(s.tokens * s.inputs), workspace(s.tokens * 4)
+  local args = { codes, scales, s.tokens, "packed", scale, "bias", "y" }
+  table.insert(launches, bitnet.plain("plain_token_codes", "x", s.tokens, codes, scales))
+  table.insert(launches, launch("plain_product", { grid = 2048, block = 256, args = args }))
+  return launches
+end
+
+function ternary.cost(s)
+  local token_bytes = s.inputs * bitnet.bytes(s.x_type) + s.outputs * bitnet.bytes(s.y_type)
+  return { bytes = bitnet.band(s) + s.tokens * token_bytes, flops = 2.0 * s.tokens * s.outputs * s.inputs }
+end
+
+return ternary
