@@ -157,7 +157,7 @@ KW_DEVICE void multiply(Shared& shared, const uint8_t* codes, const WeightCopy& 
 constexpr int BATCH = 32;
 
 KW_DEVICE void gather_results(Shared& shared, const Products& products, int first, float weight_scale,
-                              const float (&biases)[4]) {
+                              const Bias (&biases)[4]) {
   const int row = threadIdx.x / 4, t = threadIdx.x % 4;
   const auto token = [&](int i) { return first + i / 2 * 8 + 2 * t + i % 2; };
   TokenFacts facts[BATCH / 4];  // read first, or each would wait for the stores before it
@@ -213,17 +213,18 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
     weights.start(slab, slab);
   }
   const float weight_scale = load_global(scale);
-  float biases[4];
+  Bias biases[4];
 #pragma unroll
   for (int band = 0; band < 4; band++) {
     const int output = band * PACKED_ROWS + at.first_row + threadIdx.x / 4;
-    biases[band] = HAS_BIAS && output < OUTPUTS ? (float)bias[output] : 0;
+    biases[band] = HAS_BIAS && output < OUTPUTS ? bias[output] : Bias();
   }
-  if (threadIdx.x < TILE) shared.facts[threadIdx.x] = facts[min(at.first_token() + (int)threadIdx.x, tokens - 1)];
+  const TokenFacts own_facts = facts[min(at.first_token() + (int)threadIdx.x % TILE, tokens - 1)];
 
   Products products;
   multiply(shared, codes, weights, products);
   if (OVERLAP == Overlap::late) let_next_kernel_start();
+  if (threadIdx.x < TILE) shared.facts[threadIdx.x] = own_facts;  // not sooner, or the first slab would wait for it
   __syncthreads();
 #pragma unroll
   for (int first = 0; first < TILE; first += BATCH) {

@@ -116,7 +116,8 @@ function ternary.default(s, bounds)
     for _, size in ipairs({ { 128, 8 }, { 128, 4 }, { 64, 4 }, { 32, 4 } }) do
       local tile, groups = size[1], size[2]
       if tile == 32 or (tile <= most and cdiv(rows, 8 * groups) * cdiv(most, tile) >= 0.6 * target.sm_count) then
-        return { method = "tiled", tile = tile, groups = groups, splits = 1, evict = "normal" }
+        local slab = groups == 8 and 128 or 256 -- a lone warpgroup cannot hide the cost of a step
+        return { method = "tiled", tile = tile, groups = groups, splits = 1, slab = slab, evict = "normal" }
       end
     end
   end
