@@ -162,7 +162,7 @@ def to_bit_linear(model: Module, *, ste: str = "round", skip: Iterable[str] = ()
 def to_ternary(model: Module) -> Module:
     """Replaces each `BitLinear`, which must be on a GPU, with a `TernaryLinear` that gives the same results.
 
-    Returns the model; or, given a `BitLinear` itself, the new layer.
+    Returns the model; or, given a `BitLinear` itself, the new layer. Subclasses are left.
     """
 
     def convert(layer: BitLinear) -> TernaryLinear:
@@ -170,9 +170,9 @@ def to_ternary(model: Module) -> Module:
         made: TernaryLinear = _ternary(_pack(codes), scale, layer.bias, len(codes)).train(layer.training)
         return made
 
-    if isinstance(model, BitLinear):
+    if type(model) is BitLinear:
         return convert(model)
-    places = [(name, m) for name, m in model.named_modules(remove_duplicate=False) if isinstance(m, BitLinear)]
+    places = [(name, m) for name, m in model.named_modules(remove_duplicate=False) if type(m) is BitLinear]
     converted = {layer: convert(layer) for layer in dict.fromkeys(layer for _, layer in places)}
     _stop_fast_paths(model)
     for name, layer in places:

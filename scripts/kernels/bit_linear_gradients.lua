@@ -83,7 +83,6 @@ return kernel({
 
   space = {
     { "depth", { 8, 4 } }, -- runs of 8 weights that a thread writes
-    { "keep_mib", { 20, 12 }, range = {0,64} }, -- how much of wq_grad the first launch asks L2 to keep for the second
   },
   default = function(s)
     return { depth = s.y_type == f32 and 4 or 8 }

@@ -23,7 +23,7 @@ constexpr Count COUNT = ${s.outputs * s.inputs};
 constexpr bool HAS_X = ${s.x}, HAS_W = ${s.w}, WHOLE = COUNT % 8 == 0;
 
 // The sum asks L2 to keep this much of wq_grad for the second kernel, since it cannot hold more.
-constexpr int KEPT_STEPS = (${v.keep_mib} << 20) / (8 * SUM_LANES * sizeof(Y));
+constexpr int KEPT_STEPS = (20 << 20) / (8 * SUM_LANES * sizeof(Y));
 
 // Of an octet of weights: bit i says that weight i is not clamped, and bit 8 + i that it is negative. Two bits cannot
 // also tell a weight of zero, whose sign is 0, so its octet gets the note that sends the reader back to w.
@@ -139,7 +139,7 @@ KW_DEVICE void pass_to_token(const X* x, const Y* xq_grad, int tokens, uint32_t 
 #pragma unroll
     for (int i = 0; i < 8; i++)  // a product, so that a share of NaN reaches the whole row
       results[i] = fmaf(fabsf(values[i]) == top ? copysignf(1, values[i]) : 0, share, g[i]);
-    Octet<X>::of(results).store<Token::WHOLE>(dx + row.column(step), row.room(step));
+    Octet<X>::of(results).store<Token::WHOLE, true>(dx + row.column(step), row.room(step));
   });
 }
 

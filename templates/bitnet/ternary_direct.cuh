@@ -153,6 +153,6 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
     int sum = 0;
 #pragma unroll
     for (int split = 0; split < SPLITS; split++) sum += shared.sums[split][token][slot];
-    own[(int64_t)token * OUTPUTS] = finish(sum, shared.facts[token], weight_scale, own_bias);
+    own[(int64_t)token * OUTPUTS] = Y(finish(sum, shared.facts[token], weight_scale, own_bias));
   }
 }

@@ -43,9 +43,9 @@ KW_DEVICE int band_sum(const int4& low, const int4& high, bool second, int band)
   return (band % 2 ? (second ? pair.w : pair.z) : (second ? pair.y : pair.x)) >> 2 * band;
 }
 
-KW_DEVICE Y finish(int sum, const TokenFacts& token, float weight_scale, float bias) {
+KW_DEVICE float finish(int sum, const TokenFacts& token, float weight_scale, float bias) {
   const float product = sum - token.code_sum, scale = __fmul_rn(token.scale, weight_scale);
-  return Y(HAS_BIAS ? fmaf(product, scale, bias) : product * scale);
+  return HAS_BIAS ? fmaf(product, scale, bias) : product * scale;
 }
 
 // Writes this thread's codes, 8 at a time, and returns their sum. Those past the row's end are 0.

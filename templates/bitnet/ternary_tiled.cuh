@@ -5,6 +5,7 @@
 
 constexpr int SLABS = cdiv(INPUTS, SLAB), STRIPS = SLAB / 128;  // a strip is 128 columns: a row of a swizzled operand
 constexpr int WARPGROUPS = GROUPS / 4, STRIP_BYTES = TILE * 128, SLAB_BYTES = STRIPS * STRIP_BYTES;
+constexpr int RESULT_PITCH = 4 * BLOCK_ROWS + 16 / sizeof(Y);
 
 static_assert(INPUTS % 16 == 0 && (GROUPS == 4 || GROUPS == 8) && SPLITS == 1 && BLOCK_ROWS == 8 * GROUPS);
 
@@ -20,7 +21,7 @@ struct Stage {
 struct Shared {
   union {
     Stage stages[STAGES];
-    alignas(16) Y results[TILE][4 * BLOCK_ROWS + 16 / sizeof(Y)];  // band by band
+    alignas(16) Y results[TILE][RESULT_PITCH];  // band by band
   };
   TokenFacts facts[TILE];
   uint64_t filled[STAGES];
@@ -156,19 +157,28 @@ KW_DEVICE void multiply(Shared& shared, const uint8_t* codes, const WeightCopy& 
 // a batch of tokens at a time, which lets the stores of one overlap the arithmetic of the next.
 constexpr int BATCH = 32;
 
-KW_DEVICE void gather_results(Shared& shared, const Products& products, int first, float weight_scale,
-                              const Bias (&biases)[4]) {
-  const int row = threadIdx.x / 4, t = threadIdx.x % 4;
-  const auto token = [&](int i) { return first + i / 2 * 8 + 2 * t + i % 2; };
-  TokenFacts facts[BATCH / 4];  // read first, or each would wait for the stores before it
+template <typename Result>
+KW_DEVICE void gather_results(Result (&results)[TILE][RESULT_PITCH], const TokenFacts* tokens, const Products& products,
+                              int first, float weight_scale, const Bias (&biases)[4]) {
+  const int warp = threadIdx.x / 32, lane = threadIdx.x % 32, own = first + lane % 4 * 2;
+  TokenFacts facts[BATCH / 8][2];  // read first, or each would wait for the stores before it
 #pragma unroll
-  for (int i = 0; i < BATCH / 4; i++) facts[i] = shared.facts[token(i)];
+  for (int j = 0; j < BATCH / 8; j++) facts[j][0] = tokens[own + 8 * j], facts[j][1] = tokens[own + 8 * j + 1];
+
 #pragma unroll
-  for (int i = 0; i < BATCH / 4; i++) {
+  for (int j = 0; j < BATCH / 8; j++) {
+    const auto result = [&](int band, int second) {
+      const int sum = band_sum(products.low[first / 8 + j], products.high[first / 8 + j], second, band);
+      return finish(sum, facts[j][second], weight_scale, biases[band]);
+    };
+    if constexpr (sizeof(Result) == 2) {
+      const auto pair = [&](int band) { return Result::pack(result(band, 0), result(band, 1)); };
+      const Result* row = &results[first + 8 * j + lane % 8][lane / 8 * BLOCK_ROWS + 8 * warp];
+      store_matrices_transposed(shared_address(row), {pair(0), pair(1), pair(2), pair(3)});
+    } else {
 #pragma unroll
-    for (int band = 0; band < 4; band++) {
-      const int sum = band_sum(products.low[first / 8 + i / 2], products.high[first / 8 + i / 2], i % 2, band);
-      shared.results[token(i)][band * BLOCK_ROWS + row] = finish(sum, facts[i], weight_scale, biases[band]);
+      for (int i = 0; i < 8; i++)
+        results[own + 8 * j + i % 2][i / 2 * BLOCK_ROWS + threadIdx.x / 4] = result(i / 2, i % 2);
     }
   }
 }
@@ -228,7 +238,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
   __syncthreads();
 #pragma unroll
   for (int first = 0; first < TILE; first += BATCH) {
-    gather_results(shared, products, first, weight_scale, biases);
+    gather_results(shared.results, shared.facts, products, first, weight_scale, biases);
     __syncthreads();
     write_results(shared, first, tokens, at, y);
   }

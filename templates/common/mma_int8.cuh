@@ -14,6 +14,13 @@ KW_DEVICE void mma_u8_s8(int4& c, const uint4& a, uint32_t b0, uint32_t b1) {
 
 // The rest is for a warpgroup, with the help of wgmma.cuh. Needs sm_90a.
 
+// Four 8 x 8 matrices of 16-bit results. Lane 8m + c gives the address that column c of matrix m goes to.
+KW_DEVICE void store_matrices_transposed(uint32_t address, const uint4& m) {
+  asm volatile("stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1,%2,%3,%4};" ::"r"(address), "r"(m.x), "r"(m.y),
+               "r"(m.z), "r"(m.w)
+               : "memory");
+}
+
 // Keeps the compiler from moving the code that makes or uses these registers across a fence or a wait.
 template <typename Four>
 KW_DEVICE void pin_words(Four& v) {

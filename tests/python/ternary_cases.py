@@ -95,6 +95,13 @@ def test_weights_past_2_gib(tokens):
     expect_close("y", y.view(tokens, 4, -1)[..., -100:].flatten(1), reference.ternary_linear(x, codes, scale), 4e-3)
 
 
+def test_a_winner_for_one_token_is_not_lent_to_many():
+    kernel, (_, packed, scale) = kernwright.load("ternary_linear"), weights(64, 128)
+    with kernwright.tuning():
+        assert kernel.resolve(randn(1, 128), packed, scale, outputs=64).origin == "winner"
+    assert kernel.resolve(randn(4096, 128), packed, scale, outputs=64).origin != "neighbour"
+
+
 def test_it_is_a_custom_operator():
     _, packed, scale = weights()
     for extra in ((), (randn(94), 94)):

@@ -109,17 +109,31 @@ function ternary.prune(s, v, bounds)
   end
 end
 
+-- The largest tiles that keep most of the GPU busy. With few tokens and few outputs there are none.
+local function default_tiled(rows, tokens)
+  for _, size in ipairs({ { 128, 8 }, { 128, 4 }, { 64, 4 }, { 32, 4 } }) do
+    local tile, groups = size[1], size[2]
+    local blocks = cdiv(rows, 8 * groups) * cdiv(tokens, tile)
+    if (tile <= tokens and blocks >= 0.6 * target.sm_count) or (tile == 32 and tokens > 64) then
+      return {
+        method = "tiled",
+        tile = tile,
+        groups = groups,
+        splits = 1,
+        slab = groups == 8 and 128 or 256, -- a lone warpgroup cannot hide the cost of a step
+        stages = tile < 128 and blocks <= target.sm_count and 6 or 3,
+        evict = "normal",
+      }
+    end
+  end
+end
+
 -- About one block for each multiprocessor.
 function ternary.default(s, bounds)
   local rows, most = cdiv(s.outputs, 4), bounds.tokens.max
-  if most > 32 and can_tile(s) then
-    for _, size in ipairs({ { 128, 8 }, { 128, 4 }, { 64, 4 }, { 32, 4 } }) do
-      local tile, groups = size[1], size[2]
-      if tile == 32 or (tile <= most and cdiv(rows, 8 * groups) * cdiv(most, tile) >= 0.6 * target.sm_count) then
-        local slab = groups == 8 and 128 or 256 -- a lone warpgroup cannot hide the cost of a step
-        return { method = "tiled", tile = tile, groups = groups, splits = 1, slab = slab, evict = "normal" }
-      end
-    end
+  local tiled = most > 32 and can_tile(s) and default_tiled(rows, most)
+  if tiled then
+    return tiled
   end
 
   local tile = min(most, 64)
