@@ -1,5 +1,5 @@
--- A BitNet layer's forward pass from float weights: ternary_linear, after packing them. It also returns what the backward
--- pass needs of them, which is the packed codes and the mean magnitude.
+-- A BitNet layer's forward pass from float weights: ternary_linear, after packing them. It also returns what the
+-- backward pass needs of them, which is the packed codes and the mean magnitude.
 local bitnet, ternary = require("common/bitnet"), require("common/bitnet_ternary")
 local weights = require("common/bitnet_weights")
 

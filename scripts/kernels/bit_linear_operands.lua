@@ -1,4 +1,5 @@
--- What a BitNet layer's backward products multiply: xq from x, and wq from bit_linear_forward's results. Give either or both.
+-- What a BitNet layer's backward products multiply: xq from x, and wq from bit_linear_forward's results. Give either or
+-- both.
 local bitnet = require("common/bitnet")
 
 local THREADS = 256

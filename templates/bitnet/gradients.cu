@@ -144,8 +144,8 @@ KW_DEVICE void pass_to_token(const X* x, const Y* xq_grad, int tokens, uint32_t 
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, ${c.least_blocks})
-    pass_gradients(const X* x, const Y* xq_grad, int tokens, int leading_blocks, const W* w, const float* mean, const Y* wq_grad,
-                   const float* block_sums, const Note* notes, X* dx, W* dw) {
+    pass_gradients(const X* x, const Y* xq_grad, int tokens, int leading_blocks, const W* w, const float* mean,
+                   const Y* wq_grad, const float* block_sums, const Note* notes, X* dx, W* dw) {
   wait_for_previous_kernel();
   let_next_kernel_start();
   const Job job(leading_blocks, W_BLOCKS);

@@ -1,5 +1,6 @@
-// y = (x's int8 codes) (ternary codes)^T * both scales + bias, straight from weights packed four to a byte. Products are
-// summed exactly, so every variant gives the same bits. scripts/kernels/common/bitnet_ternary.lua has the parameters.
+// y = (x's int8 codes) (ternary codes)^T * both scales + bias, straight from weights packed four to a byte. Products
+// are summed exactly, so every variant gives the same bits. scripts/kernels/common/bitnet_ternary.lua has the
+// parameters.
 //
 //   block   TILE tokens, and BLOCK_ROWS packed rows, each of which is an output in all four bands
 //   warp    a group of 8 packed rows: as rows of the multiply, those of two bands make 16

@@ -1,8 +1,8 @@
 // The product for few tokens, on mma.m16n8k32. All of the tile's codes sit in shared memory, and weights go from global
 // memory straight to the registers that multiply them. SPLITS warps share a group of rows, each with a run of steps.
 //
-// A step is 64 columns, of which lane 4g + t takes the 16 from 16t on, of the weights and of the codes alike. That is not
-// the order that the instruction has in mind, but a sum does not care.
+// A step is 64 columns, of which lane 4g + t takes the 16 from 16t on, of the weights and of the codes alike. That is
+// not the order that the instruction has in mind, but a sum does not care.
 #pragma once
 
 constexpr int STEPS = cdiv(INPUTS, 64), WARP_STEPS = cdiv(STEPS, SPLITS);

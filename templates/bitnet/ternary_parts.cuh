@@ -30,7 +30,8 @@ KW_DEVICE void wait_with_addresses(const T*... addresses) {
 }
 
 // The `a` of a multiply for bands 2 * PAIR and 2 * PAIR + 1, from two words of a packed row. The bits stay where they
-// are, so one instruction unpacks four weights, and band b's sums come out 4^b times too large.
+// are, so one instruction unpacks four weights, and band b's sums come out 4^b times too large. No word may go
+// in unmasked: ptxas moves a plain copy into the wgmma before it, and then runs them one at a time.
 template <int PAIR>
 KW_DEVICE uint4 band_pair(uint32_t left, uint32_t right) {
   constexpr uint32_t LOW = 0x03030303 << 4 * PAIR, HIGH = LOW << 2;

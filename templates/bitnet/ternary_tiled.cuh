@@ -1,6 +1,6 @@
-// The product for many tokens, on wgmma, a slab of columns at a time. A slab's codes arrive in one bulk copy, already laid
-// out as the instruction reads them; each warp copies its own weights, and unpacks them in registers. Two warpgroups take
-// turns, so that one multiplies while the other unpacks.
+// The product for many tokens, on wgmma, a slab of columns at a time. A slab's codes arrive in one bulk copy, already
+// laid out as the instruction reads them; each warp copies its own weights, and unpacks them in registers. Two
+// warpgroups take turns, so that one multiplies while the other unpacks.
 #pragma once
 
 constexpr int SLABS = cdiv(INPUTS, SLAB), STRIPS = SLAB / 128;  // a strip is 128 columns: a row of a swizzled operand
@@ -123,14 +123,14 @@ struct Products {
     multiplies_commit();
   }
 
-  // Never with a batch left running: ptxas 13.0 may then write to that batch's fragments before the next wait.
   KW_DEVICE void finish() {
     multiplies_wait<0>();
     pin();
   }
 };
 
-// When the last warpgroup gets its turn at a slab, every warp has finished the one before, so its codes can be replaced.
+// When the last warpgroup gets its turn at a slab, every warp has finished the one before, so its codes can be
+// replaced.
 KW_DEVICE void multiply(Shared& shared, const uint8_t* codes, const WeightCopy& weights, Products& products) {
   const int warpgroup = threadIdx.x / 128, own_turn = 1 + warpgroup, next_turn = 2 - warpgroup;
   if (warpgroup == 1) named_barrier_arrive(next_turn, THREADS);

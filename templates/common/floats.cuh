@@ -21,8 +21,8 @@ using f32 = float;
 
 // Eight neighbours of an array, as they lie in memory.
 //
-// `load` and `store` take the `room` that is left in the array from `at` on; past it, they read zeros and write nothing.
-// With WHOLE, `at` is 16-byte aligned and the room is a multiple of 8.
+// `load` and `store` take the `room` that is left in the array from `at` on; past it, they read zeros and write
+// nothing. With WHOLE, `at` is 16-byte aligned and the room is a multiple of 8.
 template <typename T>
 struct Octet {
   static constexpr int WORDS = 2 * sizeof(T);

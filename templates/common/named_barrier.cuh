@@ -1,5 +1,5 @@
-// Barriers for part of a block, or for threads that do not all wait. `name` is 1 to 15, since __syncthreads has 0. One ends
-// once `threads`, a multiple of 32, have arrived or begun to wait.
+// Barriers for part of a block, or for threads that do not all wait. `name` is 1 to 15, since __syncthreads has 0. One
+// ends once `threads`, a multiple of 32, have arrived or begun to wait.
 #pragma once
 #include "common/prelude.cuh"
 

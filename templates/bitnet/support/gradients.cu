@@ -26,7 +26,8 @@ extern "C" __global__ void spoil_weights(W* w, float* mean, int kind) {
 }
 
 // Terms that come through a scale would cancel out of random gradients, and their absence would pass unseen.
-extern "C" __global__ void lean_on_scales(const X* x, Y* xq_grad, int tokens, const W* w, const float* mean, Y* wq_grad) {
+extern "C" __global__ void lean_on_scales(const X* x, Y* xq_grad, int tokens, const W* w, const float* mean,
+                                          Y* wq_grad) {
   FOR_EACH(token, x ? tokens : 0) {
     const float top = largest_magnitude(x + token * INPUTS, INPUTS);
     for (int64_t i = token * INPUTS; i < (token + 1) * INPUTS && isfinite(top); i++) {

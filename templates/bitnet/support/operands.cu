@@ -11,7 +11,8 @@ extern "C" __global__ void set_mean(float* mean) {
   if (mean) *mean = 0.016f;
 }
 
-extern "C" __global__ void plain_operands(const X* x, int tokens, const uint8_t* packed, const float* mean, Y* xq, Y* wq) {
+extern "C" __global__ void plain_operands(const X* x, int tokens, const uint8_t* packed, const float* mean, Y* xq,
+                                          Y* wq) {
   FOR_EACH(token, x ? tokens : 0) {
     const float top = largest_magnitude(x + token * INPUTS, INPUTS);
     for (int64_t i = token * INPUTS; i < (token + 1) * INPUTS; i++)

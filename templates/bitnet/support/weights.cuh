@@ -1,5 +1,5 @@
-// The plain weight quantizer. The order of the sum is part of its meaning, so this follows it, and every variant must give
-// its very bits.
+// The plain weight quantizer. The order of the sum is part of its meaning, so this follows it, and every variant must
+// give its very bits.
 #pragma once
 #include "plain.cuh"
 
