@@ -7,22 +7,25 @@ local THREADS = 256
 local tokens, outputs, inputs = bitnet.tokens(), bitnet.extent("outputs"), bitnet.extent("inputs")
 local x_type, w_type, y_type = bitnet.float_type("x_type"), bitnet.float_type("w_type"), bitnet.float_type("y_type")
 
--- The team sets the order of a token's sum, so it is not a parameter.
-local function geometry(s, v)
+-- There are no parameters. The team sets the order of a token's sum, and what is fastest in a training step, with
+-- wq_grad in L2 and finished in place, is not what the tuner would find on cold memory.
+local function geometry(s)
+  local depth = s.y_type == f32 and 4 or 8 -- runs of 8 weights that a thread writes
   local lanes = bitnet.team_lanes(s.inputs, 3, THREADS)
   local octet_words = 2 * (bitnet.bytes(s.x_type) + bitnet.bytes(s.y_type))
   return {
     count_type = bitnet.count_type(s),
     threads = THREADS,
     lanes = lanes,
-    w_blocks = s.w and cdiv(s.outputs * s.inputs, 8 * v.depth * THREADS) or 0,
+    depth = depth,
+    w_blocks = s.w and cdiv(s.outputs * s.inputs, 8 * depth * THREADS) or 0,
     sum_depth = bitnet.bytes(s.w_type) + bitnet.bytes(s.y_type) == 4 and 2 or 1,
     least_blocks = cdiv(s.inputs, 8 * lanes) * octet_words <= 32 and 3 or 1,
   }
 end
 
-local function plan(s, v)
-  local g = geometry(s, v)
+local function plan(s)
+  local g = geometry(s)
   local sums = s.w and workspace(4 * bitnet.MOST_SUM_BLOCKS) or wide(0)
   local notes = s.w and workspace(2 * cdiv(s.outputs * s.inputs, 8)) or wide(0)
   local token_blocks = s.x and cdiv(s.tokens, THREADS // g.lanes) or 0
@@ -81,12 +84,6 @@ return kernel({
     output("dw", w_type, { outputs, inputs }, { optional = true }),
   },
 
-  space = {
-    { "depth", { 8, 4 } }, -- runs of 8 weights that a thread writes
-  },
-  default = function(s)
-    return { depth = s.y_type == f32 and 4 or 8 }
-  end,
   decline = function(s)
     local x_is_whole, w_is_whole = s.xq_grad == s.x and s.dx == s.x, s.mean == s.w and s.wq_grad == s.w and s.dw == s.w
     if not (x_is_whole and w_is_whole and (s.x or s.w)) then

@@ -35,8 +35,7 @@ return kernel({
   },
 
   space = {
-    { "depth", { 1, 2 } }, -- runs of 8 packed bytes that a thread takes
-    { "steps", { 4, 2, 8 } }, -- the most runs of 8 values that it takes of a token, as far as the block allows
+    { "steps", { 4, 2, 8 } }, -- the most runs of 8 values that a thread takes of a token, as far as the block allows
   },
   decline = function(s)
     if s.x ~= s.xq or s.packed ~= s.mean or s.packed ~= s.wq or not (s.x or s.packed) then
@@ -51,7 +50,7 @@ return kernel({
     local x_blocks = s.x and cdiv(s.tokens, THREADS // g.lanes) or 0
     return {
       launch("bit_linear_operands", {
-        grid = x_blocks + (s.packed and cdiv(g.band, 8 * v.depth * THREADS) or 0),
+        grid = x_blocks + (s.packed and cdiv(g.band, 8 * THREADS) or 0),
         block = THREADS,
         dependent = true,
         args = { "x", s.tokens, x_blocks, "packed", "mean", "xq", "wq" },

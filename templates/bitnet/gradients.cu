@@ -17,7 +17,7 @@ using X = ${s.x_type};
 using W = ${s.w_type};
 using Y = ${s.y_type};
 using Count = ${c.count_type};
-constexpr int INPUTS = ${s.inputs}, LANES = ${c.lanes}, THREADS = ${c.threads}, DEPTH = ${v.depth};
+constexpr int INPUTS = ${s.inputs}, LANES = ${c.lanes}, THREADS = ${c.threads}, DEPTH = ${c.depth};
 constexpr int W_BLOCKS = ${c.w_blocks}, SUM_DEPTH = ${c.sum_depth};
 constexpr Count COUNT = ${s.outputs * s.inputs};
 constexpr bool HAS_X = ${s.x}, HAS_W = ${s.w}, WHOLE = COUNT % 8 == 0;

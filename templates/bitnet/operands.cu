@@ -9,7 +9,7 @@
 using X = ${s.x_type};
 using Y = ${s.y_type};
 using Count = ${c.count_type};
-constexpr int INPUTS = ${s.inputs}, LANES = ${c.lanes}, THREADS = ${c.threads}, DEPTH = ${v.depth};
+constexpr int INPUTS = ${s.inputs}, LANES = ${c.lanes}, THREADS = ${c.threads};
 constexpr Count COUNT = ${s.outputs * s.inputs}, BAND = ${c.band};
 constexpr bool HAS_X = ${s.x}, HAS_W = ${s.packed};
 
@@ -31,29 +31,20 @@ KW_DEVICE void requantize(const X* x, int tokens, Y* xq) {
 
 KW_DEVICE void unpack(const uint8_t* packed, const float* mean, uint32_t block, Y* wq) {
   constexpr bool WHOLE = COUNT % 8 == 0 && BAND % 8 == 0;
-  const Count base = 8 * ((Count)block * (DEPTH * THREADS) + threadIdx.x);
-  uint2 bytes[DEPTH];
-#pragma unroll
-  for (int i = 0; i < DEPTH; i++) {
-    const Count first = base + 8 * THREADS * i;
-    bytes[i] = load_bytes<WHOLE>(packed + first, BAND - first);
-  }
+  const Count first = 8 * ((Count)block * THREADS + threadIdx.x);
+  const uint2 bytes = load_bytes<WHOLE>(packed + first, BAND - first);
   const float scale = at_least_the_least(*mean);
 
 #pragma unroll
-  for (int i = 0; i < DEPTH; i++) {
-    const Count first = base + 8 * THREADS * i;
+  for (int band = 0; band < 4; band++) {
+    float results[8];
 #pragma unroll
-    for (int band = 0; band < 4; band++) {
-      float results[8];
-#pragma unroll
-      for (int j = 0; j < 8; j++) {
-        const uint32_t four = (j < 4 ? bytes[i].x : bytes[i].y) >> 2 * band & 0x03030303;
-        const float raised = __uint_as_float(__byte_perm(four, __float_as_uint(ROUNDER), 0x7650 + j % 4));
-        results[j] = (raised - (ROUNDER + 1)) * scale;
-      }
-      Octet<Y>::of(results).store<WHOLE>(wq + band * BAND + first, min(BAND, COUNT - band * BAND) - first);
+    for (int j = 0; j < 8; j++) {
+      const uint32_t four = (j < 4 ? bytes.x : bytes.y) >> 2 * band & 0x03030303;
+      const float raised = __uint_as_float(__byte_perm(four, __float_as_uint(ROUNDER), 0x7650 + j % 4));
+      results[j] = (raised - (ROUNDER + 1)) * scale;
     }
+    Octet<Y>::of(results).store<WHOLE>(wq + band * BAND + first, min(BAND, COUNT - band * BAND) - first);
   }
 }
 

@@ -50,10 +50,10 @@ KW_DEVICE void pin(float4 (&d)[N]) {
 #define KW_FRAGMENTS_4(d, i) KW_FRAGMENT(d, i), KW_FRAGMENT(d, i + 1), KW_FRAGMENT(d, i + 2), KW_FRAGMENT(d, i + 3)
 #define KW_OPERANDS_16 "%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15"
 #define KW_OPERANDS_32 KW_OPERANDS_16 ",%16,%17,%18,%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31"
-#define KW_OPERANDS_64                                                   \
-  KW_OPERANDS_32                                                         \
-      ",%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47" \
-      ",%48,%49,%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63"
+#define KW_OPERANDS_64                                               \
+  KW_OPERANDS_32                                                     \
+  ",%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47" \
+  ",%48,%49,%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63"
 
 // d (64 x 32 or 64) = a (64 x 32) b', plus d if ADD. b has a row for each column of d.
 template <bool ADD>

@@ -80,5 +80,4 @@ CASES = {
         f"bitnet/infer-{t}x{n}x{k}": partial(infer, t, n, k)
         for t, n, k in ((1, 2560, 2560), (1, 13824, 2560), (1, 2560, 6912), (16, 13824, 2560))
     },
-    **{f"bitnet-more/infer-{t}x13824x2560": partial(infer, t, 13824, 2560) for t in (4, 32, 64, 4096)},
 }
