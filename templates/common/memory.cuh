@@ -37,9 +37,6 @@ KW_DEVICE uint4 load_global(const uint4* from) {
 
 KW_DEVICE void prefetch_to_l1(const void* from) { asm volatile("prefetch.global.L1 [%0];" ::"l"(from) : "memory"); }
 
-// L2 always holds what was last written, so this one may come before a dependent kernel's wait.
-KW_DEVICE void prefetch_to_l2(const void* from) { asm volatile("prefetch.global.L2 [%0];" ::"l"(from) : "memory"); }
-
 KW_DEVICE void store_global(uint32_t* to, uint32_t value) {
   asm volatile("st.global.b32 [%0], %1;" ::"l"(to), "r"(value) : "memory");
 }

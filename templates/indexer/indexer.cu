@@ -15,9 +15,8 @@ static_assert(sizeof(Shared) <= ${c.select_smem_bytes} && sizeof(ScoreShared) ==
 
 extern "C" __global__ void __launch_bounds__(SCORE_THREADS, ${v.blocks}) indexer_score(INDEXER_INPUTS, float* scores) {
   ScoreShared& shared = dynamic_shared<ScoreShared>();
-  prefetch_start(INDEXER_BATCH);
   wait_for_previous_kernel();
-  if (${v.handover ~= "late"}) let_next_kernel_start();
+  if (${v.handover == "early"}) let_next_kernel_start();
   score_share(shared, INDEXER_BATCH, scores);
 }
 

@@ -153,14 +153,6 @@ KW_DEVICE void score_pages(ScoreShared& shared, const Batch& batch, int64_t row,
   }
 }
 
-// A block needs the lengths, then its part of the table, and only then can it ask for keys. This shortens the first two
-// waits: a thread for each 128 bytes, as far as the threads go.
-KW_DEVICE void prefetch_start(const Batch& batch) {
-  const uint32_t line = threadIdx.x * SCORE_BLOCKS + blockIdx.x, lines_a_row = (batch.width + 31u) / 32;
-  if (line < (batch.rows + 31u) / 32) prefetch_to_l2(batch.lengths + 32 * line);
-  if (line / lines_a_row < batch.rows) prefetch_to_l2(batch.pages_of(line / lines_a_row) + line % lines_a_row * 32);
-}
-
 KW_DEVICE void score_share(ScoreShared& shared, const Batch& batch, float* scores) {
   const auto pages_to_score = [&](int row) -> uint32_t {
     const uint32_t length = row < batch.rows ? batch.length(row) : 0;
