@@ -13,7 +13,7 @@ local heads = dim.choice("heads", { 64, 32 })
 local function constants(s, v)
   local c = selection.constants(s.k, false, v)
   c.warpgroups = target.arch == "sm_90a" -- never a parameter, since the two kinds of multiply round differently
-  c.score_blocks = v.waves * v.blocks * target.sm_count
+  c.score_blocks = v.blocks * target.sm_count
   c.score_smem_bytes = s.heads * KEY_BYTES + v.stages * PAGE_BYTES
   return c
 end
@@ -46,12 +46,10 @@ end
 local function prune(s, v, bounds)
   local c, length = constants(s, v), bounds.width.max * PAGE_SIZE
   if length <= s.k and not s.scores then
-    local differs = v.stages ~= 2 or v.waves > 1 or v.blocks ~= 4 or v.evict ~= "first" or v.handover ~= "early"
+    local differs = v.stages ~= 2 or v.blocks ~= 4 or v.evict ~= "first" or v.handover ~= "early"
     return (differs or v.items ~= 8 or v.cluster > 1 or v.bins ~= 1024) and "no row of this key is scored" or nil
   elseif v.blocks * (c.score_smem_bytes + 1024) > target.smem_bytes + 1024 then
     return "the scoring blocks would not all run at once"
-  elseif v.waves > 1 and 2 * c.score_blocks > bounds.rows.max * bounds.width.max then
-    return "a scoring block would have too few pages"
   end
   return selection.prune(bounds.rows.max, length, v)
 end
@@ -94,7 +92,6 @@ return kernel({
   space = selection.space(
     { "stages", { 2, 1, 3, 4 } }, -- pages that a scoring block has in flight
     { "blocks", { 4, 3, 5 } }, -- scoring blocks for each multiprocessor
-    { "waves", { 1, 2, 3, 4 } }, -- how many times over they fill the GPU; more leaves the balance to its scheduler
     { "evict", { "first", "normal" } }, -- the keys' priority in L2
     { "handover", { "early", "late" } } -- when the selecting kernel may start
   ),

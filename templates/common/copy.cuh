@@ -67,6 +67,13 @@ KW_DEVICE void barrier_arrive(uint32_t barrier) {
   asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(barrier) : "memory");
 }
 
+// The same without a branch, which would split a batch of wgmma.
+KW_DEVICE void barrier_arrive_if(bool wanted, uint32_t barrier) {
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; @p mbarrier.arrive.shared::cta.b64 _, [%0]; }" ::"r"(barrier),
+               "r"((uint32_t)wanted)
+               : "memory");
+}
+
 // At a barrier of any block of the cluster.
 KW_DEVICE void barrier_arrive_across(uint32_t barrier) {
   asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(barrier) : "memory");
@@ -92,6 +99,16 @@ KW_DEVICE void barrier_wait_for_cluster(uint32_t barrier, uint32_t parity = 0) {
         : "r"(barrier), "r"(parity)
         : "memory");
   } while (!done);
+}
+
+// Whether the phase with this parity has ended.
+KW_DEVICE bool barrier_test(uint32_t barrier, uint32_t parity) {
+  uint32_t done;
+  asm volatile("{ .reg .pred p; mbarrier.test_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"
+               : "=r"(done)
+               : "r"(barrier), "r"(parity)
+               : "memory");
+  return done;
 }
 
 // Waits for the end of the phase with this parity.

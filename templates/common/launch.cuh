@@ -1,4 +1,4 @@
-// Order between kernels, between some warps of a block, and between the blocks of a cluster.
+// Order between kernels, and between the blocks of a cluster.
 #pragma once
 #include "common/prelude.cuh"
 
@@ -14,12 +14,6 @@ KW_DEVICE void let_next_kernel_start() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
 #endif
-}
-
-// A barrier of COUNT threads, in whole warps. Each such team has its own NUMBER, from 1 to 15.
-template <int NUMBER, int COUNT>
-KW_DEVICE void sync_team() {
-  asm volatile("bar.sync %0, %1;" ::"n"(NUMBER), "n"(COUNT) : "memory");
 }
 
 // Clusters need sm_90.

@@ -26,6 +26,13 @@ KW_DEVICE void grow_registers() {
   asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(COUNT));
 }
 
+// The reverse of load_matrices.
+KW_DEVICE void store_matrices(uint32_t row_address, const uint4& m) {
+  asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1,%2,%3,%4};" ::"r"(row_address), "r"(m.x), "r"(m.y),
+               "r"(m.z), "r"(m.w)
+               : "memory");
+}
+
 // By each thread that wrote an operand, before the barrier that hands it over.
 KW_DEVICE void publish_operand() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 

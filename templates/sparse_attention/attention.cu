@@ -18,7 +18,7 @@ enum class Merge { none, kernel, cluster };
 enum class Overlap { late, early, eager };
 
 constexpr int SPLITS = ${v.splits}, TILE_KEYS = ${v.tile}, STAGES = ${v.stages}, GROUP_HEADS = ${c.group_heads};
-constexpr int THREADS = ${c.threads}, GATHER_THREADS = ${c.gather_threads};
+constexpr int THREADS = ${c.threads}, GATHER_THREADS = ${c.gather_threads}, SHARERS = ${c.sharers};
 constexpr Mask MASK = Mask::${c.mask};
 constexpr Merge MERGE = Merge::${c.merge};
 constexpr Overlap OVERLAP = Overlap::${v.overlap};
@@ -61,9 +61,8 @@ constexpr int WARPS = ${v.warps};
 constexpr bool BULK = ${v.copy == "bulk"}, QUERIES_FIRST = ${v.queries == "first"};
 #include "mma/family.cuh"
 //% else
-constexpr int RING = ${c.ring}, HELD_PANELS = ${c.held_panels}, SHARERS = ${c.cluster};
+constexpr int RING = ${c.ring}, HELD_PANELS = ${c.held_panels}, LEAD_PANELS = ${min(v.lead, (512 + s.rope) // 64)};
 constexpr int PRODUCER_REGISTERS = ${c.producer_registers}, SCORER_REGISTERS = ${c.scorer_registers};
-constexpr bool STAGGERED = ${v.pace == "staggered"};
 #include "wgmma/family.cuh"
 //% end
 

@@ -67,6 +67,8 @@ KW_DEVICE T load_partial(const T* from) {
   return MERGE == Merge::cluster ? *from : load_global(from);
 }
 
+KW_DEVICE float merge_weight(float log, float top) { return log != -KW_INFINITY ? exp2_fast(log - top) : 0; }
+
 // Sums in a fixed order.
 KW_DEVICE void merge_row(const uint4* values, const float* logs, const MergeShare& share, int64_t row,
                          const Output& output) {
@@ -93,7 +95,7 @@ KW_DEVICE void merge_row(const uint4* values, const float* logs, const MergeShar
 #pragma unroll
   for (int i = 0; i < DEPTH; i++) {
     const bool was_written = log[i] != -KW_INFINITY;
-    const float weight = was_written ? exp2_fast(log[i] - top) : 0;
+    const float weight = merge_weight(log[i], top);
     const uint32_t pairs[4] = {value[i].x, value[i].y, value[i].z, value[i].w};
     total += weight;
 #pragma unroll

@@ -34,13 +34,12 @@ KW_DEVICE void widen_key(const uint4* packed, Where place) {
   uint4 *first = place(2 * lane + odd_first), *second = place(2 * lane + !odd_first);
   const float4 four = *reinterpret_cast<const float4*>(packed + PACKED_SCALES);
   const float scales[] = {four.x, four.y, four.z, four.w};
-  uint4 next = packed[lane];
+  const uint4 codes[] = {packed[lane], packed[8 + lane], packed[16 + lane], packed[24 + lane]};
+  place(lane)[4 * GROUP_STEP] = packed[PACKED_ROPE + lane];
 #pragma unroll
   for (int group = 0; group < 4; group++) {
-    const uint4 v = next;
-    next = packed[(group < 3 ? 8 * group + 8 : PACKED_ROPE) + lane];
+    const uint4& v = codes[group];
     first[group * GROUP_STEP] = widen_eight(odd_first ? v.z : v.x, odd_first ? v.w : v.y, scales[group]);
     second[group * GROUP_STEP] = widen_eight(odd_first ? v.x : v.z, odd_first ? v.y : v.w, scales[group]);
   }
-  place(lane)[4 * GROUP_STEP] = next;
 }

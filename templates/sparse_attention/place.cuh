@@ -10,14 +10,14 @@ constexpr int SPLIT_CHUNKS = cdiv(cdiv(TOPK, 16), SPLITS);
 constexpr int TILES = cdiv(16 * SPLIT_CHUNKS, TILE_KEYS);
 static_assert(TILES <= 64, "one 64-bit word says which tiles have keys");
 
-// Neighbouring items are those that may form a cluster: the splits of 16 heads, or the two groups of 64.
+// Neighbouring items are those that may form a cluster: the splits of a group, or two groups that share a gather.
 struct Place {
   const int split, first_head;
   const int64_t token;
 
   KW_DEVICE explicit Place(uint32_t item)
-      : split((GROUP_WARPS == 1 ? item : item / HEAD_GROUPS) % SPLITS),
-        first_head((GROUP_WARPS == 1 ? item / SPLITS : item) % HEAD_GROUPS * GROUP_HEADS),
+      : split((SHARERS == 1 ? item : item / HEAD_GROUPS) % SPLITS),
+        first_head((SHARERS == 1 ? item / SPLITS : item) % HEAD_GROUPS * GROUP_HEADS),
         token(item / (SPLITS * HEAD_GROUPS)) {}
 
   // A lane's head, which may be past the last.

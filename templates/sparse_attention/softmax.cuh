@@ -2,6 +2,8 @@
 // eight keys or columns, for head g in x and y, and for head g + 8 in z and w.
 #pragma once
 
+using Logits = float4[TILE_KEYS / 8];
+
 // A tile's numerators as the left side of a multiply, [octet][half], and what the sums so far must be multiplied by.
 struct Weights {
   uint32_t at[TILE_KEYS / 8][2];
@@ -15,8 +17,9 @@ struct Totals {
   KW_DEVICE float log(int half) const { return top[half] + __log2f(whole[half]); }
 };
 
-// If LAZY, `top` follows the largest logit only once that is far ahead, so most decays are exactly 1. The largest weight
-// is then no longer 1 and gets rounded, so the result is divided by the total of the weights as they were rounded.
+// LAZY is for take_lazily, where `top` follows the largest logit only once that is far ahead, so that most decays are
+// exactly 1. The largest weight is then no longer 1 and gets rounded, so the result is divided by the total of the
+// weights as they were rounded.
 template <bool LAZY>
 struct Softmax {
   float top[2] = {-KW_INFINITY, -KW_INFINITY};
@@ -32,29 +35,37 @@ struct Softmax {
     }
   }
 
-  KW_DEVICE Weights take(const float4 (&logits)[TILE_KEYS / 8]) {
-    constexpr float SLACK = 8;  // a weight of up to 256 fits in either type
+  KW_DEVICE Weights take(const Logits& logits) {
     Weights weights = {};
+    Logits exponents;
+    raise(logits, weights, exponents);
+    weigh(exponents, weights);
+    return weights;
+  }
+
+  // The logits are `dots` times `scale`, and `mask(logits)` sets those of masked keys to -inf. A whole warp calls this.
+  template <typename Masker>
+  KW_DEVICE Weights take_lazily(const Logits& dots, float scale, Masker mask) {
+    constexpr float SLACK = 8;  // a weight of up to 256 fits in either type
+    const auto shifted = [&](Logits& to, float first, float second) {
 #pragma unroll
-    for (int half = 0; half < HALVES; half++) {
-      const auto pair_of = [&](const float4& four) { return half ? float2{four.z, four.w} : float2{four.x, four.y}; };
-      float most = top[half];
+      for (int i = 0; i < TILE_KEYS / 8; i++)
+        to[i] = {fmaf(dots[i].x, scale, first), fmaf(dots[i].y, scale, first), fmaf(dots[i].z, scale, second),
+                 fmaf(dots[i].w, scale, second)};
+      mask(to);
+    };
+    Weights weights = {{}, {1, 1}};
+    Logits exponents;
+    shifted(exponents, -top[0], -top[1]);
+    float most = -KW_INFINITY;
 #pragma unroll
-      for (const float4& four : logits) most = fmaxf(most, fmaxf(pair_of(four).x, pair_of(four).y));
-      most = fmaxf(most, __shfl_xor_sync(ALL_LANES, most, 1));
-      most = fmaxf(most, __shfl_xor_sync(ALL_LANES, most, 2));
-      if (LAZY && most - top[half] <= SLACK) most = top[half];
-      const float base = most == -KW_INFINITY ? 0 : most;  // before any valid key, -inf - -inf would be NaN
-      weights.decay[half] = exp2_fast(top[half] - base);
-      top[half] = most;
-      total[half] *= weights.decay[half], rounded_total[half] *= weights.decay[half];
-#pragma unroll
-      for (int octet = 0; octet < TILE_KEYS / 8; octet++) {
-        const float x = exp2_fast(pair_of(logits[octet]).x - base), y = exp2_fast(pair_of(logits[octet]).y - base);
-        const float2 rounded = Element::unpack(weights.at[octet][half] = Element::pack(x, y));
-        total[half] += x + y, rounded_total[half] += rounded.x + rounded.y;
-      }
+    for (const float4& four : exponents)
+      most = fmaxf(most, fmaxf(fmaxf(four.x, four.y), HALVES > 1 ? fmaxf(four.z, four.w) : -KW_INFINITY));
+    if (__any_sync(ALL_LANES, most > SLACK)) {
+      shifted(exponents, 0, 0);
+      raise(exponents, weights, exponents);
     }
+    weigh(exponents, weights);
     return weights;
   }
 
@@ -68,6 +79,43 @@ struct Softmax {
           LAZY ? all.divisor[half] + __shfl_xor_sync(ALL_LANES, all.divisor[half], distance) : all.whole[half];
     }
     return all;
+  }
+
+ private:
+  static KW_DEVICE float2 pair_of(const float4& four, int half) {
+    return half ? float2{four.z, four.w} : float2{four.x, four.y};
+  }
+
+  // Makes `top` the largest logit so far, and gives the decays and each logit's distance from it.
+  KW_DEVICE void raise(const Logits& logits, Weights& weights, Logits& exponents) {
+    float base[2] = {};
+#pragma unroll
+    for (int half = 0; half < HALVES; half++) {
+      float most = top[half];
+#pragma unroll
+      for (const float4& four : logits) most = fmaxf(most, fmaxf(pair_of(four, half).x, pair_of(four, half).y));
+      most = fmaxf(most, __shfl_xor_sync(ALL_LANES, most, 1));
+      most = fmaxf(most, __shfl_xor_sync(ALL_LANES, most, 2));
+      base[half] = most == -KW_INFINITY ? 0 : most;  // before any valid key, -inf - -inf would be NaN
+      weights.decay[half] = exp2_fast(top[half] - base[half]);
+      top[half] = most;
+      total[half] *= weights.decay[half], rounded_total[half] *= weights.decay[half];
+    }
+#pragma unroll
+    for (int i = 0; i < TILE_KEYS / 8; i++)
+      exponents[i] = {logits[i].x - base[0], logits[i].y - base[0], logits[i].z - base[1], logits[i].w - base[1]};
+  }
+
+  KW_DEVICE void weigh(const Logits& exponents, Weights& weights) {
+#pragma unroll
+    for (int half = 0; half < HALVES; half++) {
+#pragma unroll
+      for (int octet = 0; octet < TILE_KEYS / 8; octet++) {
+        const float x = exp2_fast(pair_of(exponents[octet], half).x), y = exp2_fast(pair_of(exponents[octet], half).y);
+        const float2 rounded = Element::unpack(weights.at[octet][half] = Element::pack(x, y));
+        total[half] += x + y, rounded_total[half] += rounded.x + rounded.y;
+      }
+    }
   }
 };
 

@@ -57,8 +57,9 @@ def check(result, q, cache, indices):
         (20, 1000, "splits = 4, merge = 'cluster', copy = 'bulk', warps = 8, mask = 'clamp'"),
         (128, 130, "splits = 3, mask = 'predicate', copy = 'bulk', stages = 1"),
         (64, 2048, "family = 'wgmma', splits = 1, stages = 3"),
-        (8, 333, "family = 'wgmma', splits = 22, stages = 1, producers = 1, pace = 'eager'"),
+        (8, 333, "family = 'wgmma', splits = 22, stages = 1, producers = 1, lead = 9"),
         (100, 1000, "family = 'wgmma', splits = 11, stages = 2, producers = 2, share = true"),
+        (72, 500, "family = 'wgmma', splits = 2, merge = 'cluster'"),
         (128, 2048, "family = 'wgmma', splits = 8, stages = 3, deal = 'blocked'"),
     ],
 )

@@ -23,7 +23,9 @@ def load_variant(name, variant, edit=("", "")):
     text = script.read_text()
     assert edit[0] in text
     default = f"spec.default = function() return {{ {variant} }} end"
-    script.write_text(f"local declare = kernel function kernel(spec) {default} return declare(spec) end {text.replace(*edit)}")
+    script.write_text(
+        f"local declare = kernel function kernel(spec) {default} return declare(spec) end {text.replace(*edit)}"
+    )
     return kernwright.load(script)
 
 

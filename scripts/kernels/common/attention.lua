@@ -22,6 +22,7 @@ local space = {
   { "tile", { 32, 16, 64 } }, -- keys
   { "evict", { "first", "normal" } }, -- the keys' priority in L2
   { "deal", { "interleaved", "blocked" } }, -- how a row's chunks go to the splits
+  { "merge", { "kernel", "cluster" } },
   { "merge_depth", { 8, 4 } }, -- splits that one thread of the merge kernel reads
   { "merge_blocks", { 16, 1, 2, 4 } }, -- the most of that kernel's blocks on one multiprocessor
   { "merge_reads", { "eager", "lazy" } }, -- every split's values at once, or only after seeing that it has any
@@ -48,12 +49,13 @@ local function geometry(fp8, s, v)
   g.group_heads, g.groups = family.group_heads, cdiv(s.heads, family.group_heads)
   g.split_keys = 16 * cdiv(g.chunks, v.splits)
   g.tiles = cdiv(g.split_keys, v.tile)
+  g.merge = v.splits == 1 and "none" or v.merge
   g.needs_mask = not s.full or s.lengths or v.splits * g.tiles * v.tile ~= s.topk
 
   local slot_bytes = (4 * 32 + 4) * cdiv(g.tiles * v.tile, 32) + 8
   g.smem_bytes = 16 * cdiv(family.complete(g, s, v) + slot_bytes, 16)
   if g.merge == "cluster" then
-    g.merge_lanes = power_of_two_below(min(v.splits, v.warps // (2 * g.owned_heads)))
+    g.merge_lanes = power_of_two_below(g.cluster_lanes or 1)
   else
     g.merge_lanes = min(16, power_of_two_below(2 * cdiv(v.splits, v.merge_depth) - 1))
   end
@@ -66,7 +68,7 @@ local function plan(g, s, v, inputs)
   local values = partials and workspace(s.tokens * (partials * 2 * LATENT)) or wide(0)
   local logs = partials and workspace(s.tokens * (partials * 4)) or wide(0)
   local attend = launch("sparse_attention", {
-    grid = families[v.family].blocks(s.tokens * (g.groups * v.splits)),
+    grid = families[v.family].blocks(g, s.tokens * (g.groups * v.splits)),
     block = g.threads,
     cluster = g.cluster,
     smem_bytes = g.smem_bytes,
@@ -99,7 +101,8 @@ local function prune(g, s, v, tokens)
   elseif blocks < 0.4 * target.sm_count and v.splits < min(8, g.chunks) then
     return "a long row would leave most of the GPU idle"
   elseif
-    ((v.splits == 1 or g.split_keys == 16) and v.deal ~= "interleaved")
+    (v.splits == 1 and v.merge ~= "kernel")
+    or ((v.splits == 1 or g.split_keys == 16) and v.deal ~= "interleaved")
     or ((g.merge ~= "kernel" or v.splits <= 4) and v.merge_depth ~= 8)
     or (g.merge ~= "kernel" and (v.merge_blocks ~= 16 or v.merge_reads ~= "eager"))
     or (target.sm < 90 and v.overlap ~= "early")
@@ -118,7 +121,9 @@ local function default(fp8, s, tokens, name)
   local split_chunks = min(cdiv(chunks, max(1, min(min(64, chunks), room))), 128)
   local variant = { family = name, splits = cdiv(chunks, split_chunks) }
   variant.evict = (tokens > 512 or groups > 1) and "normal" or "first"
-  variant.merge_blocks = family.default(variant, fp8, split_chunks) and variant.splits > 1 and 4 or 16
+  variant.merge = variant.splits == 2 and target.sm >= 90 and room > 0 and "cluster" or "kernel"
+  variant.merge_blocks = variant.splits > 1 and variant.merge == "kernel" and 4 or 16
+  family.default(variant, fp8, split_chunks)
   return variant
 end
 

@@ -9,19 +9,18 @@ mma.parameters = {
   { "warps", { 4, 8 } },
   { "copy", { "async", "bulk" } },
   { "queries", { "first", "last" } }, -- loaded before the indices arrive, or after the first gather starts
-  { "merge", { "kernel", "cluster" } },
 }
 
 -- Adds what depends on the family. tiles.cuh has the layout.
 function mma.complete(g, s, v)
-  g.merge = v.splits == 1 and "none" or v.merge
   g.mask = g.needs_mask and v.mask or "none"
-  g.threads, g.gather_threads = 32 * v.warps, 32 * v.warps
+  g.threads, g.gather_threads, g.sharers = 32 * v.warps, 32 * v.warps, 1
   g.cluster = g.merge == "cluster" and v.splits or 1
   g.least_blocks = g.tiles == 1 and (v.warps == 8 and 2 or 3) or 1 -- one tile needs few registers at a time
-  g.owned_heads = cdiv(min(s.heads, 16), v.splits)
+  local owned_heads = cdiv(min(s.heads, 16), v.splits)
+  g.cluster_lanes = min(v.splits, v.warps // (2 * owned_heads))
 
-  local inbox_rows = g.merge == "cluster" and g.owned_heads * v.splits or 1
+  local inbox_rows = g.merge == "cluster" and owned_heads * v.splits or 1
   local key_bytes = 2 * (LATENT + s.rope)
   local tile_bytes = v.tile * (key_bytes + (v.swizzle == "padded" and 16 or 0))
   return (g.fp8 and tile_bytes + v.stages * v.tile * PACKED_BYTES or v.stages * tile_bytes + 128)
@@ -31,7 +30,7 @@ function mma.complete(g, s, v)
     + 8 * v.stages + 8 -- barriers
 end
 
-function mma.blocks(items)
+function mma.blocks(_, items)
   return items
 end
 
@@ -58,11 +57,7 @@ function mma.prune(g, s, v, tokens)
     return "every read of a key would conflict"
   elseif target.arch == "sm_90a" and s.heads > 32 and tokens * s.heads > 1024 then
     return "each group of 16 heads would gather the keys again"
-  elseif
-    (v.splits == 1 and v.merge ~= "kernel")
-    or (g.mask == "none" and v.mask ~= "skip")
-    or (g.tiles == 1 and v.mask == "predicate")
-  then
+  elseif (g.mask == "none" and v.mask ~= "skip") or (g.tiles == 1 and v.mask == "predicate") then
     return "it is the same code as another variant"
   end
 end
@@ -72,10 +67,9 @@ function mma.residents(fp8, items)
   return fp8 and items >= 16 and 2 or 1
 end
 
-function mma.default(variant, _, split_chunks)
+function mma.default(variant, fp8, split_chunks)
   variant.stages = min(2, cdiv(split_chunks, 2))
-  variant.merge = variant.splits == 2 and target.sm >= 90 and "cluster" or "kernel"
-  return variant.merge == "kernel"
+  variant.copy = fp8 and target.sm >= 90 and "bulk" or "async"
 end
 
 return mma

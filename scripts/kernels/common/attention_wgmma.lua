@@ -6,15 +6,15 @@ local LATENT, PACKED_BYTES, PANEL_BYTES = 512, 656, 64 * 128
 wgmma.parameters = {
   { "producers", { 4, 2, 1 } }, -- warps that gather
   { "share", { false, true } }, -- whether a token's two groups of heads each gather half of the keys for both
-  { "pace", { "staggered", "eager" } }, -- when a tile's weights go to the accumulators
+  { "lead", { 3, 1, 5, 9 } }, -- panels of the next tile that are still to be scored when a tile's weights go on
 }
 
 -- Adds what depends on the family. ring.cuh has the layout.
 function wgmma.complete(g, s, v)
-  g.merge = v.splits == 1 and "none" or "kernel"
   g.mask = g.needs_mask and "skip" or "none"
   g.threads, g.gather_threads, g.least_blocks = 512, 32 * v.producers, 1
-  g.cluster = v.share and 2 or 1
+  g.sharers = v.share and 2 or 1
+  g.cluster = g.merge == "cluster" and 2 or g.sharers
   g.ring = g.fp8 and 3 or v.stages -- with FP8, the stages hold tiles that are not widened yet
 
   -- The accumulators take 160 each of the 512 registers that a thread of every warpgroup has between them. The tensor
@@ -27,11 +27,11 @@ function wgmma.complete(g, s, v)
   return g.ring * (panels * v.tile * 128 + 32) -- tiles, labels and barriers
     + (panels - g.held_panels + v.tile // 32) * PANEL_BYTES -- queries and weights
     + (g.fp8 and v.stages * v.tile * PACKED_BYTES or 16)
-    + 1024 + 32 -- factors, and their barriers
+    + 1024 + 256 + 48 + 8 * v.stages -- factors, logs, and the other barriers
 end
 
-function wgmma.blocks(items)
-  return min(items, target.sm_count // 2 * 2)
+function wgmma.blocks(g, items)
+  return g.merge == "cluster" and items or min(items, target.sm_count // 2 * 2)
 end
 
 function wgmma.decline(g, s, v)
@@ -45,6 +45,8 @@ function wgmma.decline(g, s, v)
     return "there is no second group of heads to share with"
   elseif v.share and v.producers == 4 then
     return "sharing needs a warp to forward the tiles"
+  elseif g.merge == "cluster" and (v.splits > 2 or v.share) then
+    return "a cluster merges two splits, and cannot share a gather too"
   end
 end
 
@@ -63,8 +65,7 @@ function wgmma.residents()
 end
 
 function wgmma.default(variant, fp8)
-  variant.stages = fp8 and 3 or 5
-  return true
+  variant.stages = fp8 and 3 or 4
 end
 
 return wgmma

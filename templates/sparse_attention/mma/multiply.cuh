@@ -82,7 +82,7 @@ struct Running {
 
   // Every warp does this for the whole tile, which is cheaper than another barrier.
   KW_DEVICE Weights soften(const Scores& scores) {
-    float4 logits[TILE_KEYS / 8];
+    Logits logits;
 #pragma unroll
     for (int octet = 0; octet < TILE_KEYS / 8; octet++) {
       const float4 a = scores[0][octet][lane_number()], b = scores[1][octet][lane_number()];

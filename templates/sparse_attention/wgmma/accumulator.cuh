@@ -42,6 +42,54 @@ KW_DEVICE void write_sums(const Sums& sums, const Call& call, const Place& at, i
   }
 }
 
+// Of two splits, each finishes the side of the columns that has its number, and sends the other side across. A block has
+// only one item, so its ring is free to be the inbox.
+KW_DEVICE void merge_in_cluster(Shared& shared, const Sums& sums, const Call& call, const Place& at, int side,
+                                float2 scales) {
+  constexpr int EACH = VECTORS / 8;  // a thread's vectors of one head
+  const auto across = [&](const void* here) { return in_cluster_block(shared_address(here), at.split ^ 1); };
+  uint4* inbox = shared.tiles[0][0] + threadIdx.x % 128;
+  const float* logs = shared.logs[threadIdx.x % 128 / 4];
+
+  if (lane_number() == 0) barrier_arrive_across(across(&shared.inbox_free));
+  if (side != at.split) {
+    const uint32_t to = across(inbox), full = across(&shared.inbox_full);
+    barrier_wait_for_cluster(shared_address(&shared.inbox_free));
+    send(to, uint4{__float_as_uint(logs[0]), __float_as_uint(logs[1])}, full);
+#pragma unroll
+    for (int i = 0; i < HALVES * EACH; i++) {
+      const int half = i / EACH, first = i % EACH * 4;
+      send(to + (1 + i) * 128 * 16, normalised(sums[first / 16] + first % 16, half, half ? scales.y : scales.x), full);
+    }
+    return;
+  }
+
+  if (threadIdx.x % 128 == 0) barrier_expect(shared_address(&shared.inbox_full), (1 + HALVES * EACH) * 128 * 16);
+  barrier_wait_for_cluster(shared_address(&shared.inbox_full));
+#pragma unroll
+  for (int half = 0; half < HALVES; half++) {
+    const float their_log = __uint_as_float(half ? inbox->y : inbox->x), top = fmaxf(logs[half], their_log);
+    const float own = merge_weight(logs[half], top), theirs = merge_weight(their_log, top), total = own + theirs;
+    const float share = total == 0 ? 0 : __fdividef(1, total);
+    const float own_scale = (half ? scales.y : scales.x) * (own * share), their_scale = theirs * share;
+    const bool exists = at.has(at.head(half));
+    uint32_t* to = call.output.place(at.row(at.head(half)), side * VECTORS / 2 + threadIdx.x % 4);
+    if (exists && side == 0 && threadIdx.x % 4 == 0) call.output.write_log(at.row(at.head(half)), top + __log2f(total));
+#pragma unroll
+    for (int i = 0; i < EACH; i++) {
+      const uint4 sent = inbox[(1 + half * EACH + i) * 128];
+      const auto pair = [&](int j, uint32_t packed) {
+        const float4& sum = sums[i / 4][i % 4 * 4 + j];
+        const float2 other = Element::unpack(packed);
+        return Element::pack((half ? sum.z : sum.x) * own_scale + other.x * their_scale,
+                             (half ? sum.w : sum.y) * own_scale + other.y * their_scale);
+      };
+      Output::write_pairs_together(to + 16 * i, {pair(0, sent.x), pair(1, sent.y), pair(2, sent.z), pair(3, sent.w)},
+                                   exists);
+    }
+  }
+}
+
 KW_DEVICE void accumulate(Shared& shared, const Call& call, int side) {
   Turn<RING> ring;
   Turn<2> turn;
@@ -61,6 +109,9 @@ KW_DEVICE void accumulate(Shared& shared, const Call& call, int side) {
       release(shared, ring.at);
       if (lane_number() == 0) barrier_arrive(shared_address(&shared.used[turn.at]));
     }
-    write_sums(sums, call, at, side, {factors.z, factors.w});
+    if constexpr (MERGE == Merge::cluster)
+      merge_in_cluster(shared, sums, call, at, side, {factors.z, factors.w});
+    else
+      write_sums(sums, call, at, side, {factors.z, factors.w});
   });
 }

@@ -29,9 +29,9 @@ class Producer {
     if constexpr (FP8) {
       if (!goes_first) take_tile(to_fetch);
 #pragma unroll 1
-      for (int stage = 0; stage < STAGES; stage++) fetch_packed(stage, to_fetch);
+      for (Turn<STAGES> ahead = packed; fetch_packed(ahead.at, to_fetch);)
+        if (ahead.advance(), ahead.at == packed.at) break;
     }
-    Turn<STAGES> packed;
     bool is_own = goes_first;
 #pragma unroll 1
     for (uint64_t left = live; left; ring.advance(), is_own ^= SHARERS > 1) {
@@ -40,7 +40,7 @@ class Producer {
       if (!is_own) {
         barrier_arrive(filled());
       } else if constexpr (FP8) {
-        widen(packed.at);
+        widen(tile);
         fetch_packed(packed.at, to_fetch);
         packed.advance();
       } else {
@@ -59,13 +59,13 @@ class Producer {
 #pragma unroll 1
     for (int part = 0; part < QUERY_TILES; part++, ring.advance()) gather_queries(at, part);
 
-    sync_team<1, GATHER_THREADS>();  // the last item's slots are no longer read
+    named_barrier_wait(PRODUCERS, GATHER_THREADS);  // the last item's slots are no longer read
 #pragma unroll 1
     for (int from = 0;; indices = load_indices<BATCH>(first, call.lengths, at, from)) {
       stage_slots<true>(shared.named, call.cache, indices, at, from);
       if ((from += BATCH * GATHER_THREADS) >= 32 * SLOT_WORDS) break;
     }
-    sync_team<1, GATHER_THREADS>();
+    named_barrier_wait(PRODUCERS, GATHER_THREADS);
     const uint64_t live = shared.named.live_tiles();
     return live ? live : 1;
   }
@@ -123,27 +123,32 @@ class Producer {
     return shared.packed + (stage * TILE_KEYS + key) * PACKED_VECTORS;
   }
 
-  // Asks for this block's next FP8 tile. With none left, an empty group keeps the count that `widen` relies on.
-  KW_DEVICE void fetch_packed(int stage, uint64_t& tiles) const {
-    if (tiles) {
-      const int* slots = shared.named.slots + take_tile(tiles) * TILE_KEYS;
-      if (SHARERS > 1) take_tile(tiles);
-      for_own_rows([&](int key) {
-        copy_packed<true>(packed_key(stage, key), call.cache.packed_of(max(slots[key], 0)), slots[key] >= 0,
-                          l2_policy<EVICT_FIRST>());
-      });
-    }
-    copy_commit();
+  // Asks for this block's next FP8 tile, if it has one. A lane takes a whole token, of those that its warp will widen.
+  KW_DEVICE bool fetch_packed(int stage, uint64_t& tiles) const {
+    static_assert(!FP8 || 4 * PASSES <= 32);
+    if (!tiles) return false;
+    const int tile = take_tile(tiles), key = lane_number() / 4 * PASS_ROWS + 4 * warp_number() + lane_number() % 4;
+    if (SHARERS > 1) take_tile(tiles);
+    const int slot = lane_number() < 4 * PASSES ? shared.named.slots[tile * TILE_KEYS + key] : -1;
+    const uint32_t barrier = shared_address(&shared.fetched[stage]), keys = __popc(__ballot_sync(ALL_LANES, slot >= 0));
+    if (lane_number() == 0) barrier_expect(barrier, keys * 16 * PACKED_VECTORS);
+    if (slot >= 0)
+      copy_bulk(shared_address(packed_key(stage, key)), call.cache.packed_of(slot), 16 * PACKED_VECTORS, barrier,
+                l2_policy<EVICT_FIRST>());
+    return true;
   }
 
-  // A warp widens the keys that it copied.
-  KW_DEVICE void widen(int stage) const {
-    copy_wait<STAGES - 1>();
-    __syncwarp();
+  KW_DEVICE void widen(int tile) const {
+    const uint64_t valid = shared.named.valid_bits_of_tile(tile);
+    packed.wait_until_full(shared.fetched);
     for_own_rows([&](int key) {
-      widen_key<2 * PANEL_VECTORS>(packed_key(stage, key), [&](int vector) {
+      const auto place = [&](int vector) {
         return &shared.tiles[ring.at][vector / 8][swizzled_offset(key, vector % 8) / 16];
-      });
+      };
+      if (__builtin_expect(valid >> key & 1, true))
+        return widen_key<2 * PANEL_VECTORS>(packed_key(packed.at, key), place);
+#pragma unroll
+      for (int panel = 0; panel < PANELS; panel++) place(threadIdx.x % 8)[panel * PANEL_VECTORS] = {};
     });
     barrier_arrive(filled());
     __syncwarp();
@@ -152,6 +157,7 @@ class Producer {
   Shared& shared;
   const Call& call;
   Turn<RING> ring;
+  Turn<STAGES> packed;
 };
 
 KW_DEVICE void produce(Shared& shared, const Call& call) {

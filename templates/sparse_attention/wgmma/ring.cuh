@@ -1,5 +1,6 @@
 // What the warpgroups hand to one another in shared memory, and the barriers that they do it by.
 #pragma once
+#include "common/named_barrier.cuh"
 #include "common/wgmma.cuh"
 
 // A tile is cut into panels of 64 columns, each an operand as common/wgmma.cuh lays it out.
@@ -10,6 +11,10 @@ constexpr int ACCUMULATOR_WARPS = 8;
 static_assert(TILE_KEYS == 32 || TILE_KEYS == 64);
 static_assert(RING >= QUERY_TILES && RING >= 2, "the scorers hold all the queries at once, and may be a tile ahead");
 static_assert(SHARERS == 1 || (HEAD_GROUPS == 2 && GATHER_THREADS < 128), "the last warp forwards");
+
+static_assert(MERGE != Merge::cluster || (SPLITS == 2 && SHARERS == 1));
+
+enum NamedBarrier { PRODUCERS = 1, SCORERS };
 
 // Every item has at least one tile of keys, though all of them may be masked.
 struct alignas(16) Label {
@@ -25,8 +30,10 @@ struct Shared {
   uint4 weights[TILE_KEYS / 32][8 * GROUP_HEADS];        // of two tiles in turn, side by side
   float4 factors[2][GROUP_HEADS / 2];  // with them: two heads' decays, and after the last tile their scales
   uint4 packed[FP8 ? STAGES * TILE_KEYS * PACKED_VECTORS : 1];
+  float logs[GROUP_HEADS / 2][2];  // for a merge in the cluster
   Label labels[RING];
   uint64_t filled[RING], emptied[RING], weighed[2], used[2];  // barriers
+  uint64_t fetched[STAGES], inbox_free, inbox_full;
   Slots named;
 };
 static_assert(sizeof(Shared) <= SMEM_BYTES, "the script must reserve all of Shared");
@@ -40,7 +47,12 @@ KW_DEVICE void prepare_barriers(Shared& shared) {
     barrier_init(shared_address(&shared.weighed[threadIdx.x]), 4);
     barrier_init(shared_address(&shared.used[threadIdx.x]), ACCUMULATOR_WARPS);
   }
-  if (SHARERS > 1) barrier_publish(), cluster_arrive(), cluster_wait();
+  if (FP8 && threadIdx.x < STAGES) barrier_init(shared_address(&shared.fetched[threadIdx.x]), GATHER_THREADS / 32);
+  if (MERGE == Merge::cluster && threadIdx.x == 0)
+    barrier_init(shared_address(&shared.inbox_free), ACCUMULATOR_WARPS),
+        barrier_init(shared_address(&shared.inbox_full), 1);
+  barrier_publish();
+  if (SHARERS > 1 || MERGE == Merge::cluster) cluster_arrive(), cluster_wait();
   __syncthreads();
 }
 
@@ -51,6 +63,9 @@ struct Turn {
 
   KW_DEVICE void advance() {
     if (++at == SIZE) at = 0, parity ^= 1;
+  }
+  KW_DEVICE bool is_full(uint64_t (&barriers)[SIZE]) const {
+    return barrier_test(shared_address(&barriers[at]), parity);
   }
   KW_DEVICE void wait_until_full(uint64_t (&barriers)[SIZE]) const {
     barrier_wait(shared_address(&barriers[at]), parity);

@@ -1,4 +1,8 @@
 // Multiplies each tile of keys by the queries, and hands the softmax's weights to the accumulators.
+//
+// This one chain of work sets the block's pace, and a warp cannot run ahead of the multiplies that it starts. So it asks
+// its barriers while it waits for the last of those, and holds a tile's weights back until the next tile's multiplies are
+// nearly through, so that the accumulators have the tensor cores during that tile's softmax.
 #pragma once
 
 class Scorer {
@@ -8,23 +12,21 @@ class Scorer {
   KW_DEVICE void score(const Place& at) {
     Softmax<true> softmax(call.sink, at);
     take_queries();
+    ring.wait_until_full(shared.filled);
 #pragma unroll 1
-    for (bool is_first = true;; is_first = false) {
-      ring.wait_until_full(shared.filled);
+    for (bool holds_weights = false;;) {
       const Label label = shared.labels[ring.at];
-      start_multiplies();
-      // Handed over only now, the last tile's weights keep the tensor cores busy during this tile's softmax.
-      if (STAGGERED && !is_first) hand_over();
-      multiplies_wait<0>();
-      pin(logits);
+      start_multiplies(holds_weights);
       ring.advance();
-
-      scale_and_mask(label.valid);
-      const Weights weights = softmax.take(logits);
+      const bool next_is_there = ring.is_full(shared.filled);
       turn.wait_until_free(shared.used);
-      write(weights);
+      multiplies_wait<0>();
+      pin(dots);
+
+      write(softmax.take_lazily(dots, call.scale(), [&](Logits& logits) { mask(logits, label.valid); }));
       if (label.is_last) break;
-      if (!STAGGERED) publish_operand(), hand_over();
+      holds_weights = __all_sync(ALL_LANES, next_is_there);
+      if (!holds_weights) publish(), hand_over_if(true), ring.wait_until_full(shared.filled);
     }
     finish(at, softmax.totals());
   }
@@ -49,34 +51,33 @@ class Scorer {
       held[i] = load_matrices(shared_address(rows + i / 4 * PANEL_VECTORS) +
                               swizzled_offset(lane_number() % 16, i % 4 * 2 + lane_number() / 16));
     publish_operand();
-    sync_team<2, 128>();
+    named_barrier_wait(SCORERS, 128);
 #pragma unroll
     for (uint32_t stage : stages) release<ACCUMULATOR_WARPS / 4>(shared, stage);
   }
 
-  KW_DEVICE void start_multiplies() {
+  KW_DEVICE void start_multiplies(bool holds_weights) {
     const uint64_t keys = describe_operand(shared_address(shared.tiles[ring.at]));
     const uint64_t queries = describe_operand(shared_address(shared.queries));
-    publish_operand();  // the keys, for the producers, who do not wait for their copies; and any weights
+    publish();  // those weights; and the keys, for the producers, who do not wait for their copies
     multiplies_begin();
-    multiply<Element, false>(logits, held[0], keys);
 #pragma unroll
-    for (int i = 1; i < 4 * PANELS; i++) {
+    for (int i = 0; i < 4 * PANELS; i++) {
       const int panel = i / 4, step = 2 * (i % 4);
-      if (panel < HELD_PANELS)
-        multiply<Element, true>(logits, held[i], keys + panel * PANEL_VECTORS + step);
+      const uint64_t b = keys + panel * PANEL_VECTORS + step;
+      if (i == 4 * (PANELS - LEAD_PANELS)) hand_over_if(holds_weights);
+      if (i == 0)
+        multiply<Element, false>(dots, held[0], b);
+      else if (panel < HELD_PANELS)
+        multiply<Element, true>(dots, held[i], b);
       else
-        multiply<Element, true>(logits, queries + (panel - HELD_PANELS) * 8 * GROUP_HEADS + step,
-                                keys + panel * PANEL_VECTORS + step);
+        multiply<Element, true>(dots, queries + (panel - HELD_PANELS) * 8 * GROUP_HEADS + step, b);
     }
     multiplies_commit();
   }
 
-  KW_DEVICE void scale_and_mask(uint64_t valid) {
-    const float scale = call.scale();
-#pragma unroll
-    for (float4& four : logits) four = {four.x * scale, four.y * scale, four.z * scale, four.w * scale};
-    if (MASK == Mask::none || valid == ~0ull >> (64 - TILE_KEYS)) return;
+  static KW_DEVICE void mask(Logits& logits, uint64_t valid) {
+    if (MASK == Mask::none || __builtin_expect(valid == ~0ull >> (64 - TILE_KEYS), true)) return;
     valid >>= 2 * (threadIdx.x % 4);
 #pragma unroll
     for (int octet = 0; octet < TILE_KEYS / 8; octet++) {
@@ -86,30 +87,31 @@ class Scorer {
   }
 
   KW_DEVICE void write(const Weights& weights) const {
-    uint8_t* panel = reinterpret_cast<uint8_t*>(shared.weights[weights_panel(turn.at)]) + 4 * (threadIdx.x % 4);
+    const uint32_t panel = shared_address(shared.weights[weights_panel(turn.at)]);
+    const uint32_t own = swizzled_offset(first_row() + lane_number() % 16, lane_number() / 16);
 #pragma unroll
-    for (int octet = 0; octet < TILE_KEYS / 8; octet++) {
-      uint8_t* to = panel + swizzled_offset(first_row() + lane_number() / 4, weights_chunk(turn.at) + octet);
-      *reinterpret_cast<uint32_t*>(to) = weights.at[octet][0];
-      *reinterpret_cast<uint32_t*>(to + 8 * 128) = weights.at[octet][1];
-    }
-    if (threadIdx.x % 4 == 0) factors().x = weights.decay[0], factors().y = HALVES > 1 ? weights.decay[1] : 1;
+    for (int octet = 0; octet < TILE_KEYS / 8; octet += 2)
+      store_matrices(panel + (own ^ 16 * (weights_chunk(turn.at) + octet)),
+                     {weights.at[octet][0], weights.at[octet][1], weights.at[octet + 1][0], weights.at[octet + 1][1]});
+    if (threadIdx.x % 4 == 0) factors().x = weights.decay[0], factors().y = weights.decay[1];
   }
 
-  KW_DEVICE void hand_over() {
-    __syncwarp();
-    if (lane_number() == 0) barrier_arrive(shared_address(&shared.weighed[turn.at]));
-    turn.advance();
+  static KW_DEVICE void publish() { publish_operand(), __syncwarp(); }
+
+  KW_DEVICE void hand_over_if(bool wanted) {
+    barrier_arrive_if(wanted && lane_number() == 0, shared_address(&shared.weighed[turn.at]));
+    turn.parity ^= turn.at & wanted, turn.at ^= wanted;
   }
 
   KW_DEVICE void finish(const Place& at, const Totals& totals) {
     const int half = threadIdx.x % 4;
-    if (half == 0) factors().z = totals.scale(0), factors().w = totals.scale(1);
-    publish_operand(), hand_over();
-    if (half >= HALVES || !at.has(at.head(half))) return;
     const float log = half ? totals.log(1) : totals.log(0);
-    MERGE == Merge::none ? call.output.write_log(at.row(at.head(half)), log)
-                         : call.partials.write_log(at, at.head(half), log);
+    if (half == 0) factors().z = totals.scale(0), factors().w = totals.scale(1);
+    if (half < 2 && MERGE == Merge::cluster) shared.logs[threadIdx.x % 128 / 4][half] = log;
+    publish(), hand_over_if(true);
+    if (half >= HALVES || !at.has(at.head(half))) return;
+    if (MERGE == Merge::none) call.output.write_log(at.row(at.head(half)), log);
+    if (MERGE == Merge::kernel) call.partials.write_log(at, at.head(half), log);
   }
 
   Shared& shared;
@@ -117,7 +119,7 @@ class Scorer {
   Turn<RING> ring;
   Turn<2> turn;
   uint4 held[4 * HELD_PANELS];
-  float4 logits[TILE_KEYS / 8] = {};
+  Logits dots = {};
 };
 
 KW_DEVICE void score(Shared& shared, const Call& call) {
