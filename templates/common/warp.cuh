@@ -5,6 +5,13 @@
 KW_DEVICE int lane_number() { return threadIdx.x % 32; }
 KW_DEVICE int warp_number() { return threadIdx.x / 32; }
 
+// True in one lane. The compiler knows that, and so needs no loop for an instruction that one lane issues. Needs sm_90.
+KW_DEVICE bool is_elected() {
+  uint32_t elected;
+  asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p; }" : "=r"(elected));
+  return elected;
+}
+
 template <typename Integer>
 KW_DEVICE Integer warp_total(Integer value) {
   return __reduce_add_sync(ALL_LANES, value);

@@ -17,6 +17,31 @@ KW_DEVICE void copy_packed(uint4* to, const uint4* from, bool wanted, uint64_t p
   }
 }
 
+// A tile's tokens, of which each gathering warp asks for those that it will widen, and arrives once at the barrier. A
+// negative slot reads slot 0, which the caller must ignore.
+template <typename SlotOf>
+KW_DEVICE void copy_packed_in_bulk(uint4* tile, const Cache& cache, SlotOf slot_of, uint32_t barrier) {
+  constexpr int KEYS = TILE_KEYS / (GATHER_THREADS / 32), BATCH = KEYS < 8 ? KEYS : 8, BYTES = 16 * PACKED_VECTORS;
+  const auto key_after_first = [](uint32_t i) { return i / 4 * (GATHER_THREADS / 8) + i % 4; };
+  const uint64_t source =
+      (uint64_t)cache.packed_of(max(slot_of(4 * warp_number() + key_after_first(lane_number() % KEYS)), 0));
+  const uint32_t first = __shfl_sync(ALL_LANES, shared_address(tile) + 4 * warp_number() * BYTES, 0);
+  if (lane_number() == 0) barrier_expect(barrier, KEYS * BYTES);
+
+  // One lane issues them all. Were each to issue its own, they would take turns in a loop that waits for every copy.
+#pragma unroll
+  for (int done = 0; done < KEYS; done += BATCH) {
+    uint64_t from[BATCH];
+#pragma unroll
+    for (int i = 0; i < BATCH; i++) from[i] = __shfl_sync(ALL_LANES, source, done + i);
+    if (!is_elected()) continue;
+#pragma unroll
+    for (int i = 0; i < BATCH; i++)
+      copy_bulk(first + key_after_first(done + i) * BYTES, (const void*)from[i], BYTES, barrier,
+                l2_policy<EVICT_FIRST>());
+  }
+}
+
 // Each product is rounded once, from float32.
 KW_DEVICE uint4 widen_eight(uint32_t low, uint32_t high, float scale) {
   const auto pair = [&](uint32_t codes) {

@@ -46,6 +46,7 @@ def test_a_sampled_variant_compiles(no_gpu, seed):
             shape[dim["name"]] = dim["values"][turns[seed] % len(dim["values"])]
     for _ in range(200):
         variant = {p["name"]: rng.choice(p["values"]) for p in described["parameters"]}
+        variant["family"] = "wgmma" if seed % 10 == 2 else "mma"
         if build(no_gpu, pairs(shape), variant, ARCHS[seed % 5]):
             return
     pytest.fail(f"every sampled variant declines {shape}")

@@ -1,9 +1,9 @@
 /*
  * Sampled variants of sparse attention against the host, on one batch that holds every hard row.
  *
- *     attention_hard_cases VARIANTS SHAPE...     the default and VARIANTS - 1 seeded others, for each shape
+ *     attention_hard_cases FAMILY VARIANTS SHAPE...
  *
- * The seeded ones take the families in turn, where the GPU has both.
+ * For each shape, the family's default and VARIANTS - 1 seeded others.
  */
 #include "core/random.h"
 #include "generator/pool.h"
@@ -40,6 +40,7 @@ static kw_error err;
 static kw_pool *pool;
 static kw_problem problem;
 static int variant_count;
+static json_t *family;
 
 typedef struct batch {
     int heads, topk, rope, page_size, lengths[TOKENS];
@@ -243,7 +244,7 @@ static int count_wrong_rows(const batch *b, kw_choice *choice)
     return wrong;
 }
 
-static json_t *sample_variant(uint64_t *seed, const char *family)
+static json_t *sample_variant(uint64_t *seed)
 {
     const json_t *space = problem.script->space;
     json_t *wish = json_object(), *variant;
@@ -253,9 +254,7 @@ static json_t *sample_variant(uint64_t *seed, const char *family)
         json_object_set(wish, kw_space_name(space, i),
                         json_array_get(values, kw_random_below(seed, json_array_size(values))));
     }
-    json_t *settings = json_pack("{s:s}", "family", strcmp(problem.target.arch, "sm_90a") == 0 ? family : "mma");
-    expect_ok(kw_problem_nearest(&problem, wish, settings, &variant, &err));
-    json_decref(settings);
+    expect_ok(kw_problem_nearest(&problem, wish, family, &variant, &err));
     json_decref(wish);
     return variant;
 }
@@ -273,9 +272,9 @@ static void every_variant_is_right(void **state)
     expect_ok(kw_shape_parse(problem.script->signature, shape, KW_NEED_ALL, &problem.shape, &err));
     for (int i = 0; i < count; i++) {
         if (i == 0)
-            expect_ok(kw_problem_nearest(&problem, NULL, NULL, &variants[i], &err));
+            expect_ok(kw_problem_nearest(&problem, NULL, family, &variants[i], &err));
         else
-            variants[i] = sample_variant(&seed, i % 2 ? "wgmma" : "mma");
+            variants[i] = sample_variant(&seed);
         expect_ok(kw_problem_generate(&problem, variants[i], &jobs[i].unit, &err));
         kw_pool_submit(pool, &jobs[i]);
     }
@@ -298,18 +297,20 @@ int main(int argc, char **argv)
     kw_device device;
     int count = 0;
 
-    variant_count = argc > 2 ? (int)strtol(argv[1], NULL, 10) : 0;
+    variant_count = argc > 3 ? (int)strtol(argv[2], NULL, 10) : 0;
     if (variant_count < 1 || variant_count > MOST_VARIANTS)
         return 2;
-    for (; count + 2 < argc && count < (int)KW_COUNT(tests); count++)
+    for (; count + 3 < argc && count < (int)KW_COUNT(tests); count++)
         tests[count] = (struct CMUnitTest){
-            .name = argv[count + 2], .test_func = every_variant_is_right, .initial_state = argv[count + 2]};
+            .name = argv[count + 3], .test_func = every_variant_is_right, .initial_state = argv[count + 3]};
+    family = json_pack("{s:s}", "family", argv[1]);
     device_enter(0);
     expect_ok(kw_device_describe(0, &device, &err));
     expect_ok(kw_script_open("sparse_attention", &problem.script, &err));
     expect_ok(kw_pool_create(0, &pool, &err));
     problem.target = device.target;
     int failed = _cmocka_run_group_tests("attention", tests, (size_t)count, NULL, NULL);
+    json_decref(family);
     kw_pool_free(pool);
     kw_script_close(problem.script);
     return failed;

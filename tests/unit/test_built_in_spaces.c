@@ -1,34 +1,45 @@
 /* Whatever the shape, the search of a built-in kernel has more to try than the default. */
 #include "core/random.h"
-#include "generator/script.h"
+#include "generator/nearest.h"
 #include "tests/support/expect.h"
 
 enum {
     ENOUGH = 3,
-    MOST_DRAWS = 200000
+    MOST_DRAWS = 20000
 };
 
+/* Strays from the default, as a search does. */
 static int count_searchable(const kw_problem *problem)
 {
     const json_t *space = problem->script->space;
-    json_t *variant = json_object();
+    json_t *start, *found = json_object();
     kw_text reason = {0};
     uint64_t seed = 1;
-    int found = 0;
     kw_error err;
 
-    for (int draw = 0; draw < MOST_DRAWS && found < ENOUGH; draw++) {
-        for (size_t i = 0; i < json_array_size(space); i++) {
+    expect_ok(kw_problem_nearest(problem, NULL, NULL, &start, &err));
+    for (int draw = 0; draw < MOST_DRAWS && json_object_size(found) < ENOUGH; draw++) {
+        json_t *variant = json_copy(start);
+        kw_text name = {0};
+        for (int change = 0; change < 3; change++) {
+            size_t i = kw_random_below(&seed, json_array_size(space));
             const json_t *values = kw_space_values(space, i);
-            json_object_set(variant, kw_space_name(space, i),
-                            json_array_get(values, kw_random_below(&seed, json_array_size(values))));
+            if (!json_object_get(json_array_get(space, i), "only"))
+                json_object_set(variant, kw_space_name(space, i),
+                                json_array_get(values, kw_random_below(&seed, json_array_size(values))));
         }
         expect_ok(kw_problem_decline(problem, variant, true, &reason, &err));
-        found += reason.size == 0;
+        kw_json_append(&name, variant);
+        if (reason.size == 0)
+            json_object_set_new(found, kw_text_string(&name), json_true());
+        kw_text_free(&name);
+        json_decref(variant);
     }
+    int count = (int)json_object_size(found);
     kw_text_free(&reason);
-    json_decref(variant);
-    return found;
+    json_decref(start);
+    json_decref(found);
+    return count;
 }
 
 static void pruning_leaves_variants_at_the_limits(void **state)

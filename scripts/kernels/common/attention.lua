@@ -120,10 +120,11 @@ local function default(fp8, s, tokens, name)
   local room = family.residents(fp8, tokens * groups) * target.sm_count // (tokens * groups)
   local split_chunks = min(cdiv(chunks, max(1, min(min(64, chunks), room))), 128)
   local variant = { family = name, splits = cdiv(chunks, split_chunks) }
-  variant.evict = (tokens > 512 or groups > 1) and "normal" or "first"
+  local is_prefill = tokens > 512
+  variant.evict = (is_prefill or groups > 1) and "normal" or "first"
   variant.merge = variant.splits == 2 and target.sm >= 90 and room > 0 and "cluster" or "kernel"
   variant.merge_blocks = variant.splits > 1 and variant.merge == "kernel" and 4 or 16
-  family.default(variant, fp8, split_chunks)
+  family.default(variant, fp8, split_chunks, is_prefill)
   return variant
 end
 

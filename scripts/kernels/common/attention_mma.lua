@@ -62,13 +62,13 @@ function mma.prune(g, s, v, tokens)
   end
 end
 
--- Blocks for each multiprocessor that the default aims at.
+-- Blocks for each multiprocessor that the default aims at. With FP8, one widens keys while the other multiplies.
 function mma.residents(fp8, items)
   return fp8 and items >= 16 and 2 or 1
 end
 
-function mma.default(variant, fp8, split_chunks)
-  variant.stages = min(2, cdiv(split_chunks, 2))
+function mma.default(variant, fp8, split_chunks, is_prefill)
+  variant.stages = is_prefill and 1 or min(2, cdiv(split_chunks, 2))
   variant.copy = fp8 and target.sm >= 90 and "bulk" or "async"
 end
 

@@ -38,7 +38,11 @@ class Gather {
     if ((is_first_use || TILES > STAGES) && waiting) {
       const int* slots = shared.named.slots + lowest_bit(waiting) * TILE_KEYS;
       waiting &= waiting - 1;
-      if constexpr (BULK)
+      if constexpr (BULK && FP8)
+        copy_packed_in_bulk(
+            packed(stage, 0), cache, [&](int key) { return slot_to_read(slots[key]); },
+            shared_address(&shared.arrived[stage]));
+      else if constexpr (BULK)
         copy_rows(stage, slots);
       else
         copy_vectors(stage, slots);
@@ -110,10 +114,8 @@ class Gather {
     const int slot = lane_number() < WARP_KEYS ? slot_to_read(slots[key]) : -1;
     const uint32_t barrier = shared_address(&shared.arrived[stage]);
     const int keys = __popc(__ballot_sync(ALL_LANES, slot >= 0));
-    if (lane_number() == 0) barrier_expect(barrier, keys * (FP8 ? PACKED_VECTORS : KEY_VECTORS) * 16);
-    if (slot >= 0 && FP8) {
-      copy_bulk(shared_address(packed(stage, key)), cache.packed_of(slot), 16 * PACKED_VECTORS, barrier, policy);
-    } else if (slot >= 0) {
+    if (lane_number() == 0) barrier_expect(barrier, keys * KEY_VECTORS * 16);
+    if (slot >= 0) {
       const uint32_t to = shared_address(shared.keys[stage][key]);
       copy_bulk(to, cache.latent_of(slot), 2 * LATENT, barrier, policy);
       if (ROPE) copy_bulk(to + 2 * LATENT, cache.rope_of(slot), 2 * ROPE, barrier, policy);

@@ -36,11 +36,14 @@ class Producer {
 #pragma unroll 1
     for (uint64_t left = live; left; ring.advance(), is_own ^= SHARERS > 1) {
       const int tile = take_tile(left);
-      open({shared.named.valid_bits_of_tile(tile), !left, is_own}, is_own ? 0 : STAGE_BYTES);
+      const uint64_t valid = shared.named.valid_bits_of_tile(tile);
+      const bool is_fetched = FP8 && packed.is_full(shared.fetched);  // asked now, so that the two waits overlap
+      open({valid, !left, is_own}, is_own ? 0 : STAGE_BYTES);
       if (!is_own) {
         barrier_arrive(filled());
       } else if constexpr (FP8) {
-        widen(tile);
+        if (!is_fetched) packed.wait_until_full(shared.fetched);
+        widen(valid);
         fetch_packed(packed.at, to_fetch);
         packed.advance();
       } else {
@@ -123,24 +126,17 @@ class Producer {
     return shared.packed + (stage * TILE_KEYS + key) * PACKED_VECTORS;
   }
 
-  // Asks for this block's next FP8 tile, if it has one. A lane takes a whole token, of those that its warp will widen.
+  // Asks for this block's next FP8 tile, if it has one.
   KW_DEVICE bool fetch_packed(int stage, uint64_t& tiles) const {
-    static_assert(!FP8 || 4 * PASSES <= 32);
     if (!tiles) return false;
-    const int tile = take_tile(tiles), key = lane_number() / 4 * PASS_ROWS + 4 * warp_number() + lane_number() % 4;
+    const int* slots = shared.named.slots + take_tile(tiles) * TILE_KEYS;
     if (SHARERS > 1) take_tile(tiles);
-    const int slot = lane_number() < 4 * PASSES ? shared.named.slots[tile * TILE_KEYS + key] : -1;
-    const uint32_t barrier = shared_address(&shared.fetched[stage]), keys = __popc(__ballot_sync(ALL_LANES, slot >= 0));
-    if (lane_number() == 0) barrier_expect(barrier, keys * 16 * PACKED_VECTORS);
-    if (slot >= 0)
-      copy_bulk(shared_address(packed_key(stage, key)), call.cache.packed_of(slot), 16 * PACKED_VECTORS, barrier,
-                l2_policy<EVICT_FIRST>());
+    copy_packed_in_bulk(
+        packed_key(stage, 0), call.cache, [&](int key) { return slots[key]; }, shared_address(&shared.fetched[stage]));
     return true;
   }
 
-  KW_DEVICE void widen(int tile) const {
-    const uint64_t valid = shared.named.valid_bits_of_tile(tile);
-    packed.wait_until_full(shared.fetched);
+  KW_DEVICE void widen(uint64_t valid) const {
     for_own_rows([&](int key) {
       const auto place = [&](int vector) {
         return &shared.tiles[ring.at][vector / 8][swizzled_offset(key, vector % 8) / 16];

@@ -8,7 +8,7 @@ constexpr int PANELS = KEY_VECTORS / 8, PANEL_VECTORS = 8 * TILE_KEYS, PANEL_BYT
 constexpr int STAGE_BYTES = PANELS * PANEL_BYTES;
 constexpr int QUERY_TILES = GROUP_HEADS / TILE_KEYS;  // the queries pass through the ring as keys do
 constexpr int ACCUMULATOR_WARPS = 8;
-static_assert(TILE_KEYS == 32 || TILE_KEYS == 64);
+static_assert(TILE_KEYS == 32 || (TILE_KEYS == 64 && !FP8));
 static_assert(RING >= QUERY_TILES && RING >= 2, "the scorers hold all the queries at once, and may be a tile ahead");
 static_assert(SHARERS == 1 || (HEAD_GROUPS == 2 && GATHER_THREADS < 128), "the last warp forwards");
 
