@@ -62,7 +62,7 @@ class _Operator(torch.library.CustomOpDef):  # type: ignore[misc]
 
 def as_bytes(tensor: torch.Tensor) -> torch.Tensor:
     """Engines declare a cache of packed bytes as any one-byte type."""
-    return tensor.view(torch.uint8) if tensor.dtype in (torch.int8, torch.float8_e4m3fn) else tensor
+    return tensor.view(torch.uint8) if tensor.dtype != torch.uint8 and tensor.element_size() == 1 else tensor
 
 
 def operator(schema: str, mutates: tuple[str, ...] = ()) -> Callable[[Callable[..., Any]], Any]:

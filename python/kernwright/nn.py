@@ -86,7 +86,9 @@ class TernaryLinear(Module):  # type: ignore[misc]
         return _ternary(packed, scale, None if bias is None else bias.to(scale) * scale, outputs)
 
     def forward(self, input: Tensor) -> Tensor:
-        return ternary_linear(input, self.packed, self.scale, self.bias, self.out_features).to(result_dtype(input))
+        dtype = result_dtype(input)
+        x = input if dtype == input.dtype else input.float()  # so that the result is rounded only once
+        return ternary_linear(x, self.packed, self.scale, self.bias, self.out_features).to(dtype)
 
     def extra_repr(self) -> str:
         return f"in_features={self.in_features}, out_features={self.out_features}, bias={self.bias is not None}"

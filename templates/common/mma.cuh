@@ -45,6 +45,11 @@ struct Float16 {
   }
 };
 
+template <typename Element>
+constexpr bool IS_BFLOAT16 = false;
+template <>
+constexpr bool IS_BFLOAT16<BFloat16> = true;
+
 // Four 8 x 8 matrices. Lane 8m + r gives the address of row r of matrix m.
 KW_DEVICE uint4 load_matrices(uint32_t row_address) {
   uint4 m;

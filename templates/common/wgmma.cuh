@@ -79,11 +79,6 @@ KW_DEVICE void multiply_e4m3(float4 (&d)[8], const uint4& a, uint64_t b) {
                : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "l"(b), "n"((int)ADD));
 }
 
-template <typename Element>
-constexpr bool IS_BFLOAT16 = false;
-template <>
-constexpr bool IS_BFLOAT16<BFloat16> = true;
-
 #define KW_MULTIPLY(shape, ...)                                                        \
   if constexpr (IS_BFLOAT16<Element>)                                                  \
     asm volatile("wgmma.mma_async.sync.aligned." shape ".f32.bf16.bf16 " __VA_ARGS__); \

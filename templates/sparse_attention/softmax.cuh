@@ -22,6 +22,12 @@ struct Totals {
 // weights as they were rounded.
 template <bool LAZY>
 struct Softmax {
+  static constexpr int SLACK = LAZY ? 8 : 0;
+  // Float16 would lose the weights far below 1, which are the whole result beside a large sink. So `top` stays this far
+  // under the largest logit, and weights reach 2^15. Rounding that difference up keeps them from passing it.
+  static constexpr int HEADROOM = IS_BFLOAT16<Element> ? 0 : 15 - SLACK;
+  static KW_DEVICE float top_for(float largest) { return HEADROOM ? __fadd_ru(largest, -HEADROOM) : largest; }
+
   float top[2] = {-KW_INFINITY, -KW_INFINITY};
   float total[2] = {}, rounded_total[2] = {};  // of this lane's keys only
 
@@ -30,8 +36,8 @@ struct Softmax {
 #pragma unroll
     for (int half = 0; half < HALVES; half++) {
       if (!HAS_SINK || at.split != 0 || !at.has(at.head(half))) continue;
-      top[half] = sink[at.head(half)] * LOG2_E;
-      total[half] = rounded_total[half] = lane_number() % 4 == 0;
+      top[half] = top_for(sink[at.head(half)] * LOG2_E);
+      total[half] = rounded_total[half] = lane_number() % 4 == 0 ? 1 << HEADROOM : 0;
     }
   }
 
@@ -46,7 +52,6 @@ struct Softmax {
   // The logits are `dots` times `scale`, and `mask(logits)` sets those of masked keys to -inf. A whole warp calls this.
   template <typename Masker>
   KW_DEVICE Weights take_lazily(const Logits& dots, float scale, Masker mask) {
-    constexpr float SLACK = 8;  // a weight of up to 256 fits in either type
     const auto shifted = [&](Logits& to, float first, float second) {
 #pragma unroll
       for (int i = 0; i < TILE_KEYS / 8; i++)
@@ -61,7 +66,7 @@ struct Softmax {
 #pragma unroll
     for (const float4& four : exponents)
       most = fmaxf(most, fmaxf(fmaxf(four.x, four.y), HALVES > 1 ? fmaxf(four.z, four.w) : -KW_INFINITY));
-    if (__any_sync(ALL_LANES, most > SLACK)) {
+    if (__any_sync(ALL_LANES, most > SLACK + HEADROOM)) {
       shifted(exponents, 0, 0);
       raise(exponents, weights, exponents);
     }
@@ -86,16 +91,17 @@ struct Softmax {
     return half ? float2{four.z, four.w} : float2{four.x, four.y};
   }
 
-  // Makes `top` the largest logit so far, and gives the decays and each logit's distance from it.
+  // Brings `top` up to the largest logit so far, and gives the decays and each logit's distance from it.
   KW_DEVICE void raise(const Logits& logits, Weights& weights, Logits& exponents) {
     float base[2] = {};
 #pragma unroll
     for (int half = 0; half < HALVES; half++) {
-      float most = top[half];
+      float most = HEADROOM ? -KW_INFINITY : top[half];
 #pragma unroll
       for (const float4& four : logits) most = fmaxf(most, fmaxf(pair_of(four, half).x, pair_of(four, half).y));
       most = fmaxf(most, __shfl_xor_sync(ALL_LANES, most, 1));
       most = fmaxf(most, __shfl_xor_sync(ALL_LANES, most, 2));
+      if (HEADROOM) most = fmaxf(top[half], top_for(most));
       base[half] = most == -KW_INFINITY ? 0 : most;  // before any valid key, -inf - -inf would be NaN
       weights.decay[half] = exp2_fast(top[half] - base[half]);
       top[half] = most;

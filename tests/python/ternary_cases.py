@@ -203,3 +203,10 @@ def test_training_packs_as_hugging_face_does():
     w = randn(96, 256)
     codes, scale = kernwright.ops.quantize_weights(w)
     assert_same(kernwright.load("bit_linear_forward")(randn(40, 256), w)[1:], (reference.pack_ternary(codes), scale))
+
+
+@pytest.mark.parametrize(("given", "cast"), [(torch.bfloat16, torch.float16), (torch.float16, torch.bfloat16)])
+def test_a_converted_layer_has_the_same_bits_under_any_autocast(given, cast):
+    layer, x = kernwright.nn.BitLinear(256, 64, device="cuda"), torch.randn(5, 256, device="cuda", dtype=given)
+    with torch.no_grad(), torch.autocast("cuda", cast):
+        assert torch.equal(layer(x), kernwright.nn.to_ternary(layer)(x))

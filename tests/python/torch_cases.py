@@ -130,6 +130,15 @@ def test_options():
     torch.testing.assert_close(lse.double(), total, rtol=0, atol=1e-3)
 
 
+@pytest.mark.parametrize("heads", [6, 64])
+def test_float16_keeps_the_weights_beside_a_large_sink(heads):
+    q, cache, indices = joined(heads=heads, topk=512, dtype=torch.float16)
+    arguments, sink = split(0.1 * q, 30 * cache.sign(), indices), torch.full((heads,), 14.0, device="cuda")
+    out, lse = reference.sparse_attention(*arguments, SCALE / 30)
+    kept = (lse * math.log(2) - 14).sigmoid()
+    expect_close("out", attention(*arguments, SCALE / 30, sink=sink)[0], out * kept[..., None], 6e-3)
+
+
 @pytest.mark.parametrize(
     ("position", "change", "words"),
     [
