@@ -41,7 +41,7 @@ endfunction()
 kw_objects(kw_base core/*.c cache/*.c runtime/*.c)
 kw_objects(kw_no_jit runtime/no_jit/*.c)
 kw_objects(kw_jit generator/*.c runtime/jit/*.c)
-kw_objects(kw_tuner tuner/*.c tuner/inputs/*.c tuner/search/*.c tuner/worker/*.c)
+kw_objects(kw_tuner tuner/*.c tuner/inputs/*.c tuner/report/*.c tuner/search/*.c tuner/worker/*.c)
 # A launch crosses several small files, and must cost next to nothing beside the driver's own work.
 if(can_inline_across_files AND NOT KERNWRIGHT_SANITIZE)
   set_target_properties(kw_base PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
@@ -52,13 +52,18 @@ target_link_libraries(kw_tuner PUBLIC PkgConfig::LUA)
 set_source_files_properties(generator/libnvrtc.c PROPERTIES
                             COMPILE_DEFINITIONS KW_BUILT_WITH_NVRTC="${KERNWRIGHT_NVRTC_FOLDER}")
 
-file(GLOB_RECURSE embedded CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
-     generator/*.lua tuner/*.lua scripts/*.lua templates/*.cu templates/*.cuh templates/*.h)
-list(JOIN embedded "|" embedded_list)
-add_custom_command(OUTPUT embedded_files.c DEPENDS ${embedded} cmake/Embed.cmake VERBATIM
-                   COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DFILES=${embedded_list}
-                           -DOUTPUT=${PROJECT_BINARY_DIR}/embedded_files.c -P ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake)
-target_sources(kw_jit PRIVATE ${PROJECT_BINARY_DIR}/embedded_files.c)
+file(GLOB_RECURSE embedded CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} cache/*.jsonl
+     generator/*.lua tuner/*.lua tuner/*.css scripts/*.lua templates/*.cu templates/*.cuh templates/*.h)
+function(kw_embed target)
+  set(output ${CMAKE_CURRENT_BINARY_DIR}/embedded_files.c)
+  list(JOIN ARGN "|" names)
+  list(TRANSFORM ARGN PREPEND ${PROJECT_SOURCE_DIR}/ OUTPUT_VARIABLE paths)
+  add_custom_command(OUTPUT ${output} DEPENDS ${paths} ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake VERBATIM
+                     COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DFILES=${names} -DOUTPUT=${output}
+                             -P ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake)
+  target_sources(${target} PRIVATE ${output})
+endfunction()
+kw_embed(kw_jit ${embedded})
 
 # The libraries export the public header alone. Their soname stays .so.1 for as long as old programs keep working.
 function(kw_library name)
@@ -75,9 +80,10 @@ kw_library(kernwright kw_base kw_jit)
 add_library(kw_internal STATIC)
 target_link_libraries(kw_internal PUBLIC kw_base kw_jit kw_tuner)
 
-file(GLOB command_sources CONFIGURE_DEPENDS tuner/command/*.c tuner/scripting/*.c)
-add_executable(autotune ${command_sources})
-target_link_libraries(autotune PRIVATE kw_internal)
+kw_objects(kw_command tuner/command/*.c tuner/scripting/*.c)
+target_link_libraries(kw_command PUBLIC PkgConfig::LUA)
+add_executable(autotune)
+target_link_libraries(autotune PRIVATE kw_command kw_internal)
 
 if(SKBUILD OR KERNWRIGHT_TESTS)
   add_subdirectory(python)

@@ -3,15 +3,20 @@
 #include <stdio.h>
 #include <string.h>
 
-/* Covers the plan too: a damaged grid is as harmful as a damaged instruction. */
+kw_hash kw_cubins_checksum(const char *hash, const char *arch, const char *plan, const void *code, size_t size)
+{
+    kw_hash sum = {0};
+
+    snprintf(sum.hex, sizeof sum.hex, "%s", hash);
+    kw_hash_add_string(&sum, arch);
+    kw_hash_add_string(&sum, plan);
+    kw_hash_add(&sum, code, size);
+    return sum;
+}
+
 static kw_hash checksum(const kw_cubin *cubin, const char *plan)
 {
-    kw_hash sum = cubin->hash;
-
-    kw_hash_add_string(&sum, cubin->arch);
-    kw_hash_add_string(&sum, plan);
-    kw_hash_add(&sum, cubin->code.data, cubin->code.size);
-    return sum;
+    return kw_cubins_checksum(cubin->hash.hex, cubin->arch, plan, cubin->code.data, cubin->code.size);
 }
 
 static const char *text_at(sqlite3_stmt *statement, int column)

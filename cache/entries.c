@@ -4,9 +4,7 @@
 
 #define COMMON_COLUMNS                                                                                                 \
     "r.kernel AS kernel, r.hash AS revision, k.key AS key, e.variant AS variant, c.arch AS arch, c.hash AS cubin, "    \
-    "c.resources AS resources, r.stored_at = (SELECT max(stored_at) FROM revision WHERE kernel = r.kernel) AS "        \
-    "latest, "                                                                                                         \
-    "r.stored_at AS stored_at, k.id AS key_id, "
+    "c.resources AS resources, " KW_SQL_IS_LATEST " AS latest, r.stored_at AS stored_at, k.id AS key_id, "
 
 /* CROSS JOIN fixes the order of the loops, so that a lookup reads only its own key's rows. */
 #define ENTRIES_WHERE(index, condition)                                                                                \
@@ -53,11 +51,15 @@ kw_status kw_entries_list(kw_store *store, const char *kernel, json_t **out, kw_
     return read_entries(store, ENTRIES_WHERE("", "(?1 IS NULL OR r.kernel = ?1)"), json_pack("[s?]", kernel), out, err);
 }
 
+bool kw_entry_is_from(const json_t *entry, const kw_device *device)
+{
+    return strcmp(kw_json_string(entry, "device"), device->name) == 0 &&
+           kw_json_integer(entry, "sm_count") == device->target.sm_count;
+}
+
 bool kw_entry_is_winner_on(const json_t *entry, const kw_device *device)
 {
-    return strcmp(kw_json_string(entry, "kind"), "winner") == 0 &&
-           strcmp(kw_json_string(entry, "device"), device->name) == 0 &&
-           kw_json_integer(entry, "sm_count") == device->target.sm_count;
+    return strcmp(kw_json_string(entry, "kind"), "winner") == 0 && kw_entry_is_from(entry, device);
 }
 
 kw_status kw_entries_read_winner(kw_store *store, const kw_key *key, const kw_device *device, const char *profile,

@@ -21,6 +21,8 @@ kw_status kw_entries_read(kw_store *store, const kw_key *key, kw_scope scope, js
 /* Every entry of a kernel, or of all kernels for NULL. Each also says whether its revision is the `latest`. */
 kw_status kw_entries_list(kw_store *store, const char *kernel, json_t **out, kw_error *err);
 
+/* Whether it was timed on this model of GPU, be it a winner of this database or a shipped one. */
+bool kw_entry_is_from(const json_t *entry, const kw_device *device);
 bool kw_entry_is_winner_on(const json_t *entry, const kw_device *device);
 
 /* The key's winner for this device and exactly this profile; *out is NULL when there is none. */

@@ -24,6 +24,39 @@ json_t *kw_key_text(const kw_key *key, kw_shape_form form)
     return string;
 }
 
+static kw_hash checksum(const char *kernel, const char *revision, const json_t *signature)
+{
+    kw_text text = {0};
+    kw_hash sum = {0};
+
+    kw_json_append(&text, signature);
+    kw_hash_add_string(&sum, kernel);
+    kw_hash_add_string(&sum, revision);
+    kw_hash_add_string(&sum, kw_text_string(&text));
+    kw_text_free(&text);
+    return sum;
+}
+
+/* A signature decides how arguments are checked and passed, so damage to it is as harmful as damage to code. */
+static json_t *seal(const kw_key *key)
+{
+    json_t *sealed = json_copy(key->signature->json);
+
+    json_object_set_new(sealed, "checksum", json_string(checksum(key->signature->name, key->revision, sealed).hex));
+    return sealed;
+}
+
+bool kw_keys_unseal(const char *kernel, const char *revision, json_t *signature)
+{
+    json_t *stored = json_incref(json_object_get(signature, "checksum"));
+
+    json_object_del(signature, "checksum");
+    bool whole =
+        json_is_string(stored) && strcmp(json_string_value(stored), checksum(kernel, revision, signature).hex) == 0;
+    json_decref(stored);
+    return whole;
+}
+
 kw_status kw_keys_intern(kw_store *store, const kw_key *key, int64_t *id, kw_error *err)
 {
     int64_t revision_id;
@@ -31,7 +64,7 @@ kw_status kw_keys_intern(kw_store *store, const kw_key *key, int64_t *id, kw_err
     KW_TRY(kw_sql_id(store->db,
                      "INSERT INTO revision (kernel, hash, signature) VALUES (?1, ?2, ?3) "
                      "ON CONFLICT (kernel, hash) DO UPDATE SET signature = ?3 RETURNING id",
-                     json_pack("[ssO]", key->signature->name, key->revision, key->signature->json), &revision_id, err));
+                     json_pack("[sso]", key->signature->name, key->revision, seal(key)), &revision_id, err));
     return kw_sql_id(
         store->db,
         "INSERT INTO shape_key (revision_id, key, family) VALUES (?1, ?2, ?3) "
@@ -42,8 +75,13 @@ kw_status kw_keys_intern(kw_store *store, const kw_key *key, int64_t *id, kw_err
 
 kw_status kw_keys_make_latest(kw_store *store, const kw_key *key, kw_error *err)
 {
-    int64_t is_latest;
+    int64_t is_latest, is_damaged;
 
+    KW_TRY(kw_sql_id(store->db, "SELECT signature <> ?3 AS id FROM revision WHERE kernel = ?1 AND hash = ?2",
+                     json_pack("[sso]", key->signature->name, key->revision, seal(key)), &is_damaged, err));
+    if (is_damaged)
+        KW_TRY(kw_sql_run(store->db, "UPDATE revision SET signature = ?3 WHERE kernel = ?1 AND hash = ?2",
+                          json_pack("[sso]", key->signature->name, key->revision, seal(key)), NULL, err));
     KW_TRY(kw_sql_id(store->db, "SELECT hash = ?2 AS id " LATEST_OF_KERNEL,
                      json_pack("[ss]", key->signature->name, key->revision), &is_latest, err));
     if (is_latest)
@@ -86,6 +124,9 @@ kw_status kw_keys_read_latest(kw_store *store, const char *kernel, kw_signature 
     snprintf(revision->hex, sizeof revision->hex, "%s", kw_json_string(row, "hash"));
     if (!row)
         status = refuse_unknown(store, kernel, err);
+    else if (!kw_keys_unseal(kernel, revision->hex, json_object_get(row, "signature")))
+        status = kw_fail(err, KW_ERROR_DATABASE, "the signature of %s in %s is damaged; run autotune for it again",
+                         kernel, store->path);
     else if (kw_signature_parse(json_object_get(row, "signature"), signature, &why) != KW_OK)
         status = kw_fail(err, KW_ERROR_DATABASE, "%s: %s: %s", store->path, kernel, why.message);
     json_decref(rows);

@@ -9,6 +9,11 @@
 /* Milliseconds since 1970, as an SQL expression. */
 #define KW_SQL_NOW "CAST((julianday('now') - 2440587.5) * 86400000 AS INTEGER)"
 
+/* Whether the revision `r` is the one last stored under its kernel's name, as an SQL expression. */
+#define KW_SQL_IS_LATEST                                                                                               \
+    "(r.id IS (SELECT id FROM revision WHERE kernel = r.kernel AND stored_at NOT NULL "                                \
+    "ORDER BY stored_at DESC, hash LIMIT 1))"
+
 /* One key of one revision of a kernel. */
 typedef struct kw_key {
     const kw_signature *signature;
@@ -25,7 +30,13 @@ json_t *kw_key_text(const kw_key *key, kw_shape_form form);
 /* The key's row, added if it is new. Call it inside a transaction. */
 kw_status kw_keys_intern(kw_store *store, const kw_key *key, int64_t *id, kw_error *err);
 
-/* Makes the key's revision the one last stored under its kernel's name. Writes nothing if it is that already. */
+/* Takes the checksum out of a stored signature, and says whether it matches. */
+bool kw_keys_unseal(const char *kernel, const char *revision, json_t *signature);
+
+/*
+ * Makes the key's revision the one last stored under its kernel's name, and mends its signature. Writes nothing if
+ * there is no need.
+ */
 kw_status kw_keys_make_latest(kw_store *store, const kw_key *key, kw_error *err);
 
 /* The revision last stored under a name. KW_ERROR_NOT_FOUND lists the names that there are. */

@@ -85,12 +85,13 @@ static json_t *read_column(sqlite3_stmt *statement, int column, const char *name
     }
 }
 
-kw_status kw_sql_finish(sqlite3_stmt *statement, json_t *rows, kw_error *err)
+static kw_status visit_rows(sqlite3_stmt *statement, kw_row_visitor *visit, void *user, kw_error *err)
 {
-    int code;
+    kw_status status = KW_OK;
+    int code = SQLITE_DONE;
 
-    while ((code = sqlite3_step(statement)) == SQLITE_ROW) {
-        if (!rows)
+    while (status == KW_OK && (code = sqlite3_step(statement)) == SQLITE_ROW) {
+        if (!visit)
             continue;
         json_t *row = json_object();
         for (int i = 0; i < sqlite3_column_count(statement); i++) {
@@ -98,13 +99,57 @@ kw_status kw_sql_finish(sqlite3_stmt *statement, json_t *rows, kw_error *err)
             if (name)
                 json_object_set_new(row, name, read_column(statement, i, name));
         }
-        if (json_array_append_new(rows, row) != 0)
-            break;
+        status = row ? visit(user, row, err) : kw_fail_memory(err);
+        json_decref(row);
     }
-    kw_status status = code == SQLITE_DONE  ? KW_OK
-                       : code == SQLITE_ROW ? kw_fail_memory(err)
-                                            : kw_sql_fail(sqlite3_db_handle(statement), err);
+    if (status == KW_OK && code != SQLITE_DONE)
+        status = kw_sql_fail(sqlite3_db_handle(statement), err);
     sqlite3_finalize(statement);
+    return status;
+}
+
+static kw_status collect(void *rows, json_t *row, kw_error *err)
+{
+    return json_array_append(rows, row) == 0 ? KW_OK : kw_fail_memory(err);
+}
+
+kw_status kw_sql_finish(sqlite3_stmt *statement, json_t *rows, kw_error *err)
+{
+    return visit_rows(statement, rows ? collect : NULL, rows, err);
+}
+
+kw_status kw_sql_each(sqlite3 *db, const char *sql, json_t *params, kw_row_visitor *visit, void *user, kw_error *err)
+{
+    sqlite3_stmt *statement;
+
+    KW_TRY(kw_sql_prepare(db, sql, params, &statement, err));
+    return visit_rows(statement, visit, user, err);
+}
+
+static kw_status pour(sqlite3_stmt *reader, sqlite3_stmt *writer, kw_error *err)
+{
+    int code;
+
+    while ((code = sqlite3_step(reader)) == SQLITE_ROW) {
+        code = SQLITE_OK;
+        for (int i = 0; code == SQLITE_OK && i < sqlite3_column_count(reader); i++)
+            code = sqlite3_bind_value(writer, i + 1, sqlite3_column_value(reader, i));
+        if (code != SQLITE_OK || sqlite3_step(writer) != SQLITE_DONE)
+            return kw_sql_fail(sqlite3_db_handle(writer), err);
+        sqlite3_reset(writer);
+    }
+    return code == SQLITE_DONE ? KW_OK : kw_sql_fail(sqlite3_db_handle(reader), err);
+}
+
+kw_status kw_sql_copy(sqlite3 *from, const char *select, sqlite3 *to, const char *insert, kw_error *err)
+{
+    sqlite3_stmt *reader, *writer = NULL;
+
+    kw_status status = kw_sql_prepare(from, select, json_array(), &reader, err);
+    if (status == KW_OK && (status = kw_sql_prepare(to, insert, json_array(), &writer, err)) == KW_OK)
+        status = pour(reader, writer, err);
+    sqlite3_finalize(reader);
+    sqlite3_finalize(writer);
     return status;
 }
 

@@ -22,6 +22,13 @@ kw_status kw_sql_finish(sqlite3_stmt *statement, json_t *rows, kw_error *err);
 /* Both of the above. *rows is a new array; pass NULL to ignore the rows. */
 kw_status kw_sql_run(sqlite3 *db, const char *sql, json_t *params, json_t **rows, kw_error *err);
 
+/* Shows the rows one at a time, so that memory does not grow with their number. A failure of `visit` ends it. */
+typedef kw_status kw_row_visitor(void *user, json_t *row, kw_error *err);
+kw_status kw_sql_each(sqlite3 *db, const char *sql, json_t *params, kw_row_visitor *visit, void *user, kw_error *err);
+
+/* Runs `insert` once for each row of `select`, with the row's columns as its parameters. */
+kw_status kw_sql_copy(sqlite3 *from, const char *select, sqlite3 *to, const char *insert, kw_error *err);
+
 /* For a statement that gives one row with a column named id. */
 kw_status kw_sql_id(sqlite3 *db, const char *sql, json_t *params, int64_t *id, kw_error *err);
 

@@ -1,9 +1,11 @@
 #include "cache/store.h"
 
 #include "core/names.h"
+#include "core/path.h"
 
 #include <errno.h>
 #include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -43,14 +45,15 @@ static kw_status choose_path(const char *path, kw_text *out, kw_error *err)
     return kw_text_status(out, err);
 }
 
-/* A folder that cannot be made shows when the file is opened. */
-static void make_folders(char *path)
+/* Puts tokens=9..16 before tokens=17..32. */
+static int compare_keys(void *user, int a_size, const void *a, int b_size, const void *b)
 {
-    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        mkdir(path, 0777);
-        *slash = '/';
-    }
+    char first[KW_MAX_TYPED_BYTES], second[KW_MAX_TYPED_BYTES];
+
+    (void)user;
+    snprintf(first, sizeof first, "%.*s", a_size, (const char *)a);
+    snprintf(second, sizeof second, "%.*s", b_size, (const char *)b);
+    return strverscmp(first, second);
 }
 
 static kw_status connect(const char *path, int flags, sqlite3 **db, kw_error *err)
@@ -61,7 +64,9 @@ static kw_status connect(const char *path, int flags, sqlite3 **db, kw_error *er
                        reason ? strerror(reason) : sqlite3_errmsg(*db));
     }
     sqlite3_busy_timeout(*db, BUSY_TIMEOUT_MS);
-    return KW_OK;
+    return sqlite3_create_collation(*db, "by_number", SQLITE_UTF8, NULL, compare_keys) == SQLITE_OK
+               ? KW_OK
+               : kw_sql_fail(*db, err);
 }
 
 /* A file that may not be changed is upgraded in a private copy. */
@@ -95,7 +100,7 @@ static kw_status open_file(const kw_schema *schema, kw_access access, kw_store *
     if (!missing && !S_ISREG(file.st_mode))
         return kw_fail(err, KW_ERROR_DATABASE, "cannot open the database %s: it is not a file", store->path);
     if (missing && access == KW_ACCESS_WRITE)
-        make_folders(store->path);
+        kw_path_make_folders(store->path);
 
     /* Even a reader asks for write access, which it needs to undo a killed writer's half-made commit. */
     if (!missing || access == KW_ACCESS_WRITE) {

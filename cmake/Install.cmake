@@ -2,6 +2,7 @@ include(CMakePackageConfigHelpers)
 
 install(TARGETS autotune kernwright kernwright_rt EXPORT kernwright-targets)
 install(DIRECTORY core/include/ runtime/include/ TYPE INCLUDE)
+install(PROGRAMS scripts/slurm/tune.sbatch DESTINATION ${CMAKE_INSTALL_DATADIR}/kernwright)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/kernwright)
 install(EXPORT kernwright-targets NAMESPACE kernwright:: FILE kernwright-config.cmake DESTINATION ${package_folder})

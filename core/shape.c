@@ -64,21 +64,60 @@ static kw_status parse_number(const kw_dim *dim, const char *text, int64_t *out,
     return KW_OK;
 }
 
-static kw_status parse_value(const kw_dim *dim, const char *text, int64_t *out, kw_error *err)
+static kw_status parse_range(const kw_dim *dim, const char *text, const char *dots, kw_bounds *out, kw_error *err)
 {
-    if (dim->kind == KW_DIM_CHOICE)
-        return parse_choice(dim, text, out, err);
+    char first[KW_NAME_BYTES];
 
+    if (dim->kind != KW_DIM_BUCKET)
+        return kw_fail(err, KW_ERROR_INPUT,
+                       "%s=%.64s is not a whole number, and only a bucketed dimension takes a range", dim->name, text);
+    if (dots == text || !dots[2] || snprintf(first, sizeof first, "%.*s", (int)(dots - text), text) >= KW_NAME_BYTES)
+        return kw_fail(err, KW_ERROR_INPUT, "%s=%.64s is not a whole number, nor a range such as 1..256", dim->name,
+                       text);
+    KW_TRY(parse_number(dim, dots + 2, &out->max, err));
+    KW_TRY(parse_number(dim, first, &out->min, err));
+    if (out->min > out->max)
+        return kw_fail(err, KW_ERROR_INPUT, "%s=%.64s runs backwards; put the least value first", dim->name, text);
+    return KW_OK;
+}
+
+kw_status kw_dim_parse(const kw_dim *dim, const char *text, kw_bounds *out, kw_error *err)
+{
+    const char *dots = strstr(text, "..");
+
+    if (dots && dim->kind != KW_DIM_CHOICE)
+        return parse_range(dim, text, dots, out, err);
+    KW_TRY(dim->kind == KW_DIM_CHOICE ? parse_choice(dim, text, &out->max, err)
+                                      : parse_number(dim, text, &out->max, err));
+    out->min = out->max;
+    return KW_OK;
+}
+
+kw_status kw_dim_leave_out(const kw_signature *signature, const kw_dim *dim, kw_shape_need need, kw_bounds *out,
+                           kw_error *err)
+{
+    if (!dim->has_default && !(dim->kind == KW_DIM_FREE && need == KW_NEED_KEY))
+        return kw_fail(err, KW_ERROR_INPUT, "%s needs a value for \"%s\", which has no default; add %s=N to the shape",
+                       signature->name, dim->name, dim->name);
+    out->min = out->max = dim->has_default ? dim->default_value : dim->min;
+    return KW_OK;
+}
+
+/* Where one shape is wanted, the only range that means one is a whole bucket. */
+static kw_status check_one_bucket(const kw_dim *dim, const char *text, kw_error *err)
+{
     const char *dots = dim->kind == KW_DIM_BUCKET ? strstr(text, "..") : NULL;
-    KW_TRY(parse_number(dim, dots ? dots + 2 : text, out, err));
-    if (dots) {
-        char spelt[48];
-        kw_bounds bucket = kw_dim_bucket(dim, *out);
-        snprintf(spelt, sizeof spelt, "%" PRId64 "..%" PRId64, bucket.min, bucket.max);
-        if (strcmp(text, spelt) != 0)
-            return kw_fail(err, KW_ERROR_INPUT, "%s=%.64s is not one bucket; give one value, or a bucket such as %s",
-                           dim->name, text, spelt);
-    }
+    char spelt[48];
+    int64_t last;
+
+    if (!dots)
+        return KW_OK;
+    KW_TRY(parse_number(dim, dots + 2, &last, err));
+    kw_bounds bucket = kw_dim_bucket(dim, last);
+    snprintf(spelt, sizeof spelt, "%" PRId64 "..%" PRId64, bucket.min, bucket.max);
+    if (strcmp(text, spelt) != 0)
+        return kw_fail(err, KW_ERROR_INPUT, "%s=%.64s is not one bucket; give one value, or a bucket such as %s",
+                       dim->name, text, spelt);
     return KW_OK;
 }
 
@@ -114,13 +153,13 @@ static kw_status pair_in_order(const kw_signature *signature, const char *text, 
     }
 }
 
-kw_status kw_shape_parse(const kw_signature *signature, const char *text, kw_shape_need need, kw_shape *out,
-                         kw_error *err)
+static kw_status parse(const kw_signature *signature, const char *text, kw_shape_need need, bool one_bucket,
+                       kw_span *out, kw_error *err)
 {
     kw_pairs pairs;
     bool given[KW_MAX_DIMS] = {false};
 
-    *out = (kw_shape){0};
+    *out = (kw_span){0};
     if (strchr(text, '=') || !text[strspn(text, KW_SPACES)])
         KW_TRY(kw_pairs_parse(text, "shape", &pairs, err));
     else
@@ -131,19 +170,32 @@ kw_status kw_shape_parse(const kw_signature *signature, const char *text, kw_sha
         if (at < 0)
             return kw_names_unknown(signature->name, "dimension", pairs.names[i], signature->symbols.names,
                                     signature->dim_count, err);
-        KW_TRY(parse_value(&signature->dims[at], pairs.values[i], &out->values[at], err));
+        if (one_bucket)
+            KW_TRY(check_one_bucket(&signature->dims[at], pairs.values[i], err));
+        KW_TRY(kw_dim_parse(&signature->dims[at], pairs.values[i], &out->dims[at], err));
         given[at] = true;
     }
-    for (int i = 0; i < signature->dim_count; i++) {
-        const kw_dim *dim = &signature->dims[i];
-        if (given[i])
-            continue;
-        if (!dim->has_default && !(dim->kind == KW_DIM_FREE && need == KW_NEED_KEY))
-            return kw_fail(err, KW_ERROR_INPUT,
-                           "%s needs a value for \"%s\", which has no default; add %s=N to the shape", signature->name,
-                           dim->name, dim->name);
-        out->values[i] = dim->has_default ? dim->default_value : dim->min;
-    }
+    for (int i = 0; i < signature->dim_count; i++)
+        if (!given[i])
+            KW_TRY(kw_dim_leave_out(signature, &signature->dims[i], need, &out->dims[i], err));
+    return KW_OK;
+}
+
+kw_status kw_span_parse(const kw_signature *signature, const char *text, kw_shape_need need, kw_span *out,
+                        kw_error *err)
+{
+    return parse(signature, text, need, false, out, err);
+}
+
+kw_status kw_shape_parse(const kw_signature *signature, const char *text, kw_shape_need need, kw_shape *out,
+                         kw_error *err)
+{
+    kw_span span;
+
+    *out = (kw_shape){0};
+    KW_TRY(parse(signature, text, need, true, &span, err));
+    for (int i = 0; i < signature->dim_count; i++)
+        out->values[i] = span.dims[i].max;
     return KW_OK;
 }
 

@@ -14,6 +14,11 @@ typedef struct kw_bounds {
     int64_t min, max;
 } kw_bounds;
 
+/* Many shapes at once: a range for each bucketed dimension, and one value for each of the others. */
+typedef struct kw_span {
+    kw_bounds dims[KW_MAX_DIMS];
+} kw_span;
+
 typedef enum kw_shape_need {
     KW_NEED_ALL, /* every dimension without a default must be given */
     KW_NEED_KEY  /* free dimensions may be left out, and then take their least value */
@@ -28,6 +33,14 @@ typedef enum kw_shape_form {
 /* Reads "tokens=8, heads=16", "8x16x2048", or a key, whose bucket "5..8" stands for its last value. */
 kw_status kw_shape_parse(const kw_signature *signature, const char *text, kw_shape_need need, kw_shape *out,
                          kw_error *err);
+/* The same, where a bucketed dimension may have any range: "tokens=1..256". */
+kw_status kw_span_parse(const kw_signature *signature, const char *text, kw_shape_need need, kw_span *out,
+                        kw_error *err);
+/* One dimension of a span: from its text, or for when it is left out. */
+kw_status kw_dim_parse(const kw_dim *dim, const char *text, kw_bounds *out, kw_error *err);
+kw_status kw_dim_leave_out(const kw_signature *signature, const kw_dim *dim, kw_shape_need need, kw_bounds *out,
+                           kw_error *err);
+
 void kw_shape_append(kw_text *text, const kw_signature *signature, const kw_shape *shape, kw_shape_form form);
 
 /* An object of every dimension's value, with choices spelt as the script spells them. */

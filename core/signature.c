@@ -131,6 +131,7 @@ static kw_status parse(kw_signature *signature, kw_error *err)
     size_t i;
 
     signature->name = kw_json_string(signature->json, "name");
+    signature->borrows = !json_is_false(json_object_get(signature->json, "borrow"));
     if (!*signature->name || json_array_size(dims) > KW_MAX_DIMS || json_array_size(args) > KW_MAX_ARGS)
         return malformed("name", err);
     json_array_foreach (dims, i, entry)

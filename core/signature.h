@@ -53,6 +53,7 @@ typedef struct kw_argument {
 /* Symbols are the dimensions, in order, then the strides, then "rotation", which input generators may read. */
 typedef struct kw_signature {
     const char *name;
+    bool borrows; /* false when another bucket's winner can be far slower than the default variant */
     int dim_count, arg_count;
     kw_dim dims[KW_MAX_DIMS];
     kw_argument args[KW_MAX_ARGS];

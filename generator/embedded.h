@@ -1,4 +1,4 @@
-/* The scripts and templates that the build puts inside the binaries (cmake/Embed.cmake). */
+/* The scripts, templates and shipped winners that the build puts inside the binaries (cmake/Embed.cmake). */
 #ifndef KW_GENERATOR_EMBEDDED_H
 #define KW_GENERATOR_EMBEDDED_H
 

@@ -53,9 +53,8 @@ json_t *kw_script_describe(const kw_script *script)
 {
     json_t *json = json_copy(script->signature->json);
 
-    json_object_update_new(json,
-                           json_pack("{s:s, s:O, s:O}", "revision", script->revision.hex, "parameters", script->space,
-                                     "profiles", json_object_get(script->description, "profiles")));
+    json_object_update_new(json, json_pack("{s:s, s:O}", "revision", script->revision.hex, "profiles",
+                                           json_object_get(script->description, "profiles")));
     return json;
 }
 

@@ -107,12 +107,13 @@ static kw_status try_origin(kw_store *store, const kw_wish *wish, kw_choice *cho
 kw_status kw_choose(kw_store *store, const kw_wish *wish, kw_choice *out, kw_error *err)
 {
     static const kw_origin order[] = {KW_ORIGIN_WINNER, KW_ORIGIN_UNTIMED, KW_ORIGIN_NEIGHBOUR};
+    unsigned forbid = wish->forbid | (wish->can_compile && !wish->key.signature->borrows ? KW_ORIGIN_NEIGHBOUR : 0);
     kw_text key = {0};
 
     *out = (kw_choice){0};
     for (size_t i = 0; i < KW_COUNT(order); i++) {
         out->origin = order[i];
-        if (!(wish->forbid & order[i]))
+        if (!(forbid & order[i]))
             KW_TRY(try_origin(store, wish, out, err));
         if (out->entry)
             return KW_OK;

@@ -20,6 +20,7 @@ typedef struct kw_wish {
     const kw_device *device;
     const char *profile;
     unsigned forbid;
+    bool can_compile; /* the caller will, if nothing stored does */
     uint64_t max_borrowed_workspace_bytes;
     kw_status (*accept)(void *user, const kw_choice *choice, kw_error *err); /* may be NULL; a failure passes it over */
     void *user;

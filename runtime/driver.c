@@ -55,12 +55,17 @@ void kw_driver_report(CUresult result, const char *doing, kw_error *err)
                  name ? name : "?");
 }
 
+kw_status kw_device_count(int *out, kw_error *err)
+{
+    KW_TRY(kw_driver_load(err));
+    return kw_cuda(kw_cu.DeviceGetCount(out), "count the GPUs", err);
+}
+
 kw_status kw_device_find(int ordinal, CUdevice *out, kw_error *err)
 {
     int count;
 
-    KW_TRY(kw_driver_load(err));
-    KW_TRY(kw_cuda(kw_cu.DeviceGetCount(&count), "count the GPUs", err));
+    KW_TRY(kw_device_count(&count, err));
     if (ordinal < 0 || ordinal >= count)
         return kw_fail(err, KW_ERROR_NO_GPU, "there is no GPU %d; the driver sees %d", ordinal, count);
     return kw_cuda(kw_cu.DeviceGet(out, ordinal), "open the GPU", err);

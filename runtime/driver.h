@@ -83,6 +83,7 @@ static inline kw_status kw_cuda(CUresult result, const char *doing, kw_error *er
 
 /* The device with this ordinal. Needs no context. */
 kw_status kw_device_find(int ordinal, CUdevice *out, kw_error *err);
+kw_status kw_device_count(int *out, kw_error *err);
 kw_status kw_device_describe(CUdevice handle, kw_device *out, kw_error *err);
 
 /* Makes a context current unless it is so already; kw_context_leave undoes that. */

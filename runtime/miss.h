@@ -22,7 +22,11 @@ typedef struct kw_definition {
 kw_status kw_miss_open_script(const char *kernel, kw_definition *out, kw_error *err);
 void kw_miss_close_script(struct kw_script *script);
 
-/* Compiles the variant to use when nothing stored will do, or finds it compiled. Fills in the entry and the cubin. */
+/* Fills in the entry of the variant to use when nothing stored will do. */
+kw_status kw_miss_choose(kw_store *store, struct kw_script *script, const kw_wish *wish, kw_choice *choice,
+                         kw_error *err);
+
+/* Fills in that variant's cubin: compiles it, or finds it compiled. */
 kw_status kw_miss_compile(kw_store *store, struct kw_script *script, const kw_wish *wish, kw_choice *choice,
                           kw_error *err);
 

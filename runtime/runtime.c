@@ -1,6 +1,7 @@
 /* The runtime object: one database, and the definitions, contexts and kernels that were resolved from it. */
 #include "runtime/kernel.h"
 #include "runtime/miss.h"
+#include "runtime/miss_log.h"
 #include "runtime/options.h"
 
 #include <pthread.h>
@@ -19,6 +20,7 @@ typedef struct known_definition {
 struct kw_runtime {
     pthread_mutex_t lock; /* over everything below; a launch touches none of it */
     kw_store *store;
+    kw_miss_log misses;
     known_definition *definitions;
     kw_kernel *kernels;
     CUcontext retained[MAX_DEVICES]; /* primary contexts, by ordinal */
@@ -49,7 +51,12 @@ kw_status kw_runtime_open(const kw_runtime_options *given, kw_runtime **out, kw_
     }
     pthread_mutex_init(&(*out)->lock, NULL);
     (*out)->store = store;
-    return KW_OK;
+    kw_status status = kw_miss_log_open(options.miss_folder, &(*out)->misses, err);
+    if (status != KW_OK) {
+        kw_runtime_close(*out);
+        *out = NULL;
+    }
+    return status;
 }
 
 static void close_definition(kw_definition *definition)
@@ -77,6 +84,7 @@ void kw_runtime_close(kw_runtime *runtime)
         if (runtime->retained[ordinal] && kw_device_find(ordinal, &device, NULL) == KW_OK)
             kw_cu.DevicePrimaryCtxRelease(device);
     }
+    kw_miss_log_close(&runtime->misses);
     kw_store_close(runtime->store);
     pthread_mutex_destroy(&runtime->lock);
     free(runtime);
@@ -193,19 +201,23 @@ static kw_status load_once(void *user, const kw_choice *choice, kw_error *err)
 static kw_status compile_once(resolution *r, struct kw_script *script, const kw_wish *wish, kw_choice *choice,
                               kw_error *err)
 {
-    json_t *key = kw_key_text(&wish->key, KW_FORM_KEY);
     CUcontext context = NULL;
+    kw_text variant = {0};
 
+    KW_TRY(kw_miss_choose(r->runtime->store, script, wish, choice, err));
+    json_t *key = kw_key_text(&wish->key, KW_FORM_KEY);
+    kw_json_append_pairs(&variant, json_object_get(choice->entry, "variant"));
     kw_cu.CtxGetCurrent(&context);
     for (r->kernel = key && !choice->passed_over.size ? r->runtime->kernels : NULL; r->kernel;
          r->kernel = r->kernel->next) {
         const kw_kernel_info *info = &r->kernel->info;
         if (info->origin == KW_ORIGIN_COMPILED && r->kernel->context == context &&
             info->revision == wish->key.revision && !*info->passed_over &&
-            strcmp(info->key, json_string_value(key)) == 0)
+            strcmp(info->key, json_string_value(key)) == 0 && strcmp(info->variant, kw_text_string(&variant)) == 0)
             break;
     }
     json_decref(key);
+    kw_text_free(&variant);
     if (r->kernel)
         return KW_OK;
     KW_TRY(kw_miss_compile(r->runtime->store, script, wish, choice, err));
@@ -223,7 +235,9 @@ static kw_status resolve_in_context(kw_runtime *runtime, const kw_definition *de
     wish->user = &r;
     kw_cu.ThreadExchangeStreamCaptureMode(&mode); /* loading a module must not spoil a capture in progress */
     kw_status status = kw_choose(runtime->store, wish, &choice, err);
-    if (status == KW_ERROR_NOT_FOUND && definition->script && !(wish->forbid & KW_ORIGIN_COMPILED))
+    if (status == KW_ERROR_NOT_FOUND || (status == KW_OK && choice.origin != KW_ORIGIN_WINNER))
+        kw_miss_log_add(&runtime->misses, &wish->key);
+    if (status == KW_ERROR_NOT_FOUND && wish->can_compile)
         status = compile_once(&r, definition->script, wish, &choice, err);
     kw_cu.ThreadExchangeStreamCaptureMode(&mode);
     kw_choice_free(&choice);
@@ -246,6 +260,7 @@ static kw_status resolve(kw_runtime *runtime, const char *kernel, const char *sh
         .device = &device,
         .profile = kw_profile_stored_name(known->definition.signature, options->profile),
         .forbid = options->forbid,
+        .can_compile = known->definition.script && !(options->forbid & KW_ORIGIN_COMPILED),
         .max_borrowed_workspace_bytes =
             options->max_borrowed_workspace_bytes ? options->max_borrowed_workspace_bytes : KW_BORROWED_WORKSPACE_BYTES,
     };

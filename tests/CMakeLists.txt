@@ -26,6 +26,14 @@ foreach(source IN LISTS programs)
   add_dependencies(${name} stand_in)
 endforeach()
 
+# These two carry made-up shipped winners for the pick kernel. Their own table of files displaces the library's.
+add_library(kw_test_files OBJECT)
+target_link_libraries(kw_test_files PRIVATE kw_common)
+kw_embed(kw_test_files ${embedded} tests/data/shipped.jsonl)
+add_executable(autotune_shipping)
+target_link_libraries(autotune_shipping PRIVATE kw_command kw_test_files kw_internal)
+target_link_libraries(test_resolve PRIVATE kw_test_files)
+
 # Programs that see only the public interface. The stand-in lends them libcuda's symbols, but is not on their path.
 foreach(source examples/attention.c examples/decode.c benchmark/host_time.c)
   get_filename_component(name ${source} NAME_WE)

@@ -1,6 +1,7 @@
 #include "tuner/explore.h"
 
 #include "core/clock.h"
+#include "runtime/jit/fallback.h"
 
 #include <math.h>
 #include <string.h>
@@ -8,6 +9,7 @@
 enum {
     BRIEF_SAMPLES = 5,
     NEIGHBOUR_HINTS = 6,
+    SHIPPED_HINTS = 3,
     HOPELESS_COMPILES = 24 /* so many errors with no success mean a broken template */
 };
 
@@ -113,24 +115,23 @@ static kw_status hint_from_families(explorer *e, kw_error *err)
     return KW_OK;
 }
 
-/* Winners of any revision, profile or device, for this key first and then for the nearest. */
-static kw_status hint_from_winners(explorer *e, kw_error *err)
+/* Winners of any revision, profile or device, for this key first and then for the nearest. Takes over `entries`. */
+static void hint_from_nearest(explorer *e, json_t *entries, int most)
 {
     const kw_signature *signature = e->problem->script->signature;
     const kw_shape own = kw_shape_largest(signature, &e->problem->shape);
-    json_t *entries, *entry;
+    json_t *entry;
     size_t i;
 
-    KW_TRY(kw_entries_list(e->bench->lab->store, signature->name, &entries, err));
     json_array_foreach (entries, i, entry) {
         kw_shape other;
         if (json_object_get(entry, "device") &&
             kw_shape_parse(signature, kw_json_string(entry, "key"), KW_NEED_KEY, &other, NULL) == KW_OK)
             json_object_set_new(entry, "distance",
                                 json_real(kw_shape_distance(signature, &own, &other) +
-                                          !kw_entry_is_winner_on(entry, &e->bench->lab->device)));
+                                          !kw_entry_is_from(entry, &e->bench->lab->device)));
     }
-    for (int taken = 0; taken < NEIGHBOUR_HINTS; taken++) {
+    for (int taken = 0; taken < most; taken++) {
         json_t *nearest = NULL;
         json_array_foreach (entries, i, entry)
             if (json_object_get(entry, "distance") &&
@@ -142,6 +143,29 @@ static kw_status hint_from_winners(explorer *e, kw_error *err)
         json_object_del(nearest, "distance");
     }
     json_decref(entries);
+}
+
+/* What an untuned call would run comes first, so that even the shortest search does no worse. */
+static kw_status hint_from_fallback(explorer *e, kw_error *err)
+{
+    const kw_lab *lab = e->bench->lab;
+    json_t *fallback;
+
+    KW_TRY(kw_fallback_choose(NULL, e->problem, &lab->device, e->bench->job->profile, &fallback, err));
+    hint(e, json_object_get(fallback, "variant"));
+    json_decref(fallback);
+    return KW_OK;
+}
+
+static kw_status hint_from_winners(explorer *e, kw_error *err)
+{
+    const char *kernel = e->problem->script->signature->name;
+    json_t *entries;
+
+    KW_TRY(kw_entries_list(e->bench->lab->store, kernel, &entries, err));
+    hint_from_nearest(e, entries, NEIGHBOUR_HINTS);
+    KW_TRY(kw_fallback_list_shipped(kernel, &entries, err));
+    hint_from_nearest(e, entries, SHIPPED_HINTS);
     return KW_OK;
 }
 
@@ -266,6 +290,7 @@ static kw_status explore(explorer *e, const kw_effort *effort, double deadline, 
 
     KW_TRY(create_search(e, effort, err));
     KW_TRY(resume(e, err));
+    KW_TRY(hint_from_fallback(e, err));
     kw_search_hint(e->search, &e->start);
     KW_TRY(hint_from_families(e, err));
     KW_TRY(hint_from_winners(e, err));

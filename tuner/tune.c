@@ -10,6 +10,7 @@
 
 enum {
     FINALISTS = 8,
+    FLOOR_SAMPLES = 5,
     DEFAULT_TRIALS = 400,
     TRIALS_A_SECOND = 25 /* what 16 cores can compile; it sizes a search that has only a budget */
 };
@@ -181,6 +182,22 @@ static kw_status hold_finals(kw_bench *bench, kw_findings *findings, json_t *inc
     return status;
 }
 
+/* For the report. The winner is stored already, so a probe that fails costs nothing but this figure. */
+static kw_status record_floors(kw_bench *bench, kw_error *err)
+{
+    json_t *empty = json_array(), *probe = json_array();
+    double empty_ns, probe_ns, spread_ns;
+
+    bool timed = kw_bench_load(bench, NULL, NULL, NULL) == KW_OK &&
+                 kw_bench_time_floor(bench, "empty", FLOOR_SAMPLES, empty, NULL) == KW_OK &&
+                 kw_bench_time_floor(bench, "probe", FLOOR_SAMPLES, probe, NULL) == KW_OK;
+    kw_samples_summarize(empty, &empty_ns, &spread_ns);
+    kw_samples_summarize(probe, &probe_ns, &spread_ns);
+    json_decref(empty);
+    json_decref(probe);
+    return timed ? kw_run_set_floors(bench->lab->store, &bench->run, empty_ns, probe_ns, err) : KW_OK;
+}
+
 static kw_effort fill_in(kw_effort effort)
 {
     if (effort.max_trials > 0)
@@ -227,6 +244,8 @@ static kw_status search(kw_lab *lab, const kw_job *job, kw_effort effort, json_t
         status = kw_explore(&bench, &effort, deadline, &findings, err);
     if (status == KW_OK)
         status = hold_finals(&bench, &findings, incumbent, &decided, err);
+    if (status == KW_OK && decided)
+        status = record_floors(&bench, err);
     if (status == KW_OK && !decided && (status = kw_run_finish(lab->store, &bench.run, NULL, err)) == KW_OK)
         status = kw_fail(err, KW_ERROR_CUDA, "no variant of %s passed in %d trials%s; the first to fail was %s",
                          job->problem.script->signature->name, findings.trials,

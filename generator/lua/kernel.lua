@@ -27,6 +27,7 @@ local fields = {
   tolerance = "table",
   compare = "function",
   repeatable = "boolean",
+  borrow = "boolean",
 }
 
 local function describe_parameter(entry)
@@ -133,7 +134,7 @@ local function describe(spec)
     repeatable = spec.repeatable or false,
     has_probe = spec.probe ~= nil,
   }
-  built.default_profile = description.profiles[1]
+  built.default_profile, built.parameters, built.borrow = description.profiles[1], description.space, spec.borrow
   return { spec = spec, description = description, plans = plans }
 end
 

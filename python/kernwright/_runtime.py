@@ -17,10 +17,7 @@ from ._command import AUTOTUNE, adopt_packaged_nvrtc
 from ._layout import Array
 
 _ORIGINS = {1: "winner", 2: "untimed", 4: "neighbour", 8: "compiled"}
-_FALLBACKS, _NEIGHBOURS = 0xFFFFFFFE, 4
-
-# Their winner for one token would take 4096 tokens one at a time, whereas their default is close to the best.
-_NEVER_BORROW = ("ternary_linear", "bit_linear_forward")
+_FALLBACKS = 0xFFFFFFFE
 
 Inputs = Mapping[str, tuple[Array, bytes]]
 
@@ -94,7 +91,7 @@ def _look_up(kernel: str, shape: str, device: int, forbid: int) -> Resolution | 
 
 
 def resolve(kernel: str, shape: str, device: int) -> Resolution:
-    found = _look_up(kernel, shape, device, _NEIGHBOURS if kernel in _NEVER_BORROW else 0)
+    found = _look_up(kernel, shape, device, 0)
     assert found is not None  # while compiling is allowed, a miss raises
     return found
 

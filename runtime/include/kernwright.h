@@ -38,6 +38,8 @@ typedef struct kw_runtime_options {
     size_t size;
     const char *database; /* default: $KERNWRIGHT_DB, else kernwright/kernwright.db in the XDG cache folder */
     int read_only;        /* libkernwright then neither creates the file nor stores what it compiles */
+    const char
+        *miss_folder; /* gets KERNEL.csv, a table of the shapes that had no winner; default: $KERNWRIGHT_MISSES */
 } kw_runtime_options;
 
 /* Does not touch the GPU. libkernwright_rt always opens read-only. On failure *out is NULL, here and below. */
@@ -61,8 +63,8 @@ KW_API kw_status kw_runtime_signature(kw_runtime *runtime, const char *kernel, c
 typedef enum kw_origin {
     KW_ORIGIN_WINNER = 1,    /* timed for this key on this model of GPU, for the profile or else for "default" */
     KW_ORIGIN_UNTIMED = 2,   /* stored for this key by `autotune build`, or by tuning on another model */
-    KW_ORIGIN_NEIGHBOUR = 4, /* the nearest tuned bucket's winner */
-    KW_ORIGIN_COMPILED = 8   /* libkernwright only: the default variant, compiled now or on an earlier miss */
+    KW_ORIGIN_NEIGHBOUR = 4, /* the nearest tuned bucket's winner, unless the script would rather compile */
+    KW_ORIGIN_COMPILED = 8 /* libkernwright only: the shipped or default variant, compiled now or on an earlier miss */
 } kw_origin;
 
 #define KW_FALLBACKS (~(unsigned)KW_ORIGIN_WINNER)

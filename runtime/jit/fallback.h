@@ -11,10 +11,16 @@ static inline kw_key kw_problem_key(const kw_problem *problem)
     return (kw_key){problem->script->signature, problem->script->revision.hex, problem->shape};
 }
 
-/* The key's winner on this device under an older revision, as a hint; else the default. Either gives way to its
- * nearest. */
-kw_status kw_fallback_variant(kw_store *store, const kw_problem *problem, const kw_device *device, json_t **out,
-                              kw_error *err);
+/* The winners of a kernel that are built into this release, as entries. */
+kw_status kw_fallback_list_shipped(const char *kernel, json_t **out, kw_error *err);
+
+/*
+ * {variant}: the key's shipped winner or its winner here under an older revision, as far as the script allows it; else
+ * the default. From a shipped winner, it also has `shipped`: {device, profile, median_us, stale, adapted}. `store` may
+ * be NULL.
+ */
+kw_status kw_fallback_choose(kw_store *store, const kw_problem *problem, const kw_device *device, const char *profile,
+                             json_t **out, kw_error *err);
 
 /* The unit's cubin from the database; KW_ERROR_NOT_FOUND if it has none that is whole. */
 kw_status kw_fallback_find(kw_store *store, const kw_unit *unit, kw_cubin *out, kw_error *err);

@@ -23,16 +23,19 @@ void kw_miss_close_script(kw_script *script)
     kw_script_close(script);
 }
 
+kw_status kw_miss_choose(kw_store *store, kw_script *script, const kw_wish *wish, kw_choice *choice, kw_error *err)
+{
+    const kw_problem problem = {script, wish->key.shape, wish->device->target};
+
+    choice->origin = KW_ORIGIN_COMPILED;
+    return kw_fallback_choose(store, &problem, wish->device, wish->profile, &choice->entry, err);
+}
+
 kw_status kw_miss_compile(kw_store *store, kw_script *script, const kw_wish *wish, kw_choice *choice, kw_error *err)
 {
     const kw_problem problem = {script, wish->key.shape, wish->device->target};
-    json_t *variant;
 
-    KW_TRY(kw_fallback_variant(store, &problem, wish->device, &variant, err));
-    choice->origin = KW_ORIGIN_COMPILED;
-    if (!(choice->entry = json_pack("{s:o}", "variant", variant)))
-        return kw_fail_memory(err);
-    KW_TRY(kw_fallback_compile(store, &problem, variant, &choice->cubin, err));
+    KW_TRY(kw_fallback_compile(store, &problem, json_object_get(choice->entry, "variant"), &choice->cubin, err));
 
     /*
      * The cubin alone is kept: as a build, it would hide a neighbour's winner that is tuned later. A database that

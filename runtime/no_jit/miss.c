@@ -19,6 +19,12 @@ void kw_miss_close_script(struct kw_script *script)
     (void)script;
 }
 
+kw_status kw_miss_choose(kw_store *store, struct kw_script *script, const kw_wish *wish, kw_choice *choice,
+                         kw_error *err)
+{
+    return kw_miss_compile(store, script, wish, choice, err);
+}
+
 kw_status kw_miss_compile(kw_store *store, struct kw_script *script, const kw_wish *wish, kw_choice *choice,
                           kw_error *err)
 {

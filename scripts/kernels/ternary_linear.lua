@@ -49,6 +49,7 @@ return kernel({
   default = ternary.default,
   decline = ternary.decline,
   prune = ternary.prune,
+  borrow = false, -- the winner for one token would take a long prompt one token at a time
   constants = geometry,
   plan = plan,
 

@@ -9,11 +9,11 @@
 
 namespace {
 
-constexpr int DEVICES = 2;
+constexpr int MOST_DEVICES = 4;
 constexpr size_t MEMORY_BYTES = 256 << 20;
 
-CUctx_st primaries[DEVICES] = {{0, 1}, {1, 2}};
-std::atomic<unsigned long long> next_context_id{DEVICES + 1};
+CUctx_st primaries[MOST_DEVICES] = {{0, 1}, {1, 2}, {2, 3}, {3, 4}};
+std::atomic<unsigned long long> next_context_id{MOST_DEVICES + 1};
 thread_local CUcontext stack[16];
 thread_local int depth;
 
@@ -49,12 +49,12 @@ CUresult cuGetErrorString(CUresult error, const char** meaning) {
   return CUDA_SUCCESS;
 }
 
-CUresult cuDeviceGetCount(int* count) { return *count = DEVICES, CUDA_SUCCESS; }
+CUresult cuDeviceGetCount(int* count) { return *count = setting("STAND_IN_DEVICES", 2), CUDA_SUCCESS; }
 CUresult cuDeviceGet(CUdevice* device, int ordinal) { return *device = ordinal, CUDA_SUCCESS; }
 
 CUresult cuDeviceGetName(char* name, int size, CUdevice device) {
   const char* chosen = std::getenv("STAND_IN_NAME");
-  std::snprintf(name, size, "%s%s", chosen ? chosen : "Stand-in GPU", device ? " Mk II" : "");
+  std::snprintf(name, size, "%s%s", chosen ? chosen : "Stand-in GPU", device % 2 ? " Mk II" : "");
   return CUDA_SUCCESS;
 }
 
@@ -77,6 +77,7 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
 }
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
+  if (device == setting("STAND_IN_DEAD", -1)) return CUDA_ERROR_DEVICE_UNAVAILABLE;
   return *context = &primaries[device], CUDA_SUCCESS;
 }
 CUresult cuDevicePrimaryCtxRelease(CUdevice) { return CUDA_SUCCESS; }

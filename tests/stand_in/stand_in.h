@@ -1,7 +1,9 @@
 // A stand-in for libcuda.so.1 and libnvidia-ml.so.1, for tests without a GPU. Device memory is host memory, work runs
 // at once, and time is a count. It reads real cubins, and runs the kernels that kernels.cpp knows; others do nothing.
 //
-//   STAND_IN_NAME, STAND_IN_SM    what its two devices call themselves; default "Stand-in GPU" and 90
+//   STAND_IN_DEVICES              how many it has, up to 4; default 2. The odd ones are another model, "Mk II"
+//   STAND_IN_DEAD                 a device on which no context starts
+//   STAND_IN_NAME, STAND_IN_SM    what its devices call themselves; default "Stand-in GPU" and 90
 //   STAND_IN_FASTEST              the block size that takes least time; default 128
 //   STAND_IN_STEP_NS              what each doubling away from that costs a launch; default 200
 //   STAND_IN_SLEEP_US             real time that each graph launch takes

@@ -10,33 +10,65 @@
 
 typedef kw_status kw_command_run(const kw_request *request, json_t **result, kw_error *err);
 kw_command_run kw_command_tune, kw_command_list, kw_command_emit, kw_command_build, kw_command_show, kw_command_sweep,
-    kw_command_explain, kw_command_run_script, kw_command_inspect, kw_command_replay;
+    kw_command_explain, kw_command_run_script, kw_command_inspect, kw_command_replay, kw_command_report,
+    kw_command_merge, kw_command_export, kw_command_prune;
 
 /* A kernel's script and the lab, as the command line describes them. */
 typedef struct kw_setup {
     const kw_request *request;
     kw_script *script;
+    json_t *shapes; /* the text of each shape to work on */
     kw_lab lab;
 } kw_setup;
 
-/* Opens the script, checks every --shape, opens the lab, calls `body`, and closes them again. */
+/* Opens the script, checks every shape, opens the lab, calls `body`, and closes them again. */
 kw_status kw_setup_run(const kw_request *request, kw_access access,
                        kw_status (*body)(kw_setup *, json_t **, kw_error *), json_t **result, kw_error *err);
 
+/* One shape for each key of every --shape and --shapes that falls in this shard. */
+kw_status kw_setup_shapes(const kw_request *request, const kw_signature *signature, kw_shape_need need, json_t **out,
+                          kw_error *err);
+
+/* The GPUs of --devices, or the one of --device. */
+enum {
+    KW_MAX_DEVICES = 128
+};
+kw_status kw_setup_devices(const kw_request *request, int ordinals[KW_MAX_DEVICES], int *count, kw_error *err);
+
+/* The lab of the first of those GPUs. */
 kw_status kw_setup_lab(const kw_request *request, kw_access access, kw_lab *out, kw_error *err);
 kw_status kw_setup_effort(const kw_request *request, kw_effort *out, kw_error *err);
 
-/* The job for the nth --shape. Free `out` after a failure too. */
+/* The job for the nth shape. Free `out` after a failure too. */
 kw_status kw_setup_job(const kw_setup *setup, int nth, kw_job *out, kw_error *err);
 
-/* Makes and drops the job of every --shape, and has `check`, unless it is NULL, look at each. It must start no work. */
+/* Makes and drops the job of every shape, and has `check`, unless it is NULL, look at each. It must start no work. */
 kw_status kw_setup_try_jobs(const kw_setup *setup, kw_status (*check)(kw_setup *, const kw_job *, kw_error *),
                             kw_error *err);
 
 /* Every --set, as one object that the caller owns, even after a failure. */
 kw_status kw_setup_settings(const kw_setup *setup, json_t **out, kw_error *err);
 
-/* Compiles a variant into the database, prints what it takes, and adds its description to `results`. */
-kw_status kw_build_variant(kw_lab *lab, const kw_problem *problem, json_t *variant, json_t *results, kw_error *err);
+/*
+ * Compiles a variant into the database, prints what it takes, and adds its description to `results`. `chosen` is as
+ * from kw_fallback_choose.
+ */
+kw_status kw_build_variant(kw_lab *lab, const kw_problem *problem, const json_t *chosen, json_t *results,
+                           kw_error *err);
+
+/* Says where a shipped variant came from. */
+void kw_build_append_shipped(kw_text *text, const json_t *shipped);
+
+/* What the runtime would work from: the script if there is one, or else what the database last stored. */
+typedef struct kw_known_kernel {
+    kw_script *script;
+    kw_signature *stored;
+    const kw_signature *signature;
+    kw_hash revision;
+} kw_known_kernel;
+
+/* Close `out` after a failure too. */
+kw_status kw_known_kernel_open(kw_store *store, const char *kernel, kw_known_kernel *out, kw_error *err);
+void kw_known_kernel_close(kw_known_kernel *known);
 
 #endif

@@ -3,17 +3,29 @@
 #include "core/clock.h"
 
 #include <errno.h>
+#include <pthread.h>
 #include <stdarg.h>
 #include <string.h>
 #include <unistd.h>
 
 static bool as_json, is_terminal, progress_shown;
 static double last_progress;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 void kw_console_open(bool json)
 {
     as_json = json;
     is_terminal = isatty(STDERR_FILENO);
+}
+
+void kw_console_lock(void)
+{
+    pthread_mutex_lock(&lock);
+}
+
+void kw_console_unlock(void)
+{
+    pthread_mutex_unlock(&lock);
 }
 
 static void erase_progress(void)

@@ -8,6 +8,10 @@
 /* With `json`, the functions that print results for people do nothing. */
 void kw_console_open(bool json);
 
+/* Where several threads print, each holds this around a whole result or piece of news. */
+void kw_console_lock(void);
+void kw_console_unlock(void);
+
 void kw_console_tell(kw_news kind, const char *line);
 void kw_console_print(const char *format, ...) KW_PRINTF(1, 2);
 /* These two take over their argument. */

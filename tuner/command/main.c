@@ -9,19 +9,22 @@
 #define ON_GPU (KW_OPT(DEVICE) | KW_OPT(JOBS) | KW_OPT(TIMEOUT))
 #define SEARCHING (KW_OPT(BUDGET) | KW_OPT(TRIALS) | KW_OPT(STRATEGY) | KW_OPT(SEED))
 #define MEASURING (KW_OPT(SHAPE) | KW_OPT(PROFILE) | KW_OPT(INPUT) | KW_OPT(TIMING) | SEARCHING | ON_GPU)
+#define MANY_SHAPES (KW_OPT(SHAPES) | KW_OPT(SHARD))
 #define GENERATING (KW_OPT(SHAPE) | KW_OPT(SET) | KW_OPT(ARCH) | KW_OPT(DEVICE))
 
 static const kw_command commands[] = {
     {"", "[KERNEL] --shape S...", "find the fastest correct variant for each shape, and record it",
-     MEASURING | KW_OPT(FORCE) | KW_OPT(REQUIRE_GPU), KW_OPT(SHAPE), KW_OPT(SHAPE), .run = kw_command_tune},
+     MEASURING | MANY_SHAPES | KW_OPT(DEVICES) | KW_OPT(FORCE) | KW_OPT(REQUIRE_GPU), KW_OPT(SHAPE), KW_OPT(SHAPE),
+     .run = kw_command_tune},
     {"list", "[KERNEL]", "the built-in kernels; or one kernel's dimensions, arguments and parameters",
      .run = kw_command_list},
     {"emit", "[KERNEL] --shape S", "print one variant's self-contained CUDA source", GENERATING, KW_OPT(SHAPE),
      .run = kw_command_emit},
-    {"build", "[KERNEL] --shape S...", "compile one variant into the database, untimed; needs no GPU", GENERATING,
-     KW_OPT(SHAPE), KW_OPT(SHAPE), .run = kw_command_build},
+    {"build", "[KERNEL] --shape S...", "compile one variant into the database, untimed; needs no GPU",
+     GENERATING | MANY_SHAPES, KW_OPT(SHAPE), KW_OPT(SHAPE), .run = kw_command_build},
     {"show", "[KERNEL] [--shape S...]", "winners and untimed builds; or what a shape resolves to, and why",
-     KW_OPT(SHAPE) | KW_OPT(PROFILE) | KW_OPT(ARCH) | KW_OPT(DEVICE), 0, KW_OPT(SHAPE), .run = kw_command_show},
+     KW_OPT(SHAPE) | KW_OPT(SHAPES) | KW_OPT(PROFILE) | KW_OPT(ARCH) | KW_OPT(DEVICE), 0, KW_OPT(SHAPE),
+     .run = kw_command_show},
     {"sweep", "[KERNEL] --shape S --vary K=V1,V2", "vary some parameters around the winner",
      MEASURING | KW_OPT(VARY) | KW_OPT(SET), KW_OPT(SHAPE) | KW_OPT(VARY), .run = kw_command_sweep},
     {"explain", "[KERNEL] --shape S", "measure what limits the winner", MEASURING | KW_OPT(SET), KW_OPT(SHAPE),
@@ -32,6 +35,13 @@ static const kw_command commands[] = {
      .needs = "a .npy or .safetensors file", .run = kw_command_inspect},
     {"replay", "FILE.csv", "run the search over recorded trials; needs no GPU",
      KW_OPT(TRIALS) | KW_OPT(STRATEGY) | KW_OPT(SEED), .needs = "a CSV file", .run = kw_command_replay},
+    {"report", "[KERNEL] -o FILE.html", "one self-contained page of winners, plots and failures",
+     KW_OPT(OUTPUT) | KW_OPT(SHAPE) | KW_OPT(SHAPES), KW_OPT(OUTPUT), KW_OPT(SHAPE), .run = kw_command_report},
+    {"merge", "DB...", "add other databases to --db; of two winners, the faster stays", .needs = "a database",
+     .takes_rest = true, .run = kw_command_merge},
+    {"export", "[KERNEL] [-o FILE]", "winners as text; or for FILE.db, a small read-only database to deploy",
+     KW_OPT(OUTPUT), .run = kw_command_export},
+    {"prune", "", "drop the trials and cubins that no winner or build needs", .run = kw_command_prune},
     {0},
 };
 
@@ -66,7 +76,7 @@ static kw_status check_first_word(const char *word, kw_error *err)
 static kw_status run(const kw_request *request, json_t **result, kw_error *err)
 {
     const kw_command *command = request->command;
-    unsigned missing = command->required & ~request->given;
+    unsigned missing = command->required & ~request->given & ~(request->given & KW_OPT(SHAPES) ? KW_OPT(SHAPE) : 0);
     kw_text text = {0};
 
     if (request->given & (KW_OPT(HELP) | KW_OPT(VERSION))) {

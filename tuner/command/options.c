@@ -6,12 +6,15 @@
 #include <string.h>
 
 #define EVERYWHERE (KW_OPT(DB) | KW_OPT(JSON) | KW_OPT(HELP) | KW_OPT(VERSION))
-#define REPEATABLE (KW_OPT(SET) | KW_OPT(VARY) | KW_OPT(INPUT))
+#define REPEATABLE (KW_OPT(SHAPES) | KW_OPT(SET) | KW_OPT(VARY) | KW_OPT(INPUT))
 
 static const struct {
     const char *name, *value, *help;
 } options[KW_OPT_COUNT] = {
     [KW_OPT_SHAPE] = {"--shape", "S", "tokens=8,heads=16, or 8x16 in declared order"},
+    [KW_OPT_SHAPES] = {"--shapes", "FILE",
+                       "a table whose header names dimensions; 1..256, here or above, is each bucket"},
+    [KW_OPT_SHARD] = {"--shard", "I/N", "take a stable share of the keys; default: that of a Slurm array's task"},
     [KW_OPT_SET] = {"--set", "K=V,...", "fix parameters; the others stay as near to their start as they can"},
     [KW_OPT_VARY] = {"--vary", "K=V1,V2,...", "values to try, or all for a bare name; repeat it for a grid"},
     [KW_OPT_ARCH] = {"--arch", "ARCH", "such as sm_80; default: this GPU's, or with none sm_90a"},
@@ -25,9 +28,11 @@ static const struct {
     [KW_OPT_SEED] = {"--seed", "K", "the search's seed; default 0"},
     [KW_OPT_REQUIRE_GPU] = {"--require-gpu", NULL, "fail if there is no GPU, instead of only compiling"},
     [KW_OPT_DEVICE] = {"--device", "N", "which GPU; default 0"},
+    [KW_OPT_DEVICES] = {"--devices", "all|N,N", "several GPUs at once; those of one model share the keys"},
     [KW_OPT_JOBS] = {"--jobs", "N", "threads to compile on; default: one for each core"},
     [KW_OPT_TIMEOUT] = {"--timeout", "TIME", "before a trial counts as a timeout; default 10s"},
     [KW_OPT_PAGE_SIZE] = {"--page-size", "N", "slots in a cache page; default 64"},
+    [KW_OPT_OUTPUT] = {"-o", "FILE", "the file to write"},
     [KW_OPT_DB] = {"--db", "FILE", "the database; default: $KERNWRIGHT_DB, else in the XDG cache folder"},
     [KW_OPT_JSON] = {"--json", NULL, "print the result as one JSON value"},
     [KW_OPT_HELP] = {"--help", NULL, "print this"},
@@ -193,7 +198,8 @@ void kw_help_format(const kw_command *commands, const kw_command *command, kw_te
     kw_text_printf(out, "usage: autotune %s%s%s\n  %s\n", command->name, *command->name ? " " : "", command->usage,
                    command->summary);
     if (strstr(command->usage, "KERNEL"))
-        kw_text_printf(out, "  KERNEL is a built-in name (default: sparse_attention) or the path of a script\n");
+        kw_text_printf(out, "  KERNEL is a built-in name (default: %s) or the path of a script\n",
+                       command->options & KW_OPT(OUTPUT) ? "all" : "sparse_attention");
     for (int i = 0; i < KW_OPT_COUNT; i++)
         if ((command->options | EVERYWHERE) & 1u << i)
             add_help_row(table, options[i].name, options[i].value ? options[i].value : "", options[i].help);

@@ -6,6 +6,8 @@
 
 typedef enum kw_option {
     KW_OPT_SHAPE,
+    KW_OPT_SHAPES,
+    KW_OPT_SHARD,
     KW_OPT_SET,
     KW_OPT_VARY,
     KW_OPT_ARCH,
@@ -19,9 +21,11 @@ typedef enum kw_option {
     KW_OPT_SEED,
     KW_OPT_REQUIRE_GPU,
     KW_OPT_DEVICE,
+    KW_OPT_DEVICES,
     KW_OPT_JOBS,
     KW_OPT_TIMEOUT,
     KW_OPT_PAGE_SIZE,
+    KW_OPT_OUTPUT,
     KW_OPT_DB,
     KW_OPT_JSON,
     KW_OPT_HELP,

@@ -1,20 +1,61 @@
 #include "tuner/command/commands.h"
 
+#include "generator/embedded.h"
+#include "runtime/driver.h"
+
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #define DEFAULT_TRIAL_SECONDS 10.0
+
+static kw_status parse_devices(const char *text, int *ordinals, int *count, kw_error *err)
+{
+    for (const char *at = text;; at++) {
+        char *end;
+        long ordinal = strtol(at, &end, 10);
+        if (end == at || ordinal < 0 || ordinal >= KW_MAX_DEVICES || (*end && *end != ','))
+            return kw_fail(err, KW_ERROR_INPUT, "--devices is \"%.64s\"; write all, or a list such as 0,2,3", text);
+        for (int i = 0; i < *count; i++)
+            if (ordinals[i] == ordinal)
+                return kw_fail(err, KW_ERROR_INPUT, "--devices names GPU %ld twice", ordinal);
+        ordinals[(*count)++] = (int)ordinal;
+        if (!*(at = end))
+            return KW_OK;
+    }
+}
+
+kw_status kw_setup_devices(const kw_request *request, int ordinals[KW_MAX_DEVICES], int *count, kw_error *err)
+{
+    const char *list = kw_request_value(request, KW_OPT_DEVICES, 0);
+    long long ordinal = 0;
+    int present = 0;
+
+    *count = 0;
+    if (list && request->given & KW_OPT(DEVICE))
+        return kw_fail(err, KW_ERROR_INPUT, "give --device or --devices, not both");
+    if (list && strcasecmp(list, "all") != 0)
+        return parse_devices(list, ordinals, count, err);
+    KW_TRY(kw_request_integer(request, KW_OPT_DEVICE, 0, 1023, &ordinal, err));
+    if (list)
+        kw_device_count(&present, NULL); /* with none, the lab says why */
+    ordinals[0] = (int)ordinal;
+    for (*count = 1; *count < present && *count < KW_MAX_DEVICES; ++*count)
+        ordinals[*count] = *count;
+    return KW_OK;
+}
 
 kw_status kw_setup_lab(const kw_request *request, kw_access access, kw_lab *out, kw_error *err)
 {
     const char *timeout = kw_request_value(request, KW_OPT_TIMEOUT, 0),
                *arch = kw_request_value(request, KW_OPT_ARCH, 0);
-    long long ordinal = 0, threads = 0;
+    int ordinals[KW_MAX_DEVICES], count;
+    long long threads = 0;
     double trial_seconds = DEFAULT_TRIAL_SECONDS;
     kw_target target;
 
     *out = (kw_lab){0};
-    KW_TRY(kw_request_integer(request, KW_OPT_DEVICE, 0, 1023, &ordinal, err));
+    KW_TRY(kw_setup_devices(request, ordinals, &count, err));
     KW_TRY(kw_request_integer(request, KW_OPT_JOBS, 1, 1024, &threads, err));
     if (timeout)
         KW_TRY(kw_duration_parse(timeout, "--timeout", &trial_seconds, err));
@@ -24,7 +65,7 @@ kw_status kw_setup_lab(const kw_request *request, kw_access access, kw_lab *out,
         .database = kw_request_value(request, KW_OPT_DB, 0),
         .access = access,
         .target = arch ? &target : NULL,
-        .ordinal = (int)ordinal,
+        .ordinal = ordinals[0],
         .threads = (int)threads,
         .trial_seconds = trial_seconds,
         .tell = kw_console_tell,
@@ -72,7 +113,7 @@ kw_status kw_setup_job(const kw_setup *setup, int nth, kw_job *out, kw_error *er
     const kw_request *request = setup->request;
     const char *input;
 
-    KW_TRY(kw_job_init(&setup->lab, setup->script, kw_request_value(request, KW_OPT_SHAPE, nth),
+    KW_TRY(kw_job_init(&setup->lab, setup->script, json_string_value(json_array_get(setup->shapes, (size_t)nth)),
                        kw_request_value(request, KW_OPT_PROFILE, 0), kw_request_value(request, KW_OPT_TIMING, 0), out,
                        err));
     for (int i = 0; (input = kw_request_value(request, KW_OPT_INPUT, i)); i++)
@@ -88,7 +129,7 @@ kw_status kw_setup_try_jobs(const kw_setup *setup, kw_status (*check)(kw_setup *
     kw_status status = KW_OK;
 
     quiet.lab.options.tell = NULL;
-    for (int i = 0; status == KW_OK && kw_request_value(setup->request, KW_OPT_SHAPE, i); i++) {
+    for (int i = 0; status == KW_OK && i < (int)json_array_size(setup->shapes); i++) {
         kw_job job;
         if ((status = kw_setup_job(&quiet, i, &job, err)) == KW_OK && check)
             status = check(&quiet, &job, err);
@@ -108,16 +149,15 @@ kw_status kw_setup_settings(const kw_setup *setup, json_t **out, kw_error *err)
 }
 
 /* Bad input is refused before any work starts, and before a database is made. */
-static kw_status check_input(const kw_setup *setup, kw_error *err)
+static kw_status check_input(kw_setup *setup, kw_error *err)
 {
-    const char *text;
+    bool measures = setup->request->command->options & KW_OPT(BUDGET);
     kw_effort effort;
     json_t *settings;
-    kw_shape shape;
 
-    for (int i = 0; (text = kw_request_value(setup->request, KW_OPT_SHAPE, i)); i++)
-        KW_TRY(kw_shape_parse(setup->script->signature, text, KW_NEED_KEY, &shape, err));
-    if (setup->request->command->options & KW_OPT(BUDGET)) {
+    KW_TRY(kw_setup_shapes(setup->request, setup->script->signature, measures ? KW_NEED_ALL : KW_NEED_KEY,
+                           &setup->shapes, err));
+    if (measures) {
         KW_TRY(kw_setup_effort(setup->request, &effort, err));
         KW_TRY(kw_setup_try_jobs(setup, NULL, err));
     }
@@ -139,6 +179,28 @@ kw_status kw_setup_run(const kw_request *request, kw_access access,
     if (status == KW_OK)
         status = body(&setup, result, err);
     kw_lab_close(&setup.lab);
+    json_decref(setup.shapes);
     kw_script_close(setup.script);
     return status;
+}
+
+kw_status kw_known_kernel_open(kw_store *store, const char *kernel, kw_known_kernel *out, kw_error *err)
+{
+    *out = (kw_known_kernel){0};
+    if (!kw_sources_is_path(kernel) && !kw_embedded_find("scripts/kernels/", kernel, ".lua")) {
+        kw_status status = kw_keys_read_latest(store, kernel, &out->stored, &out->revision, err);
+        out->signature = out->stored;
+        if (status != KW_ERROR_NOT_FOUND)
+            return status;
+    }
+    KW_TRY(kw_script_open(kernel, &out->script, err));
+    out->signature = out->script->signature;
+    out->revision = out->script->revision;
+    return KW_OK;
+}
+
+void kw_known_kernel_close(kw_known_kernel *known)
+{
+    kw_script_close(known->script);
+    kw_signature_free(known->stored);
 }

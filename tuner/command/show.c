@@ -1,5 +1,4 @@
 /* autotune show */
-#include "generator/embedded.h"
 #include "runtime/choose.h"
 #include "runtime/jit/fallback.h"
 #include "tuner/command/commands.h"
@@ -7,34 +6,11 @@
 
 #include <string.h>
 
-/* What the runtime would work from: the script if there is one, or else what the database last stored. */
-typedef struct subject {
-    kw_script *script;
-    kw_signature *stored;
-    kw_hash revision;
-} subject;
-
-static kw_status open_subject(kw_store *store, const char *kernel, subject *out, kw_error *err)
-{
-    bool has_script = kw_sources_is_path(kernel) || kw_embedded_find("scripts/kernels/", kernel, ".lua");
-
-    if (!has_script && kw_keys_read_latest(store, kernel, &out->stored, &out->revision, NULL) == KW_OK)
-        return KW_OK;
-    KW_TRY(kw_script_open(kernel, &out->script, err));
-    out->revision = out->script->revision;
-    return KW_OK;
-}
-
-static const kw_signature *signature_of(const subject *s)
-{
-    return s->script ? s->script->signature : s->stored;
-}
-
 /* Turns a stored entry into what is shown. An entry is stale when its kernel has changed since. */
-static void present(json_t *entry, const subject *s)
+static void present(json_t *entry, const kw_known_kernel *s)
 {
     static const char *const internal[] = {"median_ns", "spread_ns", "run", "latest"};
-    bool is_subject = strcmp(kw_json_string(entry, "kernel"), signature_of(s)->name) == 0;
+    bool is_subject = strcmp(kw_json_string(entry, "kernel"), s->signature->name) == 0;
     bool stale =
         is_subject ? strcmp(kw_json_string(entry, "revision"), s->revision.hex) != 0 : !kw_json_flag(entry, "latest");
 
@@ -76,7 +52,8 @@ static void print_entries(const json_t *entries, const char *database)
     kw_console_print_table(table);
 }
 
-static kw_status show_all(kw_lab *lab, const kw_request *request, const subject *s, json_t **result, kw_error *err)
+static kw_status show_all(kw_lab *lab, const kw_request *request, const kw_known_kernel *s, json_t **result,
+                          kw_error *err)
 {
     const char *profile = kw_request_value(request, KW_OPT_PROFILE, 0),
                *arch = kw_request_value(request, KW_OPT_ARCH, 0);
@@ -84,8 +61,8 @@ static kw_status show_all(kw_lab *lab, const kw_request *request, const subject 
     size_t i;
 
     if (profile)
-        profile = kw_profile_stored_name(signature_of(s), profile);
-    KW_TRY(kw_entries_list(lab->store, request->operand ? signature_of(s)->name : NULL, &entries, err));
+        profile = kw_profile_stored_name(s->signature, profile);
+    KW_TRY(kw_entries_list(lab->store, request->operand ? s->signature->name : NULL, &entries, err));
     *result = json_array();
     json_array_foreach (entries, i, entry) {
         if ((profile && strcmp(kw_json_string(entry, "profile"), profile) != 0) ||
@@ -118,23 +95,26 @@ static void append_reason(kw_text *why, const kw_wish *wish, const kw_choice *ch
         kw_text_printf(why, "not timed here: it is this key's winner on %s", kw_json_string(entry, "device"));
     else
         kw_text_printf(why, "not tuned: it is an untimed build for %s", kw_json_string(entry, "arch"));
+    if (json_object_get(entry, "shipped")) {
+        kw_text_printf(why, "; it is ");
+        kw_build_append_shipped(why, json_object_get(entry, "shipped"));
+    }
     if (choice->passed_over.size > 0)
         kw_text_printf(why, "; passed over %s", choice->passed_over.data);
 }
 
-static kw_status choose(kw_lab *lab, const subject *s, const kw_wish *wish, kw_choice *choice, kw_error *err)
+static kw_status choose(kw_lab *lab, const kw_known_kernel *s, const kw_wish *wish, kw_choice *choice, kw_error *err)
 {
     const kw_problem problem = {s->script, wish->key.shape, wish->device->target};
-    json_t *variant;
 
     kw_status status = kw_choose(lab->store, wish, choice, err);
     if (status != KW_ERROR_NOT_FOUND || !s->script)
         return status;
-    KW_TRY(kw_fallback_variant(lab->store, &problem, wish->device, &variant, err));
+    KW_TRY(kw_fallback_choose(lab->store, &problem, wish->device, wish->profile, &choice->entry, err));
     choice->origin = KW_ORIGIN_COMPILED;
-    choice->entry = json_pack("{s:s, s:s, s:s, s:o}", "kernel", wish->key.signature->name, "revision", s->revision.hex,
-                              "arch", wish->device->target.arch, "variant", variant);
-    return choice->entry ? KW_OK : kw_fail_memory(err);
+    json_object_update_new(choice->entry, json_pack("{s:s, s:s, s:s}", "kernel", wish->key.signature->name, "revision",
+                                                    s->revision.hex, "arch", wish->device->target.arch));
+    return KW_OK;
 }
 
 /* With no GPU and no --arch, the answer is for an architecture that the key has code for, if any. */
@@ -153,14 +133,15 @@ static kw_status guess_device(kw_lab *lab, const kw_key *key, kw_device *device,
     return KW_OK;
 }
 
-static kw_status show_shape(kw_lab *lab, const kw_request *request, const subject *s, const char *shape,
+static kw_status show_shape(kw_lab *lab, const kw_request *request, const kw_known_kernel *s, const char *shape,
                             json_t *results, kw_error *err)
 {
     const char *profile = kw_request_value(request, KW_OPT_PROFILE, 0);
     kw_device device = lab->device;
-    kw_wish wish = {{signature_of(s), s->revision.hex, {{0}}},
+    kw_wish wish = {{s->signature, s->revision.hex, {{0}}},
                     &device,
-                    profile ? profile : KW_DEFAULT_PROFILE,
+                    kw_profile_stored_name(s->signature, profile),
+                    .can_compile = s->script != NULL,
                     .max_borrowed_workspace_bytes = KW_BORROWED_WORKSPACE_BYTES};
     kw_choice choice;
     kw_text why = {0};
@@ -191,21 +172,23 @@ static kw_status show_shape(kw_lab *lab, const kw_request *request, const subjec
 
 kw_status kw_command_show(const kw_request *request, json_t **result, kw_error *err)
 {
-    subject s = {0};
-    const char *shape;
+    kw_known_kernel s = {0};
+    json_t *shapes = NULL;
     kw_lab lab;
 
     kw_status status = kw_setup_lab(request, KW_ACCESS_READ_OR_EMPTY, &lab, err);
     if (status == KW_OK)
-        status = open_subject(lab.store, request->operand ? request->operand : KW_DEFAULT_KERNEL, &s, err);
-    if (status == KW_OK && !(request->given & KW_OPT(SHAPE)))
+        status = kw_known_kernel_open(lab.store, request->operand ? request->operand : KW_DEFAULT_KERNEL, &s, err);
+    if (status == KW_OK)
+        status = kw_setup_shapes(request, s.signature, KW_NEED_KEY, &shapes, err);
+    if (status == KW_OK && json_array_size(shapes) == 0)
         status = show_all(&lab, request, &s, result, err);
     else
         *result = json_array();
-    for (int i = 0; status == KW_OK && (shape = kw_request_value(request, KW_OPT_SHAPE, i)); i++)
-        status = show_shape(&lab, request, &s, shape, *result, err);
-    kw_script_close(s.script);
-    kw_signature_free(s.stored);
+    for (size_t i = 0; status == KW_OK && i < json_array_size(shapes); i++)
+        status = show_shape(&lab, request, &s, json_string_value(json_array_get(shapes, i)), *result, err);
+    json_decref(shapes);
+    kw_known_kernel_close(&s);
     kw_lab_close(&lab);
     return status;
 }

@@ -1,7 +1,7 @@
 /* autotune --shape */
 #include "generator/nearest.h"
 #include "runtime/jit/fallback.h"
-#include "tuner/command/commands.h"
+#include "tuner/command/crew.h"
 
 #include <string.h>
 
@@ -60,6 +60,10 @@ static void print_search(const json_t *result)
 
 static void print_result(const json_t *result, const char *database)
 {
+    static bool follows_another;
+
+    kw_console_print("%s", follows_another ? "\n" : "");
+    follows_another = true;
     kw_console_print("%s %s on %s (profile %s, %s L2)\n", kw_json_string(result, "kernel"),
                      kw_json_string(result, "key"), kw_json_string(result, "device"), kw_json_string(result, "profile"),
                      kw_json_string(result, "timing"));
@@ -75,11 +79,11 @@ static void print_result(const json_t *result, const char *database)
 
 static kw_status build_untimed(kw_lab *lab, const kw_job *job, json_t *results, kw_error *err)
 {
-    json_t *variant;
+    json_t *chosen;
 
-    KW_TRY(kw_fallback_variant(lab->store, &job->problem, &lab->device, &variant, err));
-    kw_status status = kw_build_variant(lab, &job->problem, variant, results, err);
-    json_decref(variant);
+    KW_TRY(kw_fallback_choose(lab->store, &job->problem, &lab->device, job->profile, &chosen, err));
+    kw_status status = kw_build_variant(lab, &job->problem, chosen, results, err);
+    json_decref(chosen);
     if (status == KW_OK)
         kw_console_print("No GPU: nothing was checked or timed here. Run the same command on one to tune.\n");
     return status;
@@ -99,32 +103,32 @@ static kw_status check_job(kw_setup *setup, const kw_job *job, kw_error *err)
     return is_tuned && !(setup->request->given & KW_OPT(FORCE)) ? KW_OK : kw_job_generator(job, &generator, err);
 }
 
-static kw_status tune_one(kw_setup *setup, const kw_job *job, json_t *results, kw_error *err)
+static kw_status tune_one(kw_setup *setup, const kw_job *job, json_t **result, kw_error *err)
 {
     kw_effort effort;
-    json_t *result;
 
     KW_TRY(kw_setup_effort(setup->request, &effort, err));
-    if (!setup->lab.has_gpu && !(setup->request->given & KW_OPT(REQUIRE_GPU)))
-        return build_untimed(&setup->lab, job, results, err);
-    KW_TRY(kw_tune(&setup->lab, job, &effort, &result, err));
-    print_result(result, setup->lab.store->path);
-    return json_array_append_new(results, result) == 0 ? KW_OK : kw_fail_memory(err);
+    KW_TRY(kw_tune(&setup->lab, job, &effort, result, err));
+    kw_console_lock();
+    print_result(*result, setup->lab.store->path);
+    kw_console_unlock();
+    return KW_OK;
 }
 
 static kw_status tune_all(kw_setup *setup, json_t **results, kw_error *err)
 {
     kw_status status = KW_OK;
 
+    if (setup->lab.has_gpu || setup->request->given & KW_OPT(REQUIRE_GPU))
+        return kw_crew_run(setup, check_job, tune_one, results, err);
     KW_TRY(kw_setup_try_jobs(setup, check_job, err));
     *results = json_array();
-    if (!setup->lab.has_gpu && !(setup->request->given & KW_OPT(REQUIRE_GPU)))
-        kw_lab_tell(&setup->lab, KW_NEWS_NOTE, "no GPU: %s; compiling only", setup->lab.no_gpu.message);
-    for (int i = 0; status == KW_OK && kw_request_value(setup->request, KW_OPT_SHAPE, i); i++) {
+    kw_lab_tell(&setup->lab, KW_NEWS_NOTE, "no GPU: %s; compiling only", setup->lab.no_gpu.message);
+    for (int i = 0; status == KW_OK && i < (int)json_array_size(setup->shapes); i++) {
         kw_job job;
         kw_console_print("%s", i ? "\n" : "");
         if ((status = kw_setup_job(setup, i, &job, err)) == KW_OK)
-            status = tune_one(setup, &job, *results, err);
+            status = build_untimed(&setup->lab, &job, *results, err);
         kw_job_free(&job);
     }
     return status;

@@ -1,7 +1,7 @@
 #include "tuner/search/recording.h"
 
 #include "core/text.h"
-#include "tuner/search/csv.h"
+#include "tuner/inputs/csv.h"
 
 #include <math.h>
 #include <stdlib.h>

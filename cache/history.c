@@ -1,0 +1,63 @@
+#include "cache/history.h"
+
+/* Of the runs `o`, those of the same subject as the run `u`; and those whose times can be compared with its. */
+#define SAME_SUBJECT "o.key_id = u.key_id AND o.device_id = u.device_id AND o.profile = u.profile"
+#define COMPARABLE SAME_SUBJECT " AND o.timing = u.timing AND o.shape = u.shape AND o.inputs = u.inputs"
+#define JOIN_TRIALS " CROSS JOIN trial t ON t.run_id = o.id"
+
+kw_status kw_history_each_subject(kw_store *store, const char *kernel, kw_row_visitor *visit, void *user, kw_error *err)
+{
+    return kw_sql_each(
+        store->db,
+        "SELECT r.kernel, r.hash AS revision, r.stored_at IS NULL OR " KW_SQL_IS_LATEST " AS latest, k.key, "
+        "d.name AS device, d.sm_count, s.profile, s.trials, s.failed, w.variant, w.median_ns, w.spread_ns, "
+        "u.id AS run, u.timing, u.shape, u.bytes, (SELECT o.floor_ns FROM run o WHERE " COMPARABLE
+        " AND o.floor_ns NOT NULL ORDER BY o.started_at DESC, o.uid LIMIT 1) AS floor_ns "
+        "FROM (SELECT o.key_id, o.device_id, o.profile, count(t.number) AS trials, "
+        "count(*) FILTER (WHERE t.outcome <> 'ok') AS failed FROM run o LEFT JOIN trial t ON t.run_id = o.id "
+        "GROUP BY o.key_id, o.device_id, o.profile) s "
+        "CROSS JOIN shape_key k ON k.id = s.key_id CROSS JOIN revision r ON r.id = k.revision_id "
+        "CROSS JOIN device d ON d.id = s.device_id "
+        "LEFT JOIN winner w ON w.key_id = s.key_id AND w.device_id = s.device_id AND w.profile = s.profile "
+        "CROSS JOIN run u ON u.id = coalesce(w.run_id, (SELECT id FROM run WHERE key_id = s.key_id "
+        "AND device_id = s.device_id AND profile = s.profile ORDER BY started_at DESC, uid LIMIT 1)) "
+        "WHERE ?1 IS NULL OR r.kernel = ?1 ORDER BY latest DESC, r.kernel, r.stored_at DESC, r.hash, d.name, "
+        "d.sm_count, s.profile, k.family COLLATE by_number, k.key COLLATE by_number",
+        json_pack("[s?]", kernel), visit, user, err);
+}
+
+kw_status kw_history_each_trial(kw_store *store, const json_t *subject, kw_row_visitor *visit, void *user,
+                                kw_error *err)
+{
+    return kw_sql_each(store->db,
+                       "SELECT t.stage, t.variant, iif(t.variant IN (SELECT t.variant FROM run u CROSS JOIN run o "
+                       "ON " SAME_SUBJECT JOIN_TRIALS
+                       " WHERE u.id = ?1 AND t.outcome <> 'ok'), NULL, t.median_ns) AS median_ns "
+                       "FROM run u CROSS JOIN run o ON " COMPARABLE JOIN_TRIALS
+                       " WHERE u.id = ?1 ORDER BY o.started_at, o.uid, t.number",
+                       json_pack("[I]", kw_json_integer(subject, "run")), visit, user, err);
+}
+
+kw_status kw_history_each_failure(kw_store *store, const json_t *subject, int most, kw_row_visitor *visit, void *user,
+                                  kw_error *err)
+{
+    return kw_sql_each(store->db,
+                       "SELECT t.outcome, t.message, count(*) AS count, min(t.variant) AS variant "
+                       "FROM run u CROSS JOIN run o ON " SAME_SUBJECT JOIN_TRIALS
+                       " WHERE u.id = ? AND t.outcome <> 'ok' GROUP BY t.outcome, t.message "
+                       "ORDER BY t.outcome IN ('declined', 'compile_error'), count DESC, t.outcome, t.message LIMIT ?",
+                       json_pack("[Ii]", kw_json_integer(subject, "run"), most), visit, user, err);
+}
+
+kw_status kw_history_read_parameters(kw_store *store, const json_t *subject, json_t **out, kw_error *err)
+{
+    json_t *rows;
+
+    *out = NULL;
+    KW_TRY(kw_sql_run(store->db, "SELECT signature FROM revision WHERE kernel = ? AND hash = ?",
+                      json_pack("[ss]", kw_json_string(subject, "kernel"), kw_json_string(subject, "revision")), &rows,
+                      err));
+    *out = json_incref(json_object_get(json_object_get(json_array_get(rows, 0), "signature"), "parameters"));
+    json_decref(rows);
+    return KW_OK;
+}

@@ -1,0 +1,40 @@
+#include "tuner/report/html.h"
+
+#include <stdarg.h>
+#include <string.h>
+
+static void escape(FILE *file, const char *text)
+{
+    for (const unsigned char *at = (const unsigned char *)text; *at; at++) {
+        if (strchr("&<>\"'", *at))
+            fprintf(file, "&#%d;", *at);
+        else
+            putc(*at < ' ' && *at != '\n' ? ' ' : *at, file);
+    }
+}
+
+void kw_html(FILE *file, const char *markup, ...)
+{
+    va_list args;
+
+    va_start(args, markup);
+    for (; *markup; markup++) {
+        if (*markup == '%')
+            escape(file, va_arg(args, const char *));
+        else
+            putc(*markup, file);
+    }
+    va_end(args);
+}
+
+void kw_html_value(FILE *file, const json_t *value)
+{
+    kw_text text = {0};
+
+    if (json_is_object(value))
+        kw_json_append_pairs(&text, value);
+    else if (value)
+        kw_json_append_plain(&text, value);
+    escape(file, kw_text_string(&text));
+    kw_text_free(&text);
+}

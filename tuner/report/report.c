@@ -1,0 +1,245 @@
+/* Three passes over the subjects: their totals, the table of winners, and each one's plots and failures. */
+#include "tuner/report/report.h"
+
+#include "generator/embedded.h"
+#include "tuner/report/plots.h"
+
+#include <math.h>
+#include <string.h>
+
+enum {
+    MOST_PLOTTED = 300, /* a browser takes seconds over more */
+    MOST_FAILURES = 8,  /* kinds, for each subject */
+    MOST_MESSAGE_BYTES = 2000
+};
+
+typedef struct page {
+    kw_store *store;
+    const char *kernel;
+    const json_t *keys;
+    FILE *file;
+    kw_status (*write)(struct page *p, const json_t *subject, kw_error *err);
+    int position; /* of the subject, from 1 */
+    json_int_t subjects, winners, trials, failed;
+    json_t *group; /* the first subject under the latest heading */
+} page;
+
+static kw_status visit(void *user, json_t *subject, kw_error *err)
+{
+    page *p = user;
+
+    if (p->keys && !json_object_get(p->keys, kw_json_string(subject, "key")))
+        return KW_OK;
+    p->position++;
+    return p->write(p, subject, err);
+}
+
+static kw_status pass(page *p, kw_status (*write)(page *, const json_t *, kw_error *), kw_error *err)
+{
+    p->write = write;
+    p->position = 0;
+    return kw_history_each_subject(p->store, p->kernel, visit, p, err);
+}
+
+static kw_status add_up(page *p, const json_t *subject, kw_error *err)
+{
+    (void)err;
+    p->subjects++;
+    p->winners += json_object_get(subject, "median_ns") != NULL;
+    p->trials += kw_json_integer(subject, "trials");
+    p->failed += kw_json_integer(subject, "failed");
+    return KW_OK;
+}
+
+static bool has_section(const page *p, const json_t *subject)
+{
+    return p->position <= MOST_PLOTTED || kw_json_integer(subject, "failed") > 0;
+}
+
+static void write_origin(FILE *file, const json_t *subject)
+{
+    char revision[9];
+
+    snprintf(revision, sizeof revision, "%s", kw_json_string(subject, "revision"));
+    kw_html(file, "%, profile %, revision %%", kw_json_string(subject, "device"), kw_json_string(subject, "profile"),
+            revision, kw_json_integer(subject, "latest") ? "" : " (an older one)");
+}
+
+static void write_group(page *p, const json_t *subject)
+{
+    static const char *const names[] = {"kernel", "revision", "device", "sm_count", "profile"};
+    bool is_same = true;
+
+    for (size_t i = 0; i < KW_COUNT(names); i++)
+        is_same = is_same && json_equal(json_object_get(p->group, names[i]), json_object_get(subject, names[i]));
+    if (is_same)
+        return;
+    json_decref(p->group);
+    p->group = json_incref((json_t *)subject);
+    kw_html(p->file, "<tr class=\"group\"><th colspan=\"8\">% <small>", kw_json_string(subject, "kernel"));
+    write_origin(p->file, subject);
+    fprintf(p->file, ", %lld multiprocessors</small></th></tr>\n", kw_json_integer(subject, "sm_count"));
+}
+
+static void write_times(FILE *file, const json_t *subject)
+{
+    double ns = kw_json_number(subject, "median_ns"), floor_ns = kw_json_number(subject, "floor_ns");
+
+    if (ns <= 0) {
+        fputs("<td class=\"bad\" colspan=\"4\">no winner</td>", file);
+        return;
+    }
+    fprintf(file, "<td><b>%.2f</b>%s</td><td>%.0f</td>", ns / 1e3,
+            strcmp(kw_json_string(subject, "timing"), "warm") == 0 ? " warm" : "",
+            kw_json_number(subject, "bytes") / ns);
+    if (floor_ns > 0)
+        fprintf(file, "<td>%.2f</td><td>%.2f× <i class=\"bar\"><i style=\"width:%.0f%%\"></i></i></td>", floor_ns / 1e3,
+                ns / floor_ns, fmin(100, 100 * floor_ns / ns));
+    else
+        fputs("<td>–</td><td>–</td>", file);
+}
+
+static kw_status write_row(page *p, const json_t *subject, kw_error *err)
+{
+    json_int_t failed = kw_json_integer(subject, "failed");
+
+    (void)err;
+    write_group(p, subject);
+    fputs("<tr><td class=\"key\"><a", p->file);
+    if (has_section(p, subject))
+        fprintf(p->file, " href=\"#k%d\"", p->position);
+    kw_html(p->file, ">%</a></td>", kw_json_string(subject, "key"));
+    write_times(p->file, subject);
+    fprintf(p->file, "<td>%lld</td><td%s>%lld</td><td class=\"variant\">", kw_json_integer(subject, "trials"),
+            failed ? " class=\"bad\"" : "", failed);
+    kw_html_value(p->file, json_object_get(subject, "variant"));
+    fputs("</td></tr>\n", p->file);
+    return KW_OK;
+}
+
+typedef struct failures {
+    FILE *file;
+    json_int_t unlisted;
+} failures;
+
+static kw_status write_failure(void *user, json_t *failure, kw_error *err)
+{
+    const char *message = kw_json_string(failure, "message");
+    size_t size = strnlen(message, MOST_MESSAGE_BYTES);
+    char shown[MOST_MESSAGE_BYTES + 1];
+    failures *f = user;
+
+    (void)err;
+    while (size > 0 && (message[size] & 0xC0) == 0x80) /* cut between characters */
+        size--;
+    snprintf(shown, sizeof shown, "%.*s", (int)size, message);
+    f->unlisted -= kw_json_integer(failure, "count");
+    fprintf(f->file, "<tr><td>%lld</td>", kw_json_integer(failure, "count"));
+    kw_html(f->file, "<td class=\"bad\">%</td><td><pre>%%</pre></td><td class=\"variant\">",
+            kw_json_string(failure, "outcome"), shown, message[size] ? "…" : "");
+    kw_html_value(f->file, json_object_get(failure, "variant"));
+    fputs("</td></tr>\n", f->file);
+    return KW_OK;
+}
+
+static kw_status write_failures(page *p, const json_t *subject, kw_error *err)
+{
+    failures f = {p->file, kw_json_integer(subject, "failed")};
+
+    if (f.unlisted == 0)
+        return KW_OK;
+    fputs("<table class=\"failures\"><tr><th>failed</th><th>outcome</th><th>reason</th><th>for example</th></tr>\n",
+          p->file);
+    KW_TRY(kw_history_each_failure(p->store, subject, MOST_FAILURES, write_failure, &f, err));
+    if (f.unlisted > 0)
+        fprintf(p->file, "<tr><td>%lld</td><td colspan=\"3\">for other reasons</td></tr>\n", f.unlisted);
+    fputs("</table>\n", p->file);
+    return KW_OK;
+}
+
+static kw_status write_plots(page *p, const json_t *subject, kw_error *err)
+{
+    kw_digest digest;
+
+    kw_status status = kw_digest_read(p->store, subject, &digest, err);
+    if (status == KW_OK) {
+        fputs("<div class=\"plots\">", p->file);
+        kw_plot_splits(p->file, subject, &digest);
+        kw_plot_progress(p->file, subject, &digest);
+        kw_plot_effects(p->file, subject, &digest);
+        fputs("</div>\n", p->file);
+    }
+    kw_digest_free(&digest);
+    return status;
+}
+
+static kw_status write_section(page *p, const json_t *subject, kw_error *err)
+{
+    if (!has_section(p, subject))
+        return KW_OK;
+    fprintf(p->file, "<section id=\"k%d\">", p->position);
+    kw_html(p->file, "<h3>% <code>%</code></h3><p>", kw_json_string(subject, "kernel"), kw_json_string(subject, "key"));
+    if (json_object_get(subject, "median_ns"))
+        fprintf(p->file, "<b>%.2f µs</b> (spread %.2f). ", kw_json_number(subject, "median_ns") / 1e3,
+                kw_json_number(subject, "spread_ns") / 1e3);
+    kw_html(p->file, "Timed % at <code>%</code> on ", kw_json_string(subject, "timing"),
+            kw_json_string(subject, "shape"));
+    write_origin(p->file, subject);
+    fputs(".</p>\n", p->file);
+    if (p->position <= MOST_PLOTTED)
+        KW_TRY(write_plots(p, subject, err));
+    KW_TRY(write_failures(p, subject, err));
+    fputs("</section>\n", p->file);
+    return KW_OK;
+}
+
+static void write_head(const page *p)
+{
+    fprintf(p->file,
+            "<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\n"
+            "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">\n"
+            "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
+            "<title>Kernwright report</title><style>\n%s</style></head><body>\n",
+            kw_embedded_find("tuner/report/", "page", ".css")->text);
+    kw_html(p->file, "<h1>Kernwright report <small>%</small></h1>\n", strrchr(p->store->path, '/') + 1);
+    fprintf(p->file, "<p>Winners: <b>%lld</b> of %lld keys. Trials: <b>%lld</b>, of which %lld failed.</p>\n",
+            p->winners, p->subjects, p->trials, p->failed);
+}
+
+static kw_status write_body(page *p, kw_error *err)
+{
+    fputs("<h2>Winners</h2>\n<p>The floor is the time of a kernel that only reads the same bytes.</p>\n"
+          "<table class=\"winners\"><tr><th class=\"key\">key</th><th>µs</th><th>GB/s</th><th>floor</th>"
+          "<th>over the floor</th><th>trials</th><th>failed</th><th class=\"variant\">variant</th></tr>\n",
+          p->file);
+    KW_TRY(pass(p, write_row, err));
+    fputs("</table>\n<h2>Each key</h2>\n<p>The winner's values are marked in green. On a plot's top edge, a hollow dot "
+          "is slower than the scale, and a red one failed. A value that the search seldom tried can look worse than it "
+          "is; <code>autotune sweep</code> settles it.</p>\n",
+          p->file);
+    if (p->subjects > MOST_PLOTTED)
+        fprintf(p->file,
+                "<p>Only the first %d keys have plots. For others, give the report a kernel and <code>--shape</code>."
+                "</p>\n",
+                MOST_PLOTTED);
+    return pass(p, write_section, err);
+}
+
+kw_status kw_report_write(kw_store *store, const char *kernel, const json_t *keys, FILE *file, json_t **counts,
+                          kw_error *err)
+{
+    page p = {.store = store, .kernel = kernel, .keys = keys, .file = file};
+
+    *counts = NULL;
+    KW_TRY(kw_sql_script(store->db, "BEGIN", err)); /* so that the passes see the same subjects */
+    kw_status status = pass(&p, add_up, err);
+    write_head(&p);
+    if (status == KW_OK && p.subjects > 0)
+        status = write_body(&p, err);
+    fputs(p.subjects > 0 ? "</body></html>\n" : "<p>Nothing here has been timed yet.</p></body></html>\n", file);
+    json_decref(p.group);
+    KW_TRY(kw_sql_end(store->db, status, err));
+    *counts = json_pack("{s:I, s:I, s:I, s:I, s:I}", "keys", p.subjects, "winners", p.winners, "trials", p.trials,
+                        "failed", p.failed, "plotted", p.subjects < MOST_PLOTTED ? p.subjects : MOST_PLOTTED);
+    return *counts ? KW_OK : kw_fail_memory(err);
+}
