@@ -23,6 +23,7 @@
 
 #define PRECEDES(order, table) "(" order("excluded") ") < (" order(table) ")"
 #define SIGNATURE_ORDER(t) "NOT " SIGNATURE_IS_WHOLE(t) ", " t ".signature"
+#define BETTER_SIGNATURE "iif(" PRECEDES(SIGNATURE_ORDER, "revision") ", excluded.signature, signature)"
 #define CUBIN_ORDER(t) "NOT " CUBIN_IS_WHOLE(t) ", " t ".checksum, " t ".resources, " t ".arch, " t ".plan, " t ".code"
 #define CUBIN_HASH(t) "(SELECT hash FROM cubin WHERE id = " t ".cubin_id)"
 #define BUILD_ORDER(t) "-" t ".recorded_at, " CUBIN_HASH(t) ", " t ".variant"
@@ -46,8 +47,7 @@ static const struct {
     {"SELECT kernel, hash, signature, stored_at FROM revision",
      "id IN (SELECT revision_id FROM shape_key WHERE id IN " CHOSEN_ENTRIES("key_id") ")",
      "INSERT INTO revision (kernel, hash, signature, stored_at) VALUES (?, ?, ?, ?) ON CONFLICT (kernel, hash) DO "
-     "UPDATE SET signature = iif(" PRECEDES(SIGNATURE_ORDER,
-                                            "revision") ", excluded.signature, signature), " KEEP_LARGER("stored_at")},
+     "UPDATE SET signature = " BETTER_SIGNATURE ", " KEEP_LARGER("stored_at")},
 
     {"SELECT " KEY_COLUMNS ", k.family FROM shape_key k CROSS JOIN revision r ON r.id = k.revision_id",
      "k.id IN " CHOSEN_ENTRIES("key_id"),

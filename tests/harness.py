@@ -54,9 +54,8 @@ class Machine:
     db: Path
 
     def environment(self, **extra):
-        env = {
-            name: value for name, value in os.environ.items() if name not in ("KERNWRIGHT_BUDGET", "KERNWRIGHT_GRAPH")
-        }
+        unwanted = ("KERNWRIGHT_BUDGET", "KERNWRIGHT_GRAPH", "KERNWRIGHT_MISSES", "SLURM_", "SBATCH_")
+        env = {name: value for name, value in os.environ.items() if not name.startswith(unwanted)}
         env["KERNWRIGHT_DB"] = str(self.db)
         env["LSAN_OPTIONS"] = f"suppressions={ROOT}/tests/support/leaks.txt:print_suppressions=0"
         env["ASAN_OPTIONS"] = "exitcode=99:handle_segv=0:intercept_tls_get_addr=0"  # LSan misreads NVRTC's TLS

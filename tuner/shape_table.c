@@ -244,11 +244,11 @@ static kw_status add_row(reader *r, const record *row, kw_error *err)
     return status == KW_OK ? KW_OK : kw_fail(err, status, "%s, line %d: %s", r->csv.path, r->csv.line, why.message);
 }
 
-/* Empty cells, or a rule drawn under the header. */
+/* Empty cells, or a rule drawn across the table. */
 static bool is_blank(const record *row)
 {
     for (int i = 0; i < row->count; i++)
-        if (*row->cells[i] && (strlen(row->cells[i]) < 3 || row->cells[i][strspn(row->cells[i], "-=:+")]))
+        if (*row->cells[i] && (strlen(row->cells[i]) < 3 || row->cells[i][strspn(row->cells[i], "-=:+`")]))
             return false;
     return true;
 }

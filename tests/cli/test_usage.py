@@ -5,6 +5,7 @@ from harness import PICK
 from picks import SHAPE, refusal
 
 COMMANDS = ["list", "emit", "build", "show", "sweep", "explain", "run", "inspect", "replay"]
+COMMANDS += ["report", "merge", "export", "prune"]
 
 
 def test_help_names_every_command(no_gpu):
@@ -55,6 +56,20 @@ def test_each_command_has_its_own_help(no_gpu, name):
         (["run"], "run needs a script"),
         (["inspect"], "inspect needs a .npy"),
         (["replay", "missing.csv"], "missing.csv"),
+        (["--shapes", "missing.csv"], "missing.csv"),
+        (["--shape", "tokens=9..3"], "runs backwards"),
+        (["--shape", "tokens=8,heads=1..16"], "only a bucketed dimension takes a range"),
+        (["--shape", "tokens=1.."], "nor a range"),
+        (["emit", "--shape", "tokens=1..256"], "is not one bucket"),
+        ([PICK, *SHAPE, "--shard", "5/4"], "write I/N"),
+        ([PICK, *SHAPE, "--shard", "0/0"], "write I/N"),
+        ([PICK, *SHAPE, "--devices", "0,0"], "GPU 0 twice"),
+        ([PICK, *SHAPE, "--devices", "0,"], "write all, or a list"),
+        ([PICK, *SHAPE, "--devices", "all", "--device", "1"], "not both"),
+        (["merge"], "merge needs a database"),
+        (["merge", "missing.db"], "no database at missing.db"),
+        (["prune", "some.db"], "name the database with --db"),
+        (["report"], "report needs -o"),
     ],
 )
 def test_bad_usage_is_refused_before_a_database_is_made(no_gpu, words, expected):

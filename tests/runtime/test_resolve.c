@@ -125,6 +125,38 @@ static void nothing_damaged_is_loaded(void **state)
     assert_non_null(strstr(expect_origin(NULL, KW_ORIGIN_COMPILED, "threads=128")->passed_over, "damaged"));
 }
 
+static void a_damaged_signature_is_not_used(void **state)
+{
+    const kw_kernel *kernel;
+
+    (void)state;
+    store_winner(database, PICK, "rows=20", "threads=128", "default", NULL);
+    damage("UPDATE revision SET signature = replace(signature, '\"default\":2', '\"default\":3')");
+    expect_error(kw_kernel_resolve(runtime, "pick", "rows=20", NULL, &kernel, &err), KW_ERROR_DATABASE,
+                 "signature of pick");
+    expect_origin(NULL, KW_ORIGIN_WINNER, "threads=128"); /* the script has its own */
+}
+
+static void a_miss_compiles_the_shipped_winner_of_its_profile(void **state)
+{
+    static const char *const wanted[][2] = {
+        {"default", "threads=256,slack=1"}, {"first", "threads=128,slack=1"}, {"other", "threads=256,slack=1"}};
+    const kw_kernel *kernel;
+
+    (void)state;
+    for (size_t i = 0; i < KW_COUNT(wanted); i++) {
+        expect_ok(kw_kernel_resolve(runtime, PICK, "rows=20,cols=12", OPTIONS(.profile = wanted[i][0]), &kernel, &err));
+        assert_int_equal(kw_kernel_describe(kernel)->origin, KW_ORIGIN_COMPILED);
+        const char *variant = kw_kernel_describe(kernel)->variant;
+        kw_device device;
+        CUdevice handle;
+        expect_ok(kw_device_find(0, &handle, &err));
+        expect_ok(kw_device_describe(handle, &device, &err));
+        if (strcmp(device.name, "Stand-in GPU") == 0) /* the made-up winners are its */
+            assert_string_equal(variant, wanted[i][1]);
+    }
+}
+
 static void an_older_revision_is_only_a_hint(void **state)
 {
     (void)state;
@@ -204,7 +236,7 @@ static void options_of_other_releases_are_understood(void **state)
                  KW_ERROR_NO_GPU, "no GPU 99");
     expect_error(kw_kernel_resolve(runtime, NULL, "20", NULL, &kernel, &err), KW_ERROR_INPUT, "null");
 
-    const kw_runtime_options read_only = {sizeof read_only, scratch_path("absent.db"), 1};
+    const kw_runtime_options read_only = {sizeof read_only, scratch_path("absent.db"), 1, NULL};
     expect_error(kw_runtime_open(&read_only, &other, &err), KW_ERROR_NOT_FOUND, "absent.db");
     assert_int_not_equal(access(read_only.database, F_OK), 0);
 }
@@ -218,6 +250,8 @@ int main(void)
         TEST(fallbacks_can_be_forbidden),
         TEST(a_neighbour_past_the_workspace_cap_is_passed_over),
         TEST(nothing_damaged_is_loaded),
+        TEST(a_damaged_signature_is_not_used),
+        TEST(a_miss_compiles_the_shipped_winner_of_its_profile),
         TEST(an_older_revision_is_only_a_hint),
         TEST(a_stored_kernel_is_found_by_name_and_by_key),
         TEST(a_miss_is_compiled_once_without_the_databases_help),

@@ -1,4 +1,5 @@
 /* Damage, full disks, rivals and kills: nothing committed is lost, and nothing damaged is loaded. */
+#include "core/random.h"
 #include "tests/unit/stored_runs.h"
 
 #include <signal.h>
@@ -186,6 +187,48 @@ static void rivals_fill_one_new_database(void **state)
     assert_in_range(expect_reported("rivals/new.db", report), WRITERS / 2 * TRIALS, WRITERS * TRIALS - WRITERS / 2);
 }
 
+/* A writer can die between a commit and its report, so the file may have one trial more for each, but never fewer. */
+static void kills_at_random_moments_lose_no_committed_trial(void **state)
+{
+    uint64_t random = 9;
+    int killed = 0;
+
+    (void)state;
+    for (int round = 0; round < 3; round++) {
+        int gate[2], report[2], count = 0, status, n;
+        pid_t pids[WRITERS];
+        char name[32];
+        snprintf(name, sizeof name, "random/%d.db", round);
+        assert_true(pipe(gate) == 0 && pipe(report) == 0);
+        for (int i = 0; i < WRITERS; i++)
+            pids[i] = start_writer(scratch_path(name), i, 0, gate, report[1]);
+        close(gate[0]);
+        close(gate[1]);
+        for (int i = 1; i < WRITERS; i++) { /* the first lives, so that there is a file */
+            usleep((useconds_t)kw_random_below(&random, 400u << 3 * round));
+            kill(pids[i], SIGKILL);
+        }
+        expect_end(pids[0], false);
+        for (int i = 1; i < WRITERS; i++) {
+            assert_true(waitpid(pids[i], &status, 0) == pids[i] && (status == 0 || status == SIGKILL));
+            killed += status == SIGKILL;
+        }
+        close(report[1]);
+        kw_store *store = open_store(name, KW_ACCESS_READ);
+        for (; read(report[0], &n, sizeof n) == sizeof n; count++) {
+            char query[96];
+            snprintf(query, sizeof query, "SELECT count(*) AS id FROM trial WHERE median_ns = %d", 1000 + n);
+            assert_int_equal(number_from(store, query), 1);
+            expect_cubin(store, n, CODE_BYTES);
+        }
+        close(report[0]);
+        assert_in_range(number_from(store, "SELECT count(*) AS id FROM trial"), count, count + WRITERS - 1);
+        expect_sound(store);
+        kw_store_close(store);
+    }
+    assert_true(killed > 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -193,6 +236,7 @@ int main(void)
         cmocka_unit_test(a_full_disk_loses_only_the_write_in_progress),
         cmocka_unit_test(a_reader_recovers_from_a_kill_at_any_write),
         cmocka_unit_test(rivals_fill_one_new_database),
+        cmocka_unit_test(kills_at_random_moments_lose_no_committed_trial),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -6,8 +6,6 @@
 #include "tuner/command/options.h"
 #include "tuner/tune.h"
 
-#define KW_DEFAULT_KERNEL "sparse_attention"
-
 typedef kw_status kw_command_run(const kw_request *request, json_t **result, kw_error *err);
 kw_command_run kw_command_tune, kw_command_list, kw_command_emit, kw_command_build, kw_command_show, kw_command_sweep,
     kw_command_explain, kw_command_run_script, kw_command_inspect, kw_command_replay, kw_command_report,

@@ -199,7 +199,7 @@ void kw_help_format(const kw_command *commands, const kw_command *command, kw_te
                    command->summary);
     if (strstr(command->usage, "KERNEL"))
         kw_text_printf(out, "  KERNEL is a built-in name (default: %s) or the path of a script\n",
-                       command->options & KW_OPT(OUTPUT) ? "all" : "sparse_attention");
+                       command->options & KW_OPT(OUTPUT) ? "all" : KW_DEFAULT_KERNEL);
     for (int i = 0; i < KW_OPT_COUNT; i++)
         if ((command->options | EVERYWHERE) & 1u << i)
             add_help_row(table, options[i].name, options[i].value ? options[i].value : "", options[i].help);

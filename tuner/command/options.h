@@ -4,6 +4,8 @@
 
 #include "core/json.h"
 
+#define KW_DEFAULT_KERNEL "sparse_attention"
+
 typedef enum kw_option {
     KW_OPT_SHAPE,
     KW_OPT_SHAPES,

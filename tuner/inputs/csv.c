@@ -1,9 +1,11 @@
 #include "tuner/inputs/csv.h"
 
+#include <ctype.h>
 #include <iconv.h>
 #include <stdint.h>
 #include <string.h>
 
+#define CAPITALS "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 #define BYTE_ORDER_MARK "\xEF\xBB\xBF"
 
 /* The length of the UTF-8 character here, or 0 for a zero byte or a malformed one. */
@@ -113,6 +115,17 @@ static bool is_space(const kw_csv *csv, char c)
     return c == ' ' || c == '\r' || (c == '\t' && csv->separator != '\t');
 }
 
+/* A spreadsheet's #N/A, #DIV/0! or #### is a bad cell, and must not hide its row. */
+static bool starts_comment(const kw_csv *csv, const char *at)
+{
+    if (!csv->comments || *at != '#')
+        return false;
+    size_t hashes = strspn(at, "#"), word = isupper((unsigned char)at[1]) ? strspn(at + 1, CAPITALS "/0_") : 0;
+    char after = at[hashes + word];
+    bool ends_cell = after == csv->separator && after != ' ' && (word > 0 || hashes > 2);
+    return !(ends_cell || (word > 0 && (after == '!' || after == '?')) || strncmp(at, "#N/A", 4) == 0);
+}
+
 /* Skips spaces and any comment, and says whether there were any. */
 static bool skip_spaces(kw_csv *csv, bool at_line_start)
 {
@@ -120,7 +133,7 @@ static bool skip_spaces(kw_csv *csv, bool at_line_start)
 
     while (is_space(csv, *csv->next))
         csv->next++;
-    if (csv->comments && *csv->next == '#' && (at_line_start || csv->next > start))
+    if ((at_line_start || csv->next > start) && starts_comment(csv, csv->next))
         csv->next += strcspn(csv->next, "\n");
     return csv->next > start;
 }
@@ -149,7 +162,7 @@ static char *pass_plain(kw_csv *csv)
     for (char *at = end; *at && *at != '\n' && *at != '"' && *at != csv->separator; at++) {
         if (!is_space(csv, *at))
             end = at + 1;
-        else if (csv->separator == ' ' || (csv->comments && at[1] == '#'))
+        else if (csv->separator == ' ' || starts_comment(csv, at + 1))
             break;
     }
     return csv->next = end;

@@ -27,14 +27,26 @@ void kw_html(FILE *file, const char *markup, ...)
     va_end(args);
 }
 
-void kw_html_value(FILE *file, const json_t *value)
+static void write_plain(FILE *file, const json_t *value)
 {
     kw_text text = {0};
 
-    if (json_is_object(value))
-        kw_json_append_pairs(&text, value);
-    else if (value)
+    if (value)
         kw_json_append_plain(&text, value);
     escape(file, kw_text_string(&text));
     kw_text_free(&text);
+}
+
+void kw_html_value(FILE *file, const json_t *value)
+{
+    const char *name, *separator = "";
+    json_t *member;
+
+    if (!json_is_object(value))
+        write_plain(file, value);
+    json_object_foreach ((json_t *)value, name, member) {
+        kw_html(file, *separator ? "%<wbr>%=" : "%%=", separator, name);
+        write_plain(file, member);
+        separator = ",";
+    }
 }
