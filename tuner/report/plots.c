@@ -136,7 +136,7 @@ void kw_plot_progress(FILE *file, const json_t *subject, const kw_digest *digest
     double worst_ns = 0;
     size_t i;
 
-    if (!best)
+    if (!best || digest->searched < 2)
         return;
     for (int d = 0; d < digest->dot_count; d++)
         worst_ns = fmax(worst_ns, digest->dots[d].ns);
