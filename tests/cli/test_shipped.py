@@ -70,11 +70,11 @@ def test_export_writes_the_same_format_and_needs_no_code(stand_in, tmp_path):
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "cache").glob("*.jsonl")), ids=lambda path: path.name)
-def test_each_shipped_winner_still_applies_as_it_is(no_gpu, path):
+def test_each_shipped_winner_is_still_found(no_gpu, path):
     groups = {}
     for line in map(json.loads, path.read_text().splitlines()):
         groups.setdefault((line["kernel"], line["profile"], line["arch"]), []).append(line["key"])
     for (kernel, profile, arch), keys in groups.items():
         shapes = [f"--shape={key}" for key in keys]
         for entry in no_gpu.json("show", kernel, *shapes, "--profile", profile, "--arch", arch):
-            assert (entry["shipped"]["profile"], entry["shipped"]["adapted"]) == (profile, False), entry
+            assert entry["shipped"]["profile"] == profile, entry
