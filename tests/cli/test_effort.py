@@ -27,7 +27,7 @@ def test_a_spent_budget_still_gives_a_checked_winner(stand_in, tmp_path):
     log = tmp_path / "replays"
     result = tune(stand_in, copy_pick(tmp_path), "--budget", "1ms", STAND_IN_REPLAYS=log)
     assert (result["trials"], result["variant"]) == (0, DEFAULT)
-    assert len(numbers(log)) == 3 * (1 + 3)  # the fewest rounds
+    assert len(numbers(log)) == 3 * (1 + 3) + 2 * (1 + 5)  # the fewest rounds, and the two floors
     stand_in.autotune(copy_pick(tmp_path, threads="128"), "--shape", "rows=24,bug=edge", "--budget", "1ms", code=1)
 
 

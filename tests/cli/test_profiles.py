@@ -69,7 +69,7 @@ def test_entries_past_the_cache_become_padding(stand_in, tmp_path):
     ("values", "words", "expected"),
     [
         (PICKS[:20], [], "are 20, but this shape needs 24"),
-        (PICKS, ["--shape", "rows=25"], "are 24, but this shape needs 25"),
+        (PICKS, ["--shape", "rows=35"], "are 24, but this shape needs 35"),
         (PICKS + 2**40, [], "does not fit in 32 bits"),
         (PICKS.astype(np.float32), [], "picks.npy"),
         (PICKS, ["--input", "picks=picks.npy"], "given twice"),

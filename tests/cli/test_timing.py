@@ -13,7 +13,7 @@ def test_slow_variants_are_dropped_early_and_finalists_take_turns(stand_in, tmp_
     # Each batch of samples has one untimed replay before it. 256 is 10% slower, and 1024 is 30% slower.
     assert visits[:3] == [(128, 1 + 5), (1024, 1 + 1), (256, 1 + 1 + 1 + 4)]
     assert [threads for threads, _ in visits[3:8]] == [128, 256, 1024, 256, 128]
-    assert sum(replays for _, replays in visits[3:]) == 3 * 7 * (1 + 3)
+    assert sum(replays for _, replays in visits[3:]) == 3 * 7 * (1 + 3) + 2 * (1 + 5)  # the two floors come last
 
 
 def test_cold_rotates_its_inputs_and_warm_does_not(stand_in, tmp_path):

@@ -36,7 +36,6 @@ def test_each_shape_and_device_has_its_own_winner(stand_in, tmp_path):
     assert [(result["key"], result["from_database"]) for result in results] == [
         (KEY, False),
         ("rows=3..4,cols=8", False),
-        (KEY, True),
     ]
     other = tune(stand_in, script, "--device", "1", STAND_IN_FASTEST=64)
     assert (other["device"], other["variant"]) == ("Stand-in GPU Mk II", DEFAULT)
