@@ -75,7 +75,7 @@ def test_an_edit_to_any_source_tunes_again(stand_in, tmp_path):
     for name, old, new in [
         ("pick.lua", "+ v.slack,", "+ v.slack + 1,"),
         ("pick.cu", '"pick.cuh"\n', '"pick.cuh"\nenum { EDITED };\n'),
-        ("pick.cuh", "  BITS\n", "  BITS,\n  UNUSED\n"),
+        ("pick.cuh", "  MINUS_ZERO\n", "  MINUS_ZERO,\n  UNUSED\n"),
     ]:
         edit(tmp_path / name, old, new)
         result = tune(stand_in, script)

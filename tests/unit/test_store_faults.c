@@ -199,7 +199,8 @@ static void kills_at_random_moments_lose_no_committed_trial(void **state)
         pid_t pids[WRITERS];
         char name[32];
         snprintf(name, sizeof name, "random/%d.db", round);
-        assert_true(pipe(gate) == 0 && pipe(report) == 0);
+        assert_int_equal(pipe(gate), 0);
+        assert_int_equal(pipe(report), 0);
         for (int i = 0; i < WRITERS; i++)
             pids[i] = start_writer(scratch_path(name), i, 0, gate, report[1]);
         close(gate[0]);
