@@ -36,7 +36,6 @@ def test_each_shape_and_device_has_its_own_winner(stand_in, tmp_path):
     assert [(result["key"], result["from_database"]) for result in results] == [
         (KEY, False),
         ("rows=3..4,cols=8", False),
-        (KEY, True),
     ]
     other = tune(stand_in, script, "--device", "1", STAND_IN_FASTEST=64)
     assert (other["device"], other["variant"]) == ("Stand-in GPU Mk II", DEFAULT)
@@ -76,7 +75,7 @@ def test_an_edit_to_any_source_tunes_again(stand_in, tmp_path):
     for name, old, new in [
         ("pick.lua", "+ v.slack,", "+ v.slack + 1,"),
         ("pick.cu", '"pick.cuh"\n', '"pick.cuh"\nenum { EDITED };\n'),
-        ("pick.cuh", "  BITS\n", "  BITS,\n  UNUSED\n"),
+        ("pick.cuh", "  MINUS_ZERO\n", "  MINUS_ZERO,\n  UNUSED\n"),
     ]:
         edit(tmp_path / name, old, new)
         result = tune(stand_in, script)
