@@ -83,6 +83,9 @@ static kw_status create_search(explorer *e, const kw_effort *effort, kw_error *e
         axis->rest = kw_space_position(e->space, (size_t)i, json_object_get(json_array_get(e->space, i), "default"));
     }
     e->start = point_of(e->space, e->bench->default_variant, &(kw_point){{0}});
+    for (int i = 0; i < options.axis_count; i++) /* as the search will propose it */
+        if (options.axes[i].conditional && e->start.at[options.axes[i].gate] != options.axes[i].open)
+            e->start.at[i] = (uint16_t)options.axes[i].rest;
     return kw_search_create(&options, &e->search, err);
 }
 

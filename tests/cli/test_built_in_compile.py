@@ -20,6 +20,6 @@ def test_the_default_variant_compiles(no_gpu, kernel, shape, arch):
 @pytest.mark.parametrize("kernel", ["sparse_attention", "sparse_attention_fp8"])
 @pytest.mark.parametrize(("arch", "family"), [("sm_90a", "wgmma"), ("sm_100", "mma")])
 def test_a_prefill_is_one_launch_with_no_workspace(no_gpu, kernel, arch, family):
-    emitted = no_gpu.json("emit", kernel, "--shape", "tokens=4096,heads=128", "--arch", arch)
+    emitted = no_gpu.json("emit", kernel, "--shape", "tokens=3000,heads=100", "--arch", arch)
     assert (emitted["variant"]["family"], emitted["variant"]["splits"]) == (family, 1)
     assert len(emitted["plan"]["launches"]) == 1 and emitted["plan"]["workspace"] == []

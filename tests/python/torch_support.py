@@ -22,7 +22,8 @@ def load_variant(name, variant, edit=("", "")):
     script = folder / f"{name}.lua"
     text = script.read_text()
     assert edit[0] in text
-    default = f"spec.default = function() return {{ {variant} }} end"
+    # Under a name of its own, it has no shipped winner to prefer.
+    default = f"spec.name, spec.default = '{name}_variant', function() return {{ {variant} }} end"
     script.write_text(
         f"local declare = kernel function kernel(spec) {default} return declare(spec) end {text.replace(*edit)}"
     )

@@ -105,8 +105,12 @@ void kw_search_free(kw_search *search)
     free(search);
 }
 
-void kw_search_hint(kw_search *search, const kw_point *point)
+void kw_search_hint(kw_search *search, const kw_point *given)
 {
+    kw_point settled = *given;
+    const kw_point *point = &settled;
+
+    kw_grid_settle(&search->grid, &settled);
     if (kw_grid_contains(&search->grid, point) && kw_points_find(&search->hints, point) < 0 &&
         kw_grid_offers(&search->grid, point) && !kw_points_add(&search->hints, point))
         search->out_of_memory = true;

@@ -57,7 +57,7 @@ void kw_search_free(kw_search *search);
  * Asks for a point to be tried before the search's own choices. One that is not allowed, or is known, is ignored.
  * A hint reopens a search that is DONE with trials to spare.
  */
-void kw_search_hint(kw_search *search, const kw_point *point);
+void kw_search_hint(kw_search *search, const kw_point *given);
 
 /*
  * Never proposes a point twice. Several points may be outstanding, so that compiling overlaps timing: max_trials / 12,
