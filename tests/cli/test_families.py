@@ -13,7 +13,7 @@ FAMILIES = """
 @pytest.fixture
 def script(tmp_path):
     script = copy_pick(tmp_path, more=FAMILIES)
-    default = 'default = function(_, _, given) return given.family == "b" and { threads = 128, of_b = 5 } or { of_b = 5 } end,'
+    default = 'default = function(_, _, given) return { threads = given.family == "b" and 128 or 64, of_b = 5 } end,'
     edit(script, "repeatable = true,", f"repeatable = true, {default}")
     return script
 
