@@ -22,6 +22,12 @@ def no_gpu(tmp_path):
 
 
 @pytest.fixture
+def compiler(tmp_path):
+    """No GPU, and the plain build: for tests of large templates, which NVRTC compiles far more slowly under ASan."""
+    return Machine(BUILD, "none", tmp_path / "test.db")
+
+
+@pytest.fixture
 def stand_in(tmp_path):
     return Machine(BUILD / "asan", "stand_in", tmp_path / "test.db")
 

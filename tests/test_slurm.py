@@ -105,12 +105,8 @@ def test_a_killed_shard_is_requeued_resumed_and_merged(stand_in, slurm, tmp_path
     committed = wait_for("a trial", lambda: count_trials(shard))
     os.kill(int((tmp_path / "1.pid").read_text()), signal.SIGKILL)
 
-    def is_over():
-        if slurm("squeue", "-h", "-t", "pending"):  # Slurm holds a requeued job back for a while
-            slurm("scontrol", "update", f"JobId={job}_1", "StartTime=now", code=None)
-        return not slurm("squeue", "-h")
-
-    wait_for("the array", is_over)
+    # Slurm holds the requeued task back until its old credential has expired; started sooner, the node refuses it.
+    wait_for("the array", lambda: not slurm("squeue", "-h"))
     logs = [(tmp_path / f"slurm-{job}_{task}.out").read_text() for task in range(2)]
     states = slurm("scontrol", "show", "job", job)
     assert states.count("JobState=COMPLETED") == 2 and "Restarts=1" in states, logs

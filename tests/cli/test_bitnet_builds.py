@@ -9,10 +9,10 @@ OTHER_TARGETS = ["sm_80", "sm_89", "sm_100", "sm_120"]
 
 
 @pytest.mark.parametrize(("case", "other"), list(zip(SHAPES, itertools.cycle(OTHER_TARGETS))))
-def test_the_default_variant_compiles(no_gpu, case, other):
+def test_the_default_variant_compiles(compiler, case, other):
     kernel, shape = case
     for arch in ("sm_90a", other):
-        (built,) = no_gpu.json("build", kernel, "--shape", shape, "--arch", arch)
+        (built,) = compiler.json("build", kernel, "--shape", shape, "--arch", arch)
         assert built["arch"] == arch and built["launches"]
 
 
@@ -20,8 +20,8 @@ def test_the_default_variant_compiles(no_gpu, case, other):
     ("tokens", "arch", "method"),
     [(1, "sm_90a", "fused"), (4096, "sm_90a", "tiled"), (1, "sm_80", "fused"), (4096, "sm_80", "staged")],
 )
-def test_the_default_method_suits_the_tokens_and_the_target(no_gpu, tokens, arch, method):
-    (built,) = no_gpu.json("build", "ternary_linear", "--shape", f"{tokens}x6912x2560", "--arch", arch)
+def test_the_default_method_suits_the_tokens_and_the_target(compiler, tokens, arch, method):
+    (built,) = compiler.json("build", "ternary_linear", "--shape", f"{tokens}x6912x2560", "--arch", arch)
     assert built["variant"]["method"] == method
     assert not any(launch["spill_bytes"] for launch in built["launches"])
 
@@ -34,6 +34,6 @@ def test_the_default_method_suits_the_tokens_and_the_target(no_gpu, tokens, arch
         ("bit_linear_gradients", "tokens=1,outputs=8,inputs=8,w=true,dw=true", "w, mean, wq_grad and dw"),
     ],
 )
-def test_a_shape_that_cannot_be_served_is_refused(no_gpu, kernel, shape, words):
-    done = no_gpu.autotune("build", kernel, "--shape", shape, code=None)
+def test_a_shape_that_cannot_be_served_is_refused(compiler, kernel, shape, words):
+    done = compiler.autotune("build", kernel, "--shape", shape, code=None)
     assert done.returncode != 0 and words in done.stderr

@@ -12,14 +12,14 @@ SHAPES = [
 
 @pytest.mark.parametrize("arch", ["sm_80", "sm_89", "sm_90a", "sm_100", "sm_120"])
 @pytest.mark.parametrize(("kernel", "shape"), SHAPES, ids=[kernel for kernel, _ in SHAPES])
-def test_the_default_variant_compiles(no_gpu, kernel, shape, arch):
-    no_gpu.autotune("build", kernel, "--shape", shape, "--arch", arch)
-    assert no_gpu.sql("SELECT arch, length(code) > 1000 FROM cubin") == [(arch, 1)]
+def test_the_default_variant_compiles(compiler, kernel, shape, arch):
+    compiler.autotune("build", kernel, "--shape", shape, "--arch", arch)
+    assert compiler.sql("SELECT arch, length(code) > 1000 FROM cubin") == [(arch, 1)]
 
 
 @pytest.mark.parametrize("kernel", ["sparse_attention", "sparse_attention_fp8"])
 @pytest.mark.parametrize(("arch", "family"), [("sm_90a", "wgmma"), ("sm_100", "mma")])
-def test_a_prefill_is_one_launch_with_no_workspace(no_gpu, kernel, arch, family):
-    emitted = no_gpu.json("emit", kernel, "--shape", "tokens=3000,heads=100", "--arch", arch)
+def test_a_prefill_is_one_launch_with_no_workspace(compiler, kernel, arch, family):
+    emitted = compiler.json("emit", kernel, "--shape", "tokens=3000,heads=100", "--arch", arch)
     assert (emitted["variant"]["family"], emitted["variant"]["splits"]) == (family, 1)
     assert len(emitted["plan"]["launches"]) == 1 and emitted["plan"]["workspace"] == []

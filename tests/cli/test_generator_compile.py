@@ -37,8 +37,8 @@ def build(machine, shape, settings, arch="sm_90a"):
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_a_sampled_variant_compiles(no_gpu, seed):
-    rng, described = random.Random(seed), no_gpu.json("list", KERNEL)
+def test_a_sampled_variant_compiles(compiler, seed):
+    rng, described = random.Random(seed), compiler.json("list", KERNEL)
     shape = {"tokens": rng.choice([1, 8, 300]), "heads": HEADS[(seed + seed // 10) % 10], "topk": TOPK[seed % 7]}
     for dim in described["dimensions"]:
         if dim["kind"] == "choice":  # each value in turn, in an order of the dimension's own
@@ -47,27 +47,27 @@ def test_a_sampled_variant_compiles(no_gpu, seed):
     for _ in range(200):
         variant = {p["name"]: rng.choice(p["values"]) for p in described["parameters"]}
         variant["family"] = "wgmma" if seed % 10 == 2 else "mma"
-        if build(no_gpu, pairs(shape), variant, ARCHS[seed % 5]):
+        if build(compiler, pairs(shape), variant, ARCHS[seed % 5]):
             return
     pytest.fail(f"every sampled variant declines {shape}")
 
 
-def test_each_value_of_the_main_parameters_changes_the_code(no_gpu):
+def test_each_value_of_the_main_parameters_changes_the_code(compiler):
     shape = "tokens=8,heads=16,topk=2048"
-    space = {p["name"]: p["values"] for p in no_gpu.json("list", KERNEL)["parameters"]} | {"splits": [1, 8, 128]}
-    base = no_gpu.json("emit", KERNEL, "--shape", shape, "--set", "splits=8", "--arch", "sm_90a")["variant"]
-    seen = {build(no_gpu, shape, base): "the default"}
+    space = {p["name"]: p["values"] for p in compiler.json("list", KERNEL)["parameters"]} | {"splits": [1, 8, 128]}
+    base = compiler.json("emit", KERNEL, "--shape", shape, "--set", "splits=8", "--arch", "sm_90a")["variant"]
+    seen = {build(compiler, shape, base): "the default"}
     for name in ("splits", "stages", "mask", "swizzle"):
         for value in (value for value in space[name] if value != base[name]):
-            code = build(no_gpu, shape, base | {name: value}) or build(no_gpu, shape, {"splits": 8, name: value})
+            code = build(compiler, shape, base | {name: value}) or build(compiler, shape, {"splits": 8, name: value})
             assert code, f"{name}={value} always declines"
             assert code not in seen, f"{name}={value} compiles to the same code as {seen[code]}"
             seen[code] = f"{name}={value}"
 
 
-def test_emitted_source_compiles_by_itself(no_gpu, tmp_path):
-    source = no_gpu.autotune("emit", KERNEL, "--shape", "8x16x2048").stdout
-    zeros = "0," * len(no_gpu.json("emit", KERNEL, "--shape", "8x16x2048")["plan"]["launches"][0]["params"])
+def test_emitted_source_compiles_by_itself(compiler, tmp_path):
+    source = compiler.autotune("emit", KERNEL, "--shape", "8x16x2048").stdout
+    zeros = "0," * len(compiler.json("emit", KERNEL, "--shape", "8x16x2048")["plan"]["launches"][0]["params"])
     assert not re.search(r"^\s*(#\s*include|//%)|\$\{", source, re.MULTILINE)
     (tmp_path / "emitted.cu").write_text(source)
     (tmp_path / "emitted.lua").write_text(
@@ -75,5 +75,5 @@ def test_emitted_source_compiles_by_itself(no_gpu, tmp_path):
         'return kernel({ name = "emitted", template = "emitted.cu", shape = { dim.fixed("n") },\n'
         '  args = { output("y", f32, { 1 }) }, plan = plan, reference = plan })\n'
     )
-    [built] = no_gpu.json("build", tmp_path / "emitted.lua", "--shape", "1", "--arch", "sm_90a")
+    [built] = compiler.json("build", tmp_path / "emitted.lua", "--shape", "1", "--arch", "sm_90a")
     assert built["launches"][0]["registers"] > 32
