@@ -16,6 +16,19 @@ struct E4M3 {
     return halves;
   }
 
+  // The same for all four codes, which spares a shift.
+  static KW_DEVICE uint2 widen_four(uint32_t codes) {
+#if __CUDA_ARCH__ >= 890
+    uint2 halves;
+    asm("{ .reg .b16 low, high; mov.b32 {low, high}, %2; cvt.rn.f16x2.e4m3x2 %0, low; cvt.rn.f16x2.e4m3x2 %1, high; }"
+        : "=r"(halves.x), "=r"(halves.y)
+        : "r"(codes));
+    return halves;
+#else
+    return {widen_by_hand(codes), widen_by_hand(codes >> 16)};
+#endif
+  }
+
   // Two codes in the low 16 bits, each rounded to nearest even. What is too large becomes the largest.
   static KW_DEVICE uint32_t narrow(float low, float high) {
 #if __CUDA_ARCH__ >= 890

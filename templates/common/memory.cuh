@@ -1,4 +1,4 @@
-// Global loads and stores that stay where they are written. In a kernel that lasts microseconds, a load that the
+// Loads and stores that stay where they are written. In a kernel that lasts microseconds, a load that the
 // compiler moves down to its first use costs a whole trip to memory.
 #pragma once
 #include "common/prelude.cuh"
@@ -43,4 +43,17 @@ KW_DEVICE void store_global(uint32_t* to, uint32_t value) {
 
 KW_DEVICE void store_global(uint4* to, const uint4& v) {
   asm volatile("st.global.v4.b32 [%0], {%1,%2,%3,%4};" ::"l"(to), "r"(v.x), "r"(v.y), "r"(v.z), "r"(v.w) : "memory");
+}
+
+KW_DEVICE uint4 load_shared(uint32_t from) {
+  uint4 v;
+  asm volatile("ld.shared.v4.b32 {%0,%1,%2,%3}, [%4];"
+               : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
+               : "r"(from)
+               : "memory");
+  return v;
+}
+
+KW_DEVICE void store_shared(uint32_t to, const uint4& v) {
+  asm volatile("st.shared.v4.b32 [%0], {%1,%2,%3,%4};" ::"r"(to), "r"(v.x), "r"(v.y), "r"(v.z), "r"(v.w) : "memory");
 }

@@ -1,8 +1,8 @@
-// An FP8 token on its way to the tensor cores. Eight neighbouring lanes take each.
+// FP8 tokens on their way to the tensor cores.
 #pragma once
 #include "common/fp8.cuh"
 
-// With FILLS, a token that is not `wanted` becomes zeros.
+// Eight neighbouring lanes take a token. With FILLS, one that is not `wanted` becomes zeros.
 template <bool FILLS>
 KW_DEVICE void copy_packed(uint4* to, const uint4* from, bool wanted, uint64_t policy) {
   const uint32_t first = shared_address(to + threadIdx.x % 8);
@@ -17,54 +17,69 @@ KW_DEVICE void copy_packed(uint4* to, const uint4* from, bool wanted, uint64_t p
   }
 }
 
-// A tile's tokens, of which each gathering warp asks for those that it will widen, and arrives once at the barrier. A
-// negative slot reads slot 0, which the caller must ignore.
+constexpr int WARP_KEYS = TILE_KEYS / (GATHER_THREADS / 32);
+
+// A tile's tokens, of which each gathering warp asks for a run of WARP_KEYS, and arrives once at the barrier. A negative
+// slot reads slot 0, which the caller must ignore.
 template <typename SlotOf>
 KW_DEVICE void copy_packed_in_bulk(uint4* tile, const Cache& cache, SlotOf slot_of, uint32_t barrier) {
-  constexpr int KEYS = TILE_KEYS / (GATHER_THREADS / 32), BATCH = KEYS < 8 ? KEYS : 8, BYTES = 16 * PACKED_VECTORS;
-  const auto key_after_first = [](uint32_t i) { return i / 4 * (GATHER_THREADS / 8) + i % 4; };
+  constexpr int BATCH = WARP_KEYS < 8 ? WARP_KEYS : 8, BYTES = 16 * PACKED_VECTORS;
   const uint64_t source =
-      (uint64_t)cache.packed_of(max(slot_of(4 * warp_number() + key_after_first(lane_number() % KEYS)), 0));
-  const uint32_t first = __shfl_sync(ALL_LANES, shared_address(tile) + 4 * warp_number() * BYTES, 0);
-  if (lane_number() == 0) barrier_expect(barrier, KEYS * BYTES);
+      (uint64_t)cache.packed_of(max(slot_of(WARP_KEYS * warp_number() + lane_number() % WARP_KEYS), 0));
+  const uint32_t first = __shfl_sync(ALL_LANES, shared_address(tile) + WARP_KEYS * warp_number() * BYTES, 0);
+  if (lane_number() == 0) barrier_expect(barrier, WARP_KEYS * BYTES);
 
   // One lane issues them all. Were each to issue its own, they would take turns in a loop that waits for every copy.
 #pragma unroll
-  for (int done = 0; done < KEYS; done += BATCH) {
+  for (int done = 0; done < WARP_KEYS; done += BATCH) {
     uint64_t from[BATCH];
 #pragma unroll
     for (int i = 0; i < BATCH; i++) from[i] = __shfl_sync(ALL_LANES, source, done + i);
     if (!is_elected()) continue;
 #pragma unroll
     for (int i = 0; i < BATCH; i++)
-      copy_bulk(first + key_after_first(done + i) * BYTES, (const void*)from[i], BYTES, barrier,
-                l2_policy<EVICT_FIRST>());
+      copy_bulk(first + (done + i) * BYTES, (const void*)from[i], BYTES, barrier, l2_policy<EVICT_FIRST>());
   }
 }
 
 // Each product is rounded once, from float32.
 KW_DEVICE uint4 widen_eight(uint32_t low, uint32_t high, float scale) {
-  const auto pair = [&](uint32_t codes) {
-    const float2 both = Float16::unpack(E4M3::widen(codes));
+  const auto scaled = [&](uint32_t halves) {
+    const float2 both = Float16::unpack(halves);
     return Element::pack(both.x * scale, both.y * scale);
   };
-  return {pair(low), pair(low >> 16), pair(high), pair(high >> 16)};
+  const uint2 first = E4M3::widen_four(low), second = E4M3::widen_four(high);
+  return {scaled(first.x), scaled(first.y), scaled(second.x), scaled(second.y)};
 }
 
-// `place(v)` says where each of the key's first 16 vectors goes, and vector v + 16 goes GROUP_STEP vectors further on.
-template <int GROUP_STEP, typename Where>
-KW_DEVICE void widen_key(const uint4* packed, Where place) {
-  const int lane = threadIdx.x % 8;
-  const bool odd_first = lane >= 4;  // so that the eight lanes write to eight different banks
-  uint4 *first = place(2 * lane + odd_first), *second = place(2 * lane + !odd_first);
-  const float4 four = *reinterpret_cast<const float4*>(packed + PACKED_SCALES);
-  const float scales[] = {four.x, four.y, four.z, four.w};
-  const uint4 codes[] = {packed[lane], packed[8 + lane], packed[16 + lane], packed[24 + lane]};
-  place(lane)[4 * GROUP_STEP] = packed[PACKED_ROPE + lane];
+// A warp widens eight neighbouring keys, or one of two PARTS of each of their groups of 128 values. Lane 8g + k takes group
+// g of key k, so that it needs one scale, and eight lanes meet eight different banks whether they read or write.
+//
+// `to` is where the key's first vector goes. Each panel of eight is in order or PERMUTED, and PANEL_STEP bytes after the last.
+template <int PARTS, bool PERMUTED, int PANEL_STEP>
+KW_DEVICE void widen_key(const uint4* packed, uint32_t to, uint32_t part = 0) {
+  constexpr int CODES = 8 / PARTS, ROPES = 2 / PARTS, AHEAD = 4;  // a lane's vectors, and how many are read beforehand
+  const auto place = [](uint32_t first, uint32_t vector) {
+    return PERMUTED ? first ^ 16 * vector : first + 16 * vector;
+  };
+  const uint32_t group = threadIdx.x / 8 % 4, piece = group * PARTS + part;
+  const uint32_t from = shared_address(packed + piece * CODES), first = to + piece * (CODES / 4) * PANEL_STEP;
+  const float scale = reinterpret_cast<const float*>(packed + PACKED_SCALES)[group];
+
+  uint4 codes[CODES + ROPES];
+  const auto read = [&](int i) {
+    codes[i] =
+        load_shared(i < CODES ? from + 16 * i : shared_address(packed + PACKED_ROPE + piece * ROPES + i - CODES));
+  };
 #pragma unroll
-  for (int group = 0; group < 4; group++) {
-    const uint4& v = codes[group];
-    first[group * GROUP_STEP] = widen_eight(odd_first ? v.z : v.x, odd_first ? v.w : v.y, scales[group]);
-    second[group * GROUP_STEP] = widen_eight(odd_first ? v.x : v.z, odd_first ? v.y : v.w, scales[group]);
+  for (int i = 0; i < AHEAD; i++) read(i);
+#pragma unroll
+  for (int i = 0; i < CODES; i++) {
+    store_shared(place(first, 2 * i % 8) + i / 4 * PANEL_STEP, widen_eight(codes[i].x, codes[i].y, scale));
+    store_shared(place(first, 2 * i % 8 + 1) + i / 4 * PANEL_STEP, widen_eight(codes[i].z, codes[i].w, scale));
+    if (i + AHEAD < CODES + ROPES) read(i + AHEAD);
   }
+#pragma unroll
+  for (int i = 0; i < ROPES; i++)
+    store_shared(place(to, piece * ROPES + i) + VECTORS / 8 * PANEL_STEP, codes[CODES + i]);
 }

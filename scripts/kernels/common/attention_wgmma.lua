@@ -26,7 +26,7 @@ function wgmma.complete(g, s, v)
   local panels = (LATENT + s.rope) // 64
   return g.ring * (panels * v.tile * 128 + 32) -- tiles, labels and barriers
     + (panels - g.held_panels + v.tile // 32) * PANEL_BYTES -- queries and weights
-    + (g.fp8 and v.stages * v.tile * PACKED_BYTES or 16)
+    + (g.fp8 and (v.stages * v.tile + 1) * PACKED_BYTES or 32)
     + 1024 + 256 + 48 + 8 * v.stages -- factors, logs, and the other barriers
 end
 

@@ -9,6 +9,9 @@
 #include "multiply.cuh"
 #include "finish.cuh"
 
+// An FP8 stage is free once it is widened, but asking then delays the scores, which is worth it only for a lone stage.
+constexpr bool REFILLS_EARLY = FP8 && STAGES == 1;
+
 // Returns whether the split had any valid key.
 KW_DEVICE bool attend_to_tiles(Shared& shared, const Place& at, const QueryCopy& queries, const Cache& cache,
                                const int* row, const int* lengths, float scale, Running& running) {
@@ -33,10 +36,11 @@ KW_DEVICE bool attend_to_tiles(Shared& shared, const Place& at, const QueryCopy&
     const int* slots = shared.named.slots + lowest_bit(left) * TILE_KEYS;
     gather.wait(stage, parity);
     if (FP8) gather.widen(stage);
+    if (REFILLS_EARLY) gather.refill(stage, false);
     score(shared, FP8 ? 0 : stage, slots, q, scale, shared.scores[buffer]);
     const ValueFragments values(shared, FP8 ? 0 : stage, slots);
     __syncthreads();
-    if (!FP8) gather.refill(stage, false);
+    if (!REFILLS_EARLY) gather.refill(stage, false);
     running.accumulate(running.soften(shared.scores[buffer]), values);
     buffer = (buffer + 1) % SCORE_BUFFERS;
     if (++stage == STAGES) stage = 0, parity ^= 1;

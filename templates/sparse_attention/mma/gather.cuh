@@ -61,19 +61,17 @@ class Gather {
       barrier_wait(shared_address(&shared.arrived[stage]), parity);
     } else {
       copy_wait<STAGES - 1>();
-      FP8 ? __syncwarp() : __syncthreads();  // a warp widens the keys that it copied
+      __syncthreads();
     }
   }
 
-  // Widens an FP8 stage that has arrived into keys[0], and refills it.
-  KW_DEVICE void widen(int stage) {
-#pragma unroll
-    for (int pass = 0; pass < TILE_KEYS / (THREADS / 8); pass++) {
-      const int key = pass * (THREADS / 8) + threadIdx.x / 8;
-      widen_key<16>(packed(stage, key), [&](int vector) { return &shared.keys[0][key][vector_place(key, vector)]; });
-    }
+  // Widens an FP8 stage that has arrived into keys[0].
+  KW_DEVICE void widen(int stage) const {
+    constexpr int PARTS = 8 / WARP_KEYS;
+    const int key = warp_number() / PARTS * 8 + lane_number() % 8;
+    widen_key<PARTS, SWIZZLE == Swizzle::permuted, 128>(
+        packed(stage, key), shared_address(&shared.keys[0][key][vector_place(key, 0)]), warp_number() % PARTS);
     __syncthreads();
-    refill(stage, false);
   }
 
  private:
@@ -109,7 +107,6 @@ class Gather {
 
   // One lane takes a key. A warp issues its lanes' copies one after another, so every warp takes a share.
   KW_DEVICE void copy_rows(int stage, const int* slots) {
-    constexpr int WARP_KEYS = TILE_KEYS / WARPS;
     const int key = warp_number() * WARP_KEYS + lane_number();
     const int slot = lane_number() < WARP_KEYS ? slot_to_read(slots[key]) : -1;
     const uint32_t barrier = shared_address(&shared.arrived[stage]);

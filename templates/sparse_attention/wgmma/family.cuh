@@ -19,7 +19,7 @@ KW_DEVICE void attend(const Call& call) {
   Shared& shared = dynamic_shared<Shared>();
   const int warp = __shfl_sync(ALL_LANES, warp_number(), 0);
 
-  prepare_barriers(shared);
+  prepare_shared(shared);
   begin_after_previous_kernel();
   if (warp < 4) {
     shrink_registers<PRODUCER_REGISTERS>();

@@ -3,13 +3,6 @@
 
 constexpr int PASS_ROWS = GATHER_THREADS / 8, PASSES = TILE_KEYS / PASS_ROWS;
 
-// Calls `visit(row)` for each row of a tile that this lane has a part in.
-template <typename Visit>
-KW_DEVICE void for_own_rows(Visit visit) {
-#pragma unroll(FP8 ? 1 : 2)
-  for (int pass = 0; pass < PASSES; pass++) visit(pass * PASS_ROWS + threadIdx.x / 8);
-}
-
 // Takes the first tile out of a set of them.
 KW_DEVICE int take_tile(uint64_t& tiles) {
   const int tile = lowest_bit(tiles);
@@ -115,10 +108,11 @@ class Producer {
   }
 
   KW_DEVICE void gather(int tile) const {
-    for_own_rows([&](int key) {
-      const int slot = shared.named.slots[tile * TILE_KEYS + key];
+#pragma unroll 2
+    for (int pass = 0; pass < PASSES; pass++) {
+      const int key = pass * PASS_ROWS + threadIdx.x / 8, slot = shared.named.slots[tile * TILE_KEYS + key];
       copy_row<true>(key, call.cache.latent_of(max(slot, 0)), call.cache.rope_of(max(slot, 0)), slot >= 0);
-    });
+    }
     barrier_arrive_after_copies(filled());
   }
 
@@ -136,16 +130,14 @@ class Producer {
     return true;
   }
 
+  // A warp widens the keys that it asked for, and so may ask for the next without waiting for the others.
   KW_DEVICE void widen(uint64_t valid) const {
-    for_own_rows([&](int key) {
-      const auto place = [&](int vector) {
-        return &shared.tiles[ring.at][vector / 8][swizzled_offset(key, vector % 8) / 16];
-      };
-      if (__builtin_expect(valid >> key & 1, true))
-        return widen_key<2 * PANEL_VECTORS>(packed_key(packed.at, key), place);
-#pragma unroll
-      for (int panel = 0; panel < PANELS; panel++) place(threadIdx.x % 8)[panel * PANEL_VECTORS] = {};
-    });
+#pragma unroll 1
+    for (int done = 0; done < WARP_KEYS; done += 8) {
+      const uint32_t key = WARP_KEYS * warp_number() + done + threadIdx.x % 8;
+      widen_key<1, true, PANEL_BYTES>((uint32_t)valid >> key & 1 ? packed_key(packed.at, key) : shared.zeros,
+                                      shared_address(shared.tiles[ring.at]) + swizzled_offset(key, 0));
+    }
     barrier_arrive(filled());
     __syncwarp();
   }

@@ -30,7 +30,8 @@ struct Shared {
   uint4 weights[TILE_KEYS / 32][8 * GROUP_HEADS];        // of two tiles in turn, side by side
   float4 factors[2][GROUP_HEADS / 2];  // with them: two heads' decays, and after the last tile their scales
   uint4 packed[FP8 ? STAGES * TILE_KEYS * PACKED_VECTORS : 1];
-  float logs[GROUP_HEADS / 2][2];  // for a merge in the cluster
+  uint4 zeros[FP8 ? PACKED_VECTORS : 1];  // widened in place of a masked token
+  float logs[GROUP_HEADS / 2][2];         // for a merge in the cluster
   Label labels[RING];
   uint64_t filled[RING], emptied[RING], weighed[2], used[2];  // barriers
   uint64_t fetched[STAGES], inbox_free, inbox_full;
@@ -38,7 +39,8 @@ struct Shared {
 };
 static_assert(sizeof(Shared) <= SMEM_BYTES, "the script must reserve all of Shared");
 
-KW_DEVICE void prepare_barriers(Shared& shared) {
+KW_DEVICE void prepare_shared(Shared& shared) {
+  if (FP8 && threadIdx.x < PACKED_VECTORS) shared.zeros[threadIdx.x] = {};
   if (threadIdx.x < RING) {
     barrier_init(shared_address(&shared.filled[threadIdx.x]), GATHER_THREADS + 1);
     barrier_init(shared_address(&shared.emptied[threadIdx.x]), SHARERS * (ACCUMULATOR_WARPS + SHARERS - 1));
