@@ -39,6 +39,7 @@ local function describe_parameter(entry)
     table.sort(described.values)
   end
   if entry.range then
+    blame.check_list(entry.range, 2, "the range of " .. entry[1])
     local least, most = entry.range[1], entry.range[2]
     local whole = math.type(least) == "integer" and math.type(most) == "integer" and type(described.default) == "number"
     local holds = whole and least <= described.values[1] and most >= described.values[#described.values]
@@ -50,6 +51,7 @@ end
 
 -- `only = { name, value }` names an earlier parameter, which has no such condition itself.
 local function describe_condition(only, name, earlier)
+  blame.check_list(only, 2, '"only" of ' .. name)
   for _, parameter in ipairs(earlier) do
     for _, value in ipairs(parameter.name == only[1] and not parameter.only and parameter.values or {}) do
       if value == only[2] then
@@ -120,7 +122,7 @@ local function describe(spec)
   end
   blame.check_name(spec.name, "the kernel")
 
-  local plans = { reference = spec.reference, probe = spec.probe, default = true }
+  local plans = { reference = spec.reference, probe = spec.probe or true, default = true } -- true keeps a name taken
   local built = signature.build(spec.name, spec.shape, spec.args)
   local description = {
     signature = built,

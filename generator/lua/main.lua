@@ -50,9 +50,10 @@ function main.load(name)
 end
 
 function main.select(shape, buckets, target)
-  local compiled, symbolic, hidden, bounds = {}, {}, {}, {}
-  local function run_time(name, wide)
-    symbolic[name] = symbol.named(name, wide)
+  local compiled, symbolic, bounds = {}, {}, {}
+  local hidden = { rotation = '"rotation" is for input generators: a caller has none' }
+  local function run_time(name, is_stride)
+    symbolic[name] = symbol.named(name, is_stride)
     hidden[name] = ('"%s" is known only at launch: pass it to the kernel in the plan, or use its bounds'):format(name)
   end
   for _, dim in ipairs(description.signature.dimensions) do
@@ -68,10 +69,14 @@ function main.select(shape, buckets, target)
       run_time(stride, true)
     end
   end
-  run_time("rotation")
+  local rotating = { rotation = symbol.named("rotation") }
+  for name, value in pairs(symbolic) do
+    rotating[name] = value
+  end
   current = {
     compiled = sandbox.strict(compiled, "the shape", hidden),
-    symbolic = sandbox.strict(symbolic, "the shape"),
+    symbolic = sandbox.strict(symbolic, "the shape", hidden),
+    rotating = sandbox.strict(rotating, "the shape"),
     concrete = sandbox.strict(shape, "the shape"),
     bounds = sandbox.strict(bounds, "bounds"),
     target = target,
@@ -105,7 +110,7 @@ end
 
 local function build(fn, ...)
   symbol.allowed = true
-  local built, places = plan.build(fn(current.symbolic, ...), fn, is_argument, current.target)
+  local built, places = plan.build(fn(...), fn, is_argument, current.target)
   plan.check_symbols(built, fn, is_number)
   return { plan = built, places = places }
 end
@@ -115,15 +120,17 @@ function main.decline(variant, searching)
   local function ask(fn)
     return consult(fn, "string", current.compiled, v, current.bounds)
   end
-  return ask(spec.decline) or searching and ask(spec.prune) or plan.exceeds(build(spec.plan, v).plan, current.target)
+  local reason = ask(spec.decline) or searching and ask(spec.prune)
+  return reason or plan.exceeds(build(spec.plan, current.symbolic, v).plan, current.target)
 end
 
 function main.plan(variant)
-  return build(spec.plan, view(variant))
+  return build(spec.plan, current.symbolic, view(variant))
 end
 
 function main.support_plan(name)
-  return build(plans[name])
+  local is_generator = name ~= "reference" and name ~= "probe"
+  return build(plans[name], is_generator and current.rotating or current.symbolic)
 end
 
 local function own_check(name, launches)

@@ -7,9 +7,11 @@ local MAX_STEPS, MAX_PARAMS, MAX_REGIONS = 8, 48, 8
 local plan = { words = { wide = symbol.widen, cdiv = symbol.cdiv, min = symbol.min, max = symbol.max } }
 local launches, regions = setmetatable({}, { __mode = "k" }), setmetatable({}, { __mode = "k" })
 
+-- A caller asks for the workspace's size by dimensions alone.
 function plan.words.workspace(bytes)
-  local made = {}
-  regions[made] = { bytes = symbol.tree(bytes, "a workspace's size") }
+  local made, tree, _, stride = {}, symbol.tree(bytes, "a workspace's size")
+  blame.unless(not stride, 'a workspace\'s size cannot depend on the stride "%s"; use dimensions', stride)
+  regions[made] = { bytes = tree }
   return made
 end
 
@@ -32,7 +34,8 @@ function plan.words.faults()
 end
 
 local function three(given, what, constant)
-  local list = (type(given) ~= "table" or symbol.is(given)) and { given or false } or given
+  blame.unless(given, "launch() needs %s", what)
+  local list = (type(given) ~= "table" or symbol.is(given)) and { given } or given
   local extents = { 1, 1, 1 }
   for axis = 1, blame.check_list(list, 3, what) do
     extents[axis] = symbol.tree(list[axis], what)

@@ -117,6 +117,27 @@ function sandbox.strict(values, what, hidden)
   return view
 end
 
+-- A word, or a table of words, that refuses surplus arguments. Lua drops them, so min(a, b, c) would ignore c.
+local function counted(word, name)
+  if type(word) == "table" then
+    local words = {}
+    for member, inner in pairs(word) do
+      words[member] = counted(inner, name .. "." .. member)
+    end
+    return words
+  end
+  local info = type(word) == "function" and debug.getinfo(word, "u")
+  if not info or info.isvararg then
+    return word
+  end
+  return function(...)
+    if select("#", ...) > info.nparams then
+      blame.fail("%s() has too many arguments: it takes %d", name, info.nparams)
+    end
+    return word(...)
+  end
+end
+
 -- The arguments are tables of further words.
 function sandbox.environment(...)
   local env = {
@@ -143,7 +164,7 @@ function sandbox.environment(...)
   end
   for _, words in ipairs({ ... }) do
     for name, word in pairs(words) do
-      env[name] = word
+      env[name] = counted(word, name)
     end
   end
   return env

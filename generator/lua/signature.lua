@@ -89,6 +89,7 @@ local function add_tuner_hints(entry, options)
   local is_index = entry.type == "i32" or entry.type == "i64"
   blame.unless(not entry.steers or is_index, '"%s" steers the work, so it must be i32 or i64', entry.name)
   if options.points_into then
+    blame.check_list(options.points_into, 2, "points_into of " .. entry.name)
     local pages = dims[options.points_into[1]]
     blame.unless(entry.steers, "points_into needs steers = true")
     blame.unless(pages and pages.entry.kind == "free", "points_into is { a dim.free of pages, entries in a page }")

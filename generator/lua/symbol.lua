@@ -13,9 +13,9 @@ local function make(fact)
   return made
 end
 
--- A wide symbol reaches a kernel as 64 bits, and so does any expression that holds one.
-function symbol.named(name, wide)
-  return make({ tree = name, name = name, wide = wide, depth = 0, nodes = 1 })
+-- A stride is wide: it reaches a kernel as 64 bits, and so does any expression that holds one.
+function symbol.named(name, is_stride)
+  return make({ tree = name, name = name, wide = is_stride, stride = is_stride and name, depth = 0, nodes = 1 })
 end
 
 local function fact_of(value, what)
@@ -38,15 +38,16 @@ function symbol.is(value)
   return facts[value] ~= nil
 end
 
--- The stored form of a number or a symbol, and whether it is wide.
+-- The stored form of a number or a symbol, whether it is wide, and a stride that it holds, if any.
 function symbol.tree(value, what)
   local fact = fact_of(value, what)
-  return fact.tree, fact.wide
+  return fact.tree, fact.wide, fact.stride
 end
 
 function symbol.widen(value)
   local fact = fact_of(value, "the value of wide()")
-  return make({ tree = fact.tree, name = fact.name, wide = true, depth = fact.depth, nodes = fact.nodes })
+  local tree, name, stride = fact.tree, fact.name, fact.stride
+  return make({ tree = tree, name = name, wide = true, stride = stride, depth = fact.depth, nodes = fact.nodes })
 end
 
 local function operation(name)
@@ -55,8 +56,8 @@ local function operation(name)
     local depth, nodes = math.max(a.depth, b.depth) + 1, a.nodes + b.nodes + 1
     blame.unless(depth <= MAX_DEPTH, "an expression is nested deeper than the limit of %d", MAX_DEPTH)
     blame.unless(nodes <= MAX_NODES, "an expression has more than the limit of %d terms", MAX_NODES)
-    local tree = { name, a.tree, b.tree }
-    return make({ tree = tree, name = a.name or b.name, wide = a.wide or b.wide, depth = depth, nodes = nodes })
+    local tree, wide, stride = { name, a.tree, b.tree }, a.wide or b.wide, a.stride or b.stride
+    return make({ tree = tree, name = a.name or b.name, wide = wide, stride = stride, depth = depth, nodes = nodes })
   end
 end
 
