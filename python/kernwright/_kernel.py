@@ -84,7 +84,7 @@ class Kernel:
             if kind == _layout.ARRAY:
                 arrays[name] = None if value is None else describe(name, value)
             elif kind == _layout.OPTION and value is not None:
-                options[name] = _check_option(name, value)
+                options[name] = value
         return self._signature.infer(arrays, options), {name: array for name, array in arrays.items() if array}
 
     def _outputs_like(self, describe: Callable[[str, Any], Array], /, *args: Any, **kwargs: Any) -> list[Array]:
@@ -169,13 +169,6 @@ def _picker(results: list[int], overwritten: list[int], framework: Framework) ->
         return pick(values)
 
     return mark_and_pick if overwritten else pick
-
-
-def _check_option(name: str, value: Any) -> Any:
-    """A value goes into the shape's text, where a comma or a space would start another dimension."""
-    if isinstance(value, str) and (not value or any(c.isspace() or c in ",=" for c in value)):
-        raise ValueError(f"{name}={value!r} is not one word")
-    return value
 
 
 def _describe(name: str, value: Any) -> Array:

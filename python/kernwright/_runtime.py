@@ -38,7 +38,7 @@ class _State:
     def __init__(self) -> None:
         self.lock = threading.RLock()
         self.handle: object = None
-        self.database: list[str] = []
+        self.location: dict[str, str] = {}  # the variables that chose the database, so that tuning writes to the same
         self.profile = "default"
         self.tuning_depth = 0
         self.epoch = 0  # grows whenever a shape may resolve to something else than before
@@ -49,7 +49,7 @@ state = _State()
 
 def use_profile(name: str) -> None:
     """Sets the profile for the whole process. A key with no winner for it falls back to "default"."""
-    if not isinstance(name, str) or not 0 < len(name.encode()) < 64 or min(name) < " ":
+    if not isinstance(name, str) or not 0 < len(name.encode()) < 64 or min(name) < " " or "\x7f" in name:
         raise ValueError("a profile's name is 1 to 63 bytes of UTF-8, with no control characters")
     with state.lock:
         state.epoch += name != state.profile
@@ -74,8 +74,9 @@ def handle() -> object:
         with state.lock:
             if state.handle is None:
                 adopt_packaged_nvrtc()
-                named = os.environ.get("KERNWRIGHT_DB")  # kept, so that tuning writes where this process reads
-                state.database = ["--db", os.path.abspath(named)] if named else []
+                named = os.environ.get("KERNWRIGHT_DB", "")
+                state.location = {name: os.environ.get(name, "") for name in ("XDG_CACHE_HOME", "HOME")}
+                state.location["KERNWRIGHT_DB"] = named and str(Path(named).absolute())
                 state.handle = _native.open_runtime()
     return state.handle
 
@@ -103,14 +104,17 @@ def _write_npy(path: Path, array: Array, data: bytes) -> None:
 
 def _run_tuner(kernel: str, shape: str, device: int, inputs: Inputs) -> None:
     words = [str(AUTOTUNE), "--json", "--require-gpu", f"--shape={shape}", f"--profile={state.profile}"]
-    words += [f"--device={device}", *state.database]
+    words.append(f"--device={device}")
     with tempfile.TemporaryDirectory(prefix="kernwright-") as folder:
         for name, (array, data) in inputs.items():
             _write_npy(Path(folder, f"{name}.npy"), array, data)
             words.append(f"--input={name}={folder}/{name}.npy")
-        done = subprocess.run([*words, "--", kernel], stdout=subprocess.PIPE, check=False)  # progress stays visible
+        done = subprocess.run(  # standard error is left alone, so that progress stays visible
+            [*words, "--", kernel], stdout=subprocess.PIPE, env=os.environ | state.location, check=False
+        )
     if done.returncode != 0:
-        reason = json.loads(done.stdout)["error"] if done.returncode in (1, 2) and done.stdout else done.returncode
+        has_message = done.returncode in (1, 2) and done.stdout
+        reason = json.loads(done.stdout)["error"] if has_message else f"autotune ended with status {done.returncode}"
         raise _native.Error(f"tuning {kernel} for {shape} failed: {reason}")
 
 

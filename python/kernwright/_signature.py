@@ -33,10 +33,16 @@ def spell(shape: Shape) -> str:
     return ",".join(f"{name}={value}" for name, value in shape.items())
 
 
+def _check_text(dimension: dict[str, Any], value: Any) -> None:
+    """The runtime would read "8" as a number, but extents are worked out here."""
+    if isinstance(value, str) and not isinstance(dimension.get("values", [0])[0], str):
+        raise TypeError(f'"{dimension["name"]}" takes no text, such as {value!r}')
+
+
 def _check_limits(dimension: dict[str, Any], value: Any) -> None:
     """The runtime checks these too, but never sees fake tensors. A symbolic size is left to it."""
     name, choices = dimension["name"], dimension.get("values")
-    if type(value) is not int:
+    if type(value) is not int and not isinstance(value, str):
         return
     if choices and str(value) not in map(str, choices):
         raise ValueError(f"{name}={value} is not allowed: {name} is one of {', '.join(map(str, choices))}")
@@ -82,6 +88,8 @@ class Signature:
     def infer(self, arrays: Mapping[str, Array | None], options: Shape) -> Shape:
         """Every dimension's value. None for a required array stands for an empty one."""
         shape, sources = dict(options), dict.fromkeys(options, "the call")
+        for name, value in options.items():
+            _check_text(self.dimensions[name], value)
 
         def learn(dimension: str, value: Any, source: str) -> None:
             if dimension not in shape:

@@ -69,7 +69,8 @@ def test_defaults_options_views_and_outputs():
         (lambda a: {"rows": 3}, ValueError, '"picks" has rows=20, but the call has 3'),
         (lambda a: {"scale": "big"}, TypeError, '"scale" must be a number'),
         (lambda a: {"bug": "nope"}, ValueError, "bug=nope is not allowed"),
-        (lambda a: {"bug": "nan,cols=4"}, ValueError, "not one word"),
+        (lambda a: {"bug": "nan,cols=4"}, ValueError, "bug=nan,cols=4 is not allowed"),
+        (lambda a: {"cols": "8"}, TypeError, "\"cols\" takes no text, such as '8'"),
         (lambda a: {"scael": 1}, TypeError, 'no argument or dimension "scael"'),
     ],
 )
@@ -129,8 +130,22 @@ def test_only_tuning_tunes_and_on_the_calls_own_indices():
         assert len(runs()) == len(before) + 2
     finally:
         kernwright.use_profile("default")
-    with pytest.raises(ValueError, match="1 to 63 bytes"):
-        kernwright.use_profile("")
+    for name in ("", "\x7f"):
+        with pytest.raises(ValueError, match="1 to 63 bytes"):
+            kernwright.use_profile(name)
+
+
+def test_tuning_writes_where_the_process_reads(tmp_path):
+    code = f"""
+import os, cupy, kernwright, numpy as np
+pick = kernwright.load({str(PICK)!r})
+os.environ["KERNWRIGHT_DB"] = {str(tmp_path / "later.db")!r}
+source, rows = cupy.asarray(np.zeros((4, 4), np.float32)), cupy.asarray(np.zeros(2, np.int32))
+with kernwright.tuning():
+    print(pick.resolve(source, rows, 1, rows).origin)
+"""
+    unnamed = os.environ | {"KERNWRIGHT_DB": "", "XDG_CACHE_HOME": str(tmp_path), "KERNWRIGHT_BUDGET": "1s"}
+    assert subprocess.check_output([sys.executable, "-c", code], env=unnamed, text=True).strip() == "winner"
 
 
 @pytest.mark.skipif(not ON_STAND_IN, reason="torch_cases.py does this with a real capture")
