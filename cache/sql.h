@@ -1,4 +1,4 @@
-/* Statements with bound parameters, and rows as JSON. Nothing else in the project talks to SQLite's statement API. */
+/* Statements with bound parameters, and rows as JSON. Nothing outside this folder calls SQLite. */
 #ifndef KW_CACHE_SQL_H
 #define KW_CACHE_SQL_H
 

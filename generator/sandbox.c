@@ -186,7 +186,8 @@ static int set_up(lua_State *lua)
         {"math", luaopen_math},    {"debug", luaopen_debug},
     };
     static const luaL_Reg host[] = {
-        {"script", host_script}, {"module", host_module}, {"translate", host_translate}, {"line", host_line}, {"through_c", host_through_c}, {0},
+        {"script", host_script}, {"module", host_module},       {"translate", host_translate},
+        {"line", host_line},     {"through_c", host_through_c}, {0},
     };
 
     for (size_t i = 0; i < KW_COUNT(libraries); i++)

@@ -6,8 +6,7 @@
 
 #include <stdbool.h>
 
-/* layout(kinds, values) -> bytes: all of the values that can change which kernel runs. kernwright/_layout.py decodes
- * it. */
+/* layout(kinds, values) -> bytes: whatever can change which kernel runs. kernwright/_layout.py decodes it. */
 PyObject *kw_py_layout(PyObject *module, PyObject *args);
 
 /* set_exporter(function): how to get a capsule from an array whose type has no exchange table. */

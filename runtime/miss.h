@@ -1,5 +1,4 @@
-/* What the two libraries do differently. runtime/jit/ implements it for libkernwright, runtime/no_jit/ for the other.
- */
+/* What the two libraries do differently: runtime/jit/ is libkernwright's way, and runtime/no_jit/ the other's. */
 #ifndef KW_RUNTIME_MISS_H
 #define KW_RUNTIME_MISS_H
 

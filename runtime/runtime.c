@@ -142,13 +142,16 @@ kw_status kw_runtime_signature(kw_runtime *runtime, const char *kernel, const ch
 {
     known_definition *known;
 
+    if (json)
+        *json = NULL;
     if (!runtime || !kernel || !json)
         return kw_fail(err, KW_ERROR_INPUT, "the runtime, the kernel's name or the place for its signature is null");
     pthread_mutex_lock(&runtime->lock);
     kw_status status = find_definition(runtime, kernel, &known, err);
     if (status == KW_OK)
         status = spell_signature(known, err);
-    *json = status == KW_OK ? known->json.data : NULL;
+    if (status == KW_OK)
+        *json = known->json.data;
     pthread_mutex_unlock(&runtime->lock);
     return status;
 }

@@ -36,10 +36,9 @@ KW_API const char *kw_version(void);
 
 typedef struct kw_runtime_options {
     size_t size;
-    const char *database; /* default: $KERNWRIGHT_DB, else kernwright/kernwright.db in the XDG cache folder */
-    int read_only;        /* libkernwright then neither creates the file nor stores what it compiles */
-    const char
-        *miss_folder; /* gets KERNEL.csv, a table of the shapes that had no winner; default: $KERNWRIGHT_MISSES */
+    const char *database;    /* default: $KERNWRIGHT_DB, else kernwright/kernwright.db in the XDG cache folder */
+    int read_only;           /* the file must exist, and libkernwright does not store what it compiles */
+    const char *miss_folder; /* gets KERNEL.csv, the shapes that had no winner; default: $KERNWRIGHT_MISSES */
 } kw_runtime_options;
 
 /* Does not touch the GPU. libkernwright_rt always opens read-only. On failure *out is NULL, here and below. */
@@ -176,7 +175,8 @@ KW_API kw_status kw_call_workspace_bytes(const kw_call *call, size_t *out, kw_er
 
 /*
  * Checks the call, then launches it on `stream`, in the context that its kernel was resolved in. Does no locking,
- * allocation or synchronisation, so it can be captured. A call whose outputs are all empty launches nothing.
+ * allocation or synchronisation, so it can be captured. It launches nothing when a run-time dimension of 0 leaves
+ * every output empty.
  */
 KW_API kw_status kw_call_launch(const kw_call *call, struct CUstream_st *stream, kw_error *err);
 
@@ -190,8 +190,7 @@ typedef struct kw_launch {
     void **params;
 } kw_launch;
 
-/* Checks the call, then shows each of its launches to `visit` instead of launching it. They last until `visit` returns.
- */
+/* Checks the call, then shows each launch to `visit` instead of launching it. A launch lasts until `visit` returns. */
 KW_API kw_status kw_call_expand(const kw_call *call, void (*visit)(void *user, const kw_launch *launch), void *user,
                                 kw_error *err);
 

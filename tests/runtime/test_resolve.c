@@ -181,6 +181,8 @@ static void a_stored_kernel_is_found_by_name_and_by_key(void **state)
     assert_ptr_equal(by_key, by_path);
     expect_ok(kw_runtime_signature(runtime, "pick", &json, &err));
     assert_non_null(strstr(json, kw_kernel_describe(by_path)->revision));
+    expect_error(kw_runtime_signature(runtime, NULL, &json, &err), KW_ERROR_INPUT, "null");
+    assert_null(json);
     expect_error(kw_kernel_resolve(runtime, "pick", "row=3", NULL, &by_name, &err), KW_ERROR_INPUT,
                  "did you mean \"rows\"");
 }
