@@ -250,6 +250,19 @@ void kw_bench_visit(kw_bench *bench, kw_trial *trial, kw_visit visit, json_t **r
     kw_message_free(&message);
 }
 
+kw_status kw_bench_record(kw_bench *bench, const char *stage, const kw_trial *trial, kw_error *err)
+{
+    kw_store *store = bench->lab->store;
+
+    if (trial->outcome >= KW_OUTCOME_WRONG && json_equal(trial->variant, bench->incumbent)) {
+        KW_TRY(kw_run_drop_winner(store, &bench->run, err)); /* first, so that no kill can leave it in use */
+        bench->incumbent = NULL;
+        kw_lab_tell(bench->lab, KW_NEWS_WARNING, "the stored winner failed (%s), and is removed",
+                    kw_outcome_names[trial->outcome]);
+    }
+    return kw_run_add_trial(store, &bench->run, stage, trial, err);
+}
+
 /* Takes over `request`. */
 static kw_status ask_own(kw_bench *bench, json_t *request, const char *doing, kw_message *reply, kw_error *err)
 {

@@ -19,6 +19,7 @@ typedef struct kw_bench {
     kw_queued *queue;  /* submitted, oldest first */
     json_t *unchecked; /* the name of each scene that was too large to check */
     double deadline;   /* after it, a race times only its fewest rounds */
+    json_t *incumbent; /* borrowed: the stored winner that this run may replace; NULL once it has been removed */
 } kw_bench;
 
 /* Other inputs than the job's own, on which a variant must be right too. */
@@ -62,6 +63,9 @@ kw_status kw_bench_load(kw_bench *bench, const kw_scene *scene, bool *fits, kw_e
  * says whether the workload is still there. `reply` may be NULL; it gets the worker's {samples, blocks_per_sm}.
  */
 void kw_bench_visit(kw_bench *bench, kw_trial *trial, kw_visit visit, json_t **reply, bool *intact);
+
+/* Commits a trial. One in which the incumbent did harm removes that winner, so that it gets no second chance. */
+kw_status kw_bench_record(kw_bench *bench, const char *stage, const kw_trial *trial, kw_error *err);
 
 /* Times "empty", a launch that does nothing, or "probe": the script's, or else a plain read of the job's bytes. */
 kw_status kw_bench_time_floor(kw_bench *bench, const char *which, int samples, json_t *out, kw_error *err);

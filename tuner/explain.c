@@ -63,7 +63,7 @@ static kw_status describe(kw_bench *bench, const kw_trial *trial, const measurem
 
     kw_samples_summarize(m->empty, &empty_ns, &spread_ns);
     kw_samples_summarize(m->probe, &probe_ns, &spread_ns);
-    KW_TRY(kw_run_add_trial(bench->lab->store, &bench->run, "final", trial, err));
+    KW_TRY(kw_bench_record(bench, "final", trial, err));
     KW_TRY(kw_run_set_floors(bench->lab->store, run, empty_ns, probe_ns, err));
     KW_TRY(kw_run_finish(bench->lab->store, run, NULL, err));
 

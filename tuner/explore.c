@@ -267,7 +267,7 @@ static kw_status try_oldest(explorer *e, kw_error *err)
         kw_samples_summarize(json_object_get(reply, "samples"), &trial.median_ns, &trial.spread_ns);
         json_decref(reply);
     }
-    if (status == KW_OK && (status = kw_run_add_trial(bench->lab->store, &bench->run, "search", &trial, err)) == KW_OK)
+    if (status == KW_OK && (status = kw_bench_record(bench, "search", &trial, err)) == KW_OK)
         learn(e, trial.variant, trial.outcome, trial.median_ns, kw_text_string(&trial.message));
     kw_trial_free(&trial);
     return status;

@@ -51,8 +51,7 @@ json_t *kw_trial_to_json(const kw_trial *trial, double bytes)
 /* At once, so that a variant which fails only now and then gets no second chance from a run that resumes. */
 static kw_status record_if_failed(kw_bench *bench, const kw_trial *trial, kw_error *err)
 {
-    return trial->outcome == KW_OUTCOME_OK ? KW_OK
-                                           : kw_run_add_trial(bench->lab->store, &bench->run, "final", trial, err);
+    return trial->outcome == KW_OUTCOME_OK ? KW_OK : kw_bench_record(bench, "final", trial, err);
 }
 
 static bool is_in_key(const kw_problem *problem, const kw_shape *shape)
@@ -225,7 +224,7 @@ static kw_status run(kw_bench *bench, const json_t *variants, bool thorough, kw_
         kw_trial *trial = &race->trials[i];
         kw_samples_summarize(json_array_get(samples, i), &trial->median_ns, &trial->spread_ns);
         if (trial->outcome == KW_OUTCOME_OK)
-            KW_TRY(kw_run_add_trial(bench->lab->store, &bench->run, "final", trial, err));
+            KW_TRY(kw_bench_record(bench, "final", trial, err));
     }
     return KW_OK;
 }

@@ -151,8 +151,9 @@ static void report_failures(kw_bench *bench, const kw_race *race, kw_findings *f
 }
 
 /* Races the fastest few. If the thorough checks fail them all, the next few get their turn. */
-static kw_status hold_finals(kw_bench *bench, kw_findings *findings, json_t *incumbent, bool *decided, kw_error *err)
+static kw_status hold_finals(kw_bench *bench, kw_findings *findings, bool *decided, kw_error *err)
 {
+    json_t *incumbent = bench->incumbent;
     kw_status status;
 
     do {
@@ -172,8 +173,6 @@ static kw_status hold_finals(kw_bench *bench, kw_findings *findings, json_t *inc
             *decided = winner != NULL;
             if (winner)
                 status = kw_run_finish(bench->lab->store, &bench->run, winner, err);
-            else if (incumbent && race.trials[0].outcome >= KW_OUTCOME_WRONG)
-                status = kw_run_drop_winner(bench->lab->store, &bench->run, err);
         }
         kw_race_free(&race);
         json_decref(variants);
@@ -239,11 +238,12 @@ static kw_status search(kw_lab *lab, const kw_job *job, kw_effort effort, json_t
     kw_bench bench;
 
     kw_status status = kw_bench_open(lab, job, "tune", settings, &bench, err);
+    bench.incumbent = incumbent;
     bench.deadline = budget > 0 ? started + budget : INFINITY;
     if (status == KW_OK)
         status = kw_explore(&bench, &effort, deadline, &findings, err);
     if (status == KW_OK)
-        status = hold_finals(&bench, &findings, incumbent, &decided, err);
+        status = hold_finals(&bench, &findings, &decided, err);
     if (status == KW_OK && decided)
         status = record_floors(&bench, err);
     if (status == KW_OK && !decided && (status = kw_run_finish(lab->store, &bench.run, NULL, err)) == KW_OK)

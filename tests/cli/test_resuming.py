@@ -98,6 +98,17 @@ def test_a_kill_during_the_finals_keeps_the_search_and_the_failures(stand_in, tm
     assert tried(stand_in) == [] and trials(stand_in, "final") == [(DEFAULT, "ok", None)]
 
 
+def test_a_stored_winner_that_fails_once_gets_no_second_chance(stand_in, tmp_path):
+    script = copy_pick(tmp_path)
+    tune(stand_in, script)
+    with tuner(stand_in, script, *SHAPE, "--force", STAND_IN_BROKEN=128, STAND_IN_SLEEP_US=100_000) as process:
+        wait_until(lambda: "crashed" in [outcome for _, outcome, _ in trials(stand_in)])
+        process.kill()
+        assert "the stored winner failed (crashed), and is removed" in process.stderr.read()
+    assert winners(stand_in) == []
+    assert tune(stand_in, script)["variant"] == DEFAULT
+
+
 def test_only_trials_under_the_same_conditions_are_resumed(stand_in, tmp_path):
     script = copy_pick(tmp_path)
     tune(stand_in, script)
