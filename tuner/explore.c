@@ -152,11 +152,12 @@ static void hint_from_nearest(explorer *e, json_t *entries, int most)
 static kw_status hint_from_fallback(explorer *e, kw_error *err)
 {
     const kw_lab *lab = e->bench->lab;
-    json_t *fallback;
+    json_t *chosen;
 
-    KW_TRY(kw_fallback_choose(NULL, e->problem, &lab->device, e->bench->job->profile, &fallback, err));
-    hint(e, json_object_get(fallback, "variant"));
-    json_decref(fallback);
+    KW_TRY(kw_fallback_choose(NULL, e->problem, &lab->device, e->bench->job->profile, &chosen, err));
+    e->findings->fallback = json_incref(json_object_get(chosen, "variant"));
+    json_decref(chosen);
+    hint(e, e->findings->fallback);
     return KW_OK;
 }
 
@@ -330,6 +331,7 @@ kw_status kw_explore(kw_bench *bench, const kw_effort *effort, double deadline, 
 void kw_findings_free(kw_findings *findings)
 {
     json_decref(findings->timed);
+    json_decref(findings->fallback);
     kw_text_free(&findings->first_failure);
     *findings = (kw_findings){0};
 }

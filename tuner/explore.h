@@ -18,7 +18,8 @@ typedef struct kw_effort {
 } kw_effort;
 
 typedef struct kw_findings {
-    json_t *timed; /* {variant, median_ns} of each variant that passed, fastest first */
+    json_t *timed;    /* {variant, median_ns} of each variant that passed, fastest first */
+    json_t *fallback; /* the variant that an untuned call would compile: the shipped winner, or else the default */
     int outcomes[KW_OUTCOME_COUNT];
     int trials, resumed;
     kw_text first_failure;

@@ -163,8 +163,10 @@ static kw_status hold_finals(kw_bench *bench, kw_findings *findings, bool *decid
             json_array_append(variants, incumbent);
         for (size_t i = 0; i < FINALISTS && i < json_array_size(findings->timed); i++)
             add_once(variants, json_object_get(json_array_get(findings->timed, i), "variant"));
-        if (findings->trials == 0) /* the budget ran out before the first trial */
+        if (findings->trials == 0) { /* the budget ran out before the first trial */
+            add_once(variants, findings->fallback);
             add_once(variants, bench->default_variant);
+        }
 
         kw_lab_tell(bench->lab, KW_NEWS_PROGRESS, "checking and timing %zu finalists", json_array_size(variants));
         if ((status = kw_race_run(bench, variants, true, &race, err)) == KW_OK) {

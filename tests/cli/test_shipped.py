@@ -56,6 +56,12 @@ def test_the_search_starts_from_them(stand_in):
     assert tried(stand_in) == [DEFAULT, HERE, {"threads": 128, "slack": 1}]
 
 
+def test_a_budget_that_allows_no_trial_does_no_worse_than_they_do(stand_in):
+    words = ("--json", PICK, "--shape", "rows=20,cols=12", "--budget", "1ms")
+    (result,) = json.loads(shipping(stand_in, *words, STAND_IN_FASTEST=256))
+    assert (result["trials"], result["variant"]) == (0, HERE)
+
+
 def test_export_writes_the_same_format_and_needs_no_code(stand_in, tmp_path):
     winner = tune(stand_in, copy_pick(tmp_path))
     stand_in.sql("UPDATE cubin SET code = x''")
