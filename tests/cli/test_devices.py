@@ -35,5 +35,12 @@ def test_a_key_that_fails_does_not_stop_the_others(stand_in, tmp_path):
     assert count(stand_in, "winner") == 1
 
 
+def test_a_key_too_large_for_the_gpu_does_not_stop_the_others(stand_in, tmp_path):
+    words = (copy_pick(tmp_path, threads="64"), "--shape", "rows=4096", "--shape", "rows=4", "--devices", "0,2")
+    message = refusal(stand_in, *words, code=1, STAND_IN_MEMORY=20_000, STAND_IN_DEVICES=4, STAND_IN_DEAD=0)
+    assert message.startswith("1 of 2 keys were not tuned") and "the GPU has no room" in message
+    assert count(stand_in, "winner") == 1
+
+
 def test_with_no_gpu_it_only_compiles(no_gpu, tmp_path):
     assert [r["timed"] for r in no_gpu.json(copy_pick(tmp_path), "--shape", "rows=4", "--devices", "all")] == [False]

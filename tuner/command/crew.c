@@ -13,6 +13,7 @@ typedef struct member {
     atomic_int next;
     json_t **results; /* for each shape; written only by the member that took it */
     kw_error failure; /* its first */
+    bool left_out;    /* its worker did not start, so it took no job */
     pthread_t thread;
 } member;
 
@@ -50,7 +51,7 @@ static bool do_job(member *m, int nth)
         return false;
     kw_lab_tell(lab, KW_NEWS_WARNING, "%s failed on GPU %d: %s",
                 json_string_value(json_array_get(m->setup->shapes, (size_t)nth)), lab->options.ordinal, why.message);
-    return why.status != KW_ERROR_DATABASE && why.status != KW_ERROR_SYSTEM && kw_lab_need_worker(lab, NULL) == KW_OK;
+    return why.status != KW_ERROR_DATABASE && kw_lab_need_worker(lab, NULL) == KW_OK;
 }
 
 static bool has_mate(const member *m)
@@ -65,15 +66,16 @@ static void *serve(void *user)
 {
     member *m = user;
     kw_lab *lab = &m->setup->lab;
-    bool able = true;
 
     /* A GPU that cannot start must not take a job that its mates could do. */
     if (has_mate(m) && (m->failure.status = kw_lab_need_worker(lab, &m->failure)) != KW_OK) {
         kw_lab_tell(lab, KW_NEWS_WARNING, "GPU %d is left out: %s", lab->options.ordinal, m->failure.message);
-        able = false;
+        m->left_out = true;
+        return NULL;
     }
-    for (int nth; able && (nth = m->lead->next++) < m->crew->shape_count;)
-        able = do_job(m, nth);
+    for (int nth; (nth = m->lead->next++) < m->crew->shape_count;)
+        if (!do_job(m, nth))
+            break;
     kw_worker_stop(&lab->worker); /* the end of the thread that started it would kill it */
     return NULL;
 }
@@ -140,16 +142,26 @@ static void run(crew *c)
             pthread_join(c->members[i].thread, NULL);
 }
 
+/* A job's failure says more than a GPU that was left out, whose mates took its jobs. */
+static const kw_error *find_failure(const crew *c)
+{
+    const member *found = NULL;
+
+    for (const member *m = c->members; m < c->members + c->count; m++)
+        if (m->failure.status != KW_OK && (!found || (found->left_out && !m->left_out)))
+            found = m;
+    return found ? &found->failure : NULL;
+}
+
 static kw_status collect(const crew *c, json_t *results, kw_error *err)
 {
-    const kw_error *failure = NULL;
+    const kw_error *failure = find_failure(c);
     int jobs = 0, undone = 0;
 
     for (int nth = 0; nth < c->shape_count; nth++) {
         for (const member *m = c->members; m < c->members + c->count; m++) {
             jobs += m->lead == m;
             undone += m->lead == m && json_array_append(results, m->results[nth]) != 0;
-            failure = failure || m->failure.status == KW_OK ? failure : &m->failure;
         }
     }
     if (undone == 0)

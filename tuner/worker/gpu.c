@@ -95,7 +95,8 @@ kw_status kw_buffer_allocate(const kw_gpu *gpu, size_t bytes, kw_buffer *out, kw
 
     *out = (kw_buffer){0};
     if (result == CUDA_ERROR_OUT_OF_MEMORY)
-        return kw_fail(err, KW_ERROR_SYSTEM, "the GPU has no room for %zu more bytes", bytes);
+        return kw_fail(err, KW_ERROR_SYSTEM,
+                       "the GPU has no room for %zu more bytes; free some, or use a smaller shape", bytes);
     KW_TRY(kw_cuda(result, "allocate GPU memory", err));
     *out = (kw_buffer){base + KW_GUARD_BYTES, bytes};
     KW_TRY(set_bytes(gpu, base, GUARD_BYTE, KW_GUARD_BYTES, err));

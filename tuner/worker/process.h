@@ -28,7 +28,7 @@ typedef enum kw_answer {
     KW_ANSWER_LATE
 } kw_answer;
 
-/* Call it from the main thread: the worker is killed when the thread that started it ends. */
+/* The worker is killed when the thread that started it ends. */
 kw_status kw_worker_start(kw_worker *worker, kw_error *err);
 void kw_worker_stop(kw_worker *worker);
 
