@@ -188,10 +188,13 @@ static kw_status record_floors(kw_bench *bench, kw_error *err)
 {
     json_t *empty = json_array(), *probe = json_array();
     double empty_ns, probe_ns, spread_ns;
+    kw_error why;
 
-    bool timed = kw_bench_load(bench, NULL, NULL, NULL) == KW_OK &&
-                 kw_bench_time_floor(bench, "empty", FLOOR_SAMPLES, empty, NULL) == KW_OK &&
-                 kw_bench_time_floor(bench, "probe", FLOOR_SAMPLES, probe, NULL) == KW_OK;
+    bool timed = kw_bench_time_floor(bench, "empty", FLOOR_SAMPLES, empty, &why) == KW_OK &&
+                 kw_bench_time_floor(bench, "probe", FLOOR_SAMPLES, probe, &why) == KW_OK;
+    if (!timed)
+        kw_lab_tell(bench->lab, KW_NEWS_WARNING, "the winner is stored, but a report will have no floor for it: %s",
+                    why.message);
     kw_samples_summarize(empty, &empty_ns, &spread_ns);
     kw_samples_summarize(probe, &probe_ns, &spread_ns);
     json_decref(empty);

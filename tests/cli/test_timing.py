@@ -2,7 +2,7 @@
 
 from itertools import groupby
 
-from picks import SHAPE, copy_pick, numbers, tune
+from picks import SHAPE, copy_pick, edit, numbers, tune
 
 
 def test_slow_variants_are_dropped_early_and_finalists_take_turns(stand_in, tmp_path):
@@ -25,6 +25,15 @@ def test_cold_rotates_its_inputs_and_warm_does_not(stand_in, tmp_path):
         distinct[mode] = len(set(map(tuple, numbers(tmp_path / mode))))
     assert distinct == {"cold": 4, "warm": 1}  # four sets of 3,104 bytes fill 2 KiB of L2 five times over
     assert tune(stand_in, script, "--timing", "warm")["from_database"]
+
+
+def test_a_probe_that_fails_costs_only_the_floor(stand_in, tmp_path):
+    script = copy_pick(tmp_path, threads="64")
+    probe = 'probe = function() return { launch("absent", { grid = 1, block = 32, args = {} }) } end,'
+    edit(script, "repeatable = true,", probe)
+    said = stand_in.autotune(script, *SHAPE).stderr
+    assert "no floor" in said and "absent" in said
+    assert stand_in.sql("SELECT floor_ns FROM winner JOIN run ON run.id = run_id") == [(None,)]
 
 
 def test_other_processes_on_the_gpu_get_one_warning(stand_in, tmp_path):
