@@ -22,6 +22,9 @@ def test_a_second_run_answers_from_the_database(either):
     text = either.autotune(PICK, *SHAPE).stdout
     assert "already tuned" in text and "GB/s" in text and f"winner: threads={first['variant']['threads']}," in text
 
+    either.sql("DELETE FROM trial")  # as in an export
+    assert f" {first['median_us']:.2f} " in either.autotune(PICK, *SHAPE).stdout
+
     assert not tune(either, PICK, "--force")["from_database"]
     assert (count(either, "run"), count(either, "winner")) == (2, 1)
 

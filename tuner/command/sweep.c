@@ -79,7 +79,7 @@ static void print_sweep(const json_t *sweep)
     if (json_object_get(base, "median_us"))
         kw_console_print("timed now at %.2f us\n\n", kw_json_number(base, "median_us"));
     else
-        kw_console_print("it failed now: %s\n\n", kw_json_string(base, "message"));
+        kw_console_print("it failed now: %s; tune again with --force\n\n", kw_json_string(base, "message"));
 
     json_object_foreach (json_object_get(json_array_get(points, 0), "set"), name, value)
         kw_table_add(header, "%s", name);

@@ -19,12 +19,14 @@ static bool differs_among(const json_t *finalists, const char *name, const json_
 /* A column for each parameter in which the finalists differ. */
 static void print_finalists(const json_t *result)
 {
-    json_t *winner = json_object_get(result, "variant"), *finalists = json_object_get(result, "finalists"), *finalist,
-           *value;
+    json_t *winner = json_object_get(result, "variant"), *finalists = json_copy(json_object_get(result, "finalists")),
+           *finalist, *value;
     json_t *table = json_pack("[[ssss]]", "", "time (us)", "spread", "GB/s");
     const char *name;
     size_t i;
 
+    if (json_array_size(finalists) == 0) /* an exported database keeps no trials */
+        json_array_append(finalists, (json_t *)result);
     json_object_foreach (winner, name, value)
         if (differs_among(finalists, name, value))
             kw_table_add(json_array_get(table, 0), "%s", name);
@@ -39,6 +41,7 @@ static void print_finalists(const json_t *result)
                 kw_table_add_value(row, json_object_get(variant, name));
     }
     kw_console_print_table(table);
+    json_decref(finalists);
 }
 
 static void print_search(const json_t *result)
