@@ -10,8 +10,8 @@ enum {
     SAMPLES_A_ROUND = 3
 };
 
-#define NEAR_CEILING 1.25 /* times the probe */
-#define FIXED_LAUNCHES 4  /* a gap of up to this many empty launches is latency, not throughput */
+#define NEAR_FLOOR 1.25  /* times the probe */
+#define FIXED_LAUNCHES 4 /* a gap of up to this many empty launches is latency, not throughput */
 #define LOW_OCCUPANCY 0.25
 
 typedef struct measurements {
@@ -121,10 +121,10 @@ void kw_explain_judge(json_t *result)
                        "Launching limits it: an empty kernel takes %.0f%% as long. Give each call more work, or fuse "
                        "it with a neighbour.",
                        100 * empty / time);
-    } else if (time <= NEAR_CEILING * probe) {
+    } else if (time <= NEAR_FLOOR * probe) {
         limit = "memory";
         kw_text_printf(&verdict,
-                       "Memory limits it: only reading its bytes takes %.0f%% as long, so it is at the ceiling.",
+                       "Memory limits it: only reading its bytes takes %.0f%% as long, so it is at the floor.",
                        100 * probe / time);
         if (occupancy < 2 * LOW_OCCUPANCY)
             kw_text_printf(&verdict,

@@ -26,11 +26,11 @@ static void a_tiny_call_is_limited_by_its_launch(void **state)
     expect_verdict(2, 1.9, 0.01, 0, "launch", "an empty kernel takes 50% as long", "more warps");
 }
 
-static void low_occupancy_at_the_ceiling_is_no_problem(void **state)
+static void low_occupancy_at_the_floor_is_no_problem(void **state)
 {
     (void)state;
     expect_verdict(50, 40, 0.06, 0, "memory", "low occupancy (6%) is not a problem", "more warps");
-    expect_verdict(38, 40, 0.06, 64, "memory", "at the ceiling", "spills");
+    expect_verdict(38, 40, 0.06, 64, "memory", "at the floor", "spills");
     expect_verdict(50, 40, 0.75, 0, "memory", "80% as long", "occupancy");
 }
 
@@ -72,7 +72,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_tiny_call_is_limited_by_its_launch),
-        cmocka_unit_test(low_occupancy_at_the_ceiling_is_no_problem),
+        cmocka_unit_test(low_occupancy_at_the_floor_is_no_problem),
         cmocka_unit_test(a_small_fixed_gap_is_latency),
         cmocka_unit_test(a_large_gap_is_the_kernels_own_work),
         cmocka_unit_test(an_outlier_moves_neither_median_nor_spread),

@@ -184,7 +184,7 @@ static void malformed_files_are_refused_by_line(void **state)
         {HEADER "1,\"x\ny\",ok,1\n\n1,2,ok,1,\n", ":5: the header has 4 cells, but this row has 5"},
         {HEADER "8,x,ok,1\n4,x,ok,1\n8.0,x,crashed,\n", ":4: this variant is already on line 2"},
         {HEADER "1,,ok,1\n", ":2: b has no value"},
-        {HEADER "1,2,fine,1\n", ":2: unknown outcome \"fine\""},
+        {HEADER "1,2,fine,1\n", ":2: a trial has no outcome \"fine\""},
         {HEADER "1,\"2,ok,1\n", ":2: a quoted cell is never closed"},
         {HEADER "1,\"2\"x,ok,1\n", ":2: a cell is only partly quoted"},
         {HEADER "1,2\",ok,1\n", ":2: a cell is only partly quoted"},

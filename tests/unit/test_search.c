@@ -342,6 +342,7 @@ static void strategies_have_names(void **state)
         assert_int_equal(kw_strategy_parse(kw_strategy_name(strategies[i]), &strategy, NULL), KW_OK);
         assert_int_equal(strategy, strategies[i]);
     }
+    assert_int_equal(kw_strategy_parse("Random", &strategy, NULL), KW_OK);
     assert_int_equal(kw_strategy_parse("best", &strategy, &err), KW_ERROR_INPUT);
     assert_string_equal(err.message, "there is no strategy \"best\" (strategies: auto, model, random, exhaustive)");
 }

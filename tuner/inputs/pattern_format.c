@@ -1,6 +1,8 @@
 /* The report reads nothing but the JSON, so the two cannot disagree. */
 #include "tuner/inputs/pattern.h"
 
+#include "core/json.h"
+
 /* `group` is NULL for a field at the top. */
 static const json_t *field(const json_t *object, const char *group, const char *key)
 {
@@ -15,13 +17,6 @@ static long long integer(const json_t *object, const char *group, const char *ke
 static double real(const json_t *object, const char *group, const char *key)
 {
     return json_number_value(field(object, group, key));
-}
-
-static const char *string(const json_t *object, const char *key)
-{
-    const char *value = json_string_value(json_object_get(object, key));
-
-    return value ? value : "";
 }
 
 static void format_counts(const json_t *p, kw_text *out)
@@ -78,6 +73,6 @@ void kw_pattern_format(const json_t *pattern, kw_text *out)
         format_balance_line(table, "blocked", 2, out);
         format_balance_line(table, "interleaved", 2, out);
     }
-    kw_text_printf(out, "\nverdict    %s\n", string(pattern, "verdict"));
-    kw_text_printf(out, "tune with  --profile %s\n", string(pattern, "profile"));
+    kw_text_printf(out, "\nverdict    %s\n", kw_json_string(pattern, "verdict"));
+    kw_text_printf(out, "tune with  --profile %s\n", kw_json_string(pattern, "profile"));
 }

@@ -201,8 +201,8 @@ static kw_status format_table(call *c, kw_error *err)
     return status;
 }
 
-kw_status kw_script_call(kw_lab *lab, const kw_sweep_script *script, const char *name, const json_t *request,
-                         json_t **answer, kw_error *err)
+kw_status kw_sweep_script_call(kw_lab *lab, const kw_sweep_script *script, const char *name, const json_t *request,
+                               json_t **answer, kw_error *err)
 {
     static const struct {
         const char *name;

@@ -43,7 +43,7 @@ static int call(lua_State *lua)
     forget(h);
     kw_lua_to_json(lua, 2, MAX_VALUES, &h->request);
     fflush(stdout);
-    error.status = kw_script_call(h->lab, h->script, name, h->request, &h->answer, &error);
+    error.status = kw_sweep_script_call(h->lab, h->script, name, h->request, &h->answer, &error);
     kw_lab_tell(h->lab, KW_NEWS_PROGRESS, "%s", "");
     kw_lua_push_json(lua, error.status == KW_OK ? h->answer : NULL);
     if (error.status == KW_OK)

@@ -1,6 +1,7 @@
 #include "tuner/search/recording.h"
 
-#include "core/text.h"
+#include "cache/runs.h"
+#include "core/names.h"
 #include "tuner/inputs/csv.h"
 
 #include <math.h>
@@ -97,19 +98,15 @@ static kw_status read_value(const kw_csv *csv, column *c, const char *text, uint
 
 static kw_status read_time(const kw_csv *csv, const char *outcome, const char *time, double *time_us, kw_error *err)
 {
-    static const char *const failures[] = {"declined", "compile_error", "wrong", "crashed", "timeout"};
+    int position = kw_names_find(outcome, kw_outcome_names, KW_OUTCOME_COUNT);
+    kw_error why;
 
-    if (strcmp(outcome, "ok") == 0) {
-        *time_us = parse_number(time);
-        return *time_us > 0 ? KW_OK
-                            : kw_csv_fail(csv, err, "time_us is \"%s\"; an ok row needs a positive number", time);
+    if (position < 0) {
+        kw_names_unknown("a trial", "outcome", outcome, kw_outcome_names, KW_OUTCOME_COUNT, &why);
+        return kw_csv_fail(csv, err, "%s", why.message);
     }
-    *time_us = INFINITY;
-    for (size_t i = 0; i < KW_COUNT(failures); i++)
-        if (strcmp(outcome, failures[i]) == 0)
-            return KW_OK;
-    return kw_csv_fail(csv, err, "unknown outcome \"%s\" (outcomes: ok, %s, %s, %s, %s, %s)", outcome, failures[0],
-                       failures[1], failures[2], failures[3], failures[4]);
+    *time_us = position == KW_OUTCOME_OK ? parse_number(time) : INFINITY;
+    return *time_us > 0 ? KW_OK : kw_csv_fail(csv, err, "time_us is \"%s\"; an ok row needs a positive number", time);
 }
 
 static kw_status read_rows(reader *r, kw_error *err)

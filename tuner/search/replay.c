@@ -54,7 +54,7 @@ static kw_status hint_missed_rows(replay *r, uint64_t seed, int max_trials, kw_e
     return KW_OK;
 }
 
-static kw_status summarise(const replay *r, kw_replay_result *out, kw_error *err)
+static kw_status summarize(const replay *r, kw_replay_result *out, kw_error *err)
 {
     const kw_recording *recording = &r->recording;
     kw_replay_result result = {
@@ -100,7 +100,7 @@ kw_status kw_replay_run(const char *csv_path, kw_strategy strategy, uint64_t see
     }
     drive(&r);
     if ((status = hint_missed_rows(&r, seed, max_trials, err)) == KW_OK)
-        status = summarise(&r, out, err);
+        status = summarize(&r, out, err);
 done:
     free(r.tried);
     kw_search_free(r.search);

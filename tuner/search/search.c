@@ -1,7 +1,7 @@
 #include "tuner/search/search.h"
 
+#include "core/names.h"
 #include "core/random.h"
-#include "core/text.h"
 #include "tuner/search/guide.h"
 #include "tuner/search/model.h"
 
@@ -13,7 +13,7 @@ enum {
     MAX_WINDOW = KW_MODEL_MAX_PENDING,
     TRIALS_PER_WINDOW_SLOT = 12,
     /* When every variant is going to be tried the order matters only early on, in case the run is cut short. */
-    GUIDED_BEFORE_SWEEP = 128
+    GUIDED_BEFORE_WALK = 128
 };
 
 struct kw_search {
@@ -23,7 +23,7 @@ struct kw_search {
     int hints_used;
     kw_point pending[MAX_WINDOW]; /* oldest first */
     int pending_count, window;
-    bool sweep_considered;
+    bool walk_considered;
     bool exhausted; /* DONE was given for want of points; only a hint reopens the search */
     bool out_of_memory;
 };
@@ -42,11 +42,11 @@ const char *kw_strategy_name(kw_strategy strategy)
 
 kw_status kw_strategy_parse(const char *name, kw_strategy *out, kw_error *err)
 {
-    for (size_t i = 0; i < KW_COUNT(strategy_names); i++) {
-        if (strcmp(name, strategy_names[i]) == 0) {
-            *out = (kw_strategy)i;
-            return KW_OK;
-        }
+    int position = kw_names_find(name, strategy_names, KW_COUNT(strategy_names));
+
+    if (position >= 0) {
+        *out = (kw_strategy)position;
+        return KW_OK;
     }
     kw_text names = {0};
     for (size_t i = 0; i < KW_COUNT(strategy_names); i++)
@@ -135,14 +135,13 @@ static bool choose_near_hint(kw_search *search, kw_point *point)
 }
 
 /* Dropping the guide saves only CPU time: left to itself, it also reaches every point. */
-static void consider_sweeping(kw_search *search)
+static void consider_walking(kw_search *search)
 {
     const kw_grid *grid = &search->grid;
 
-    if (grid->options.strategy != KW_STRATEGY_AUTO || search->sweep_considered ||
-        grid->taken.count < GUIDED_BEFORE_SWEEP)
+    if (grid->options.strategy != KW_STRATEGY_AUTO || search->walk_considered || grid->taken.count < GUIDED_BEFORE_WALK)
         return;
-    search->sweep_considered = true;
+    search->walk_considered = true;
     if (kw_grid_fits(grid, grid->options.max_trials)) {
         kw_guide_free(search->guide);
         search->guide = NULL;
@@ -166,7 +165,7 @@ static bool choose(kw_search *search, kw_point *point)
     }
     if (search->exhausted)
         return false;
-    consider_sweeping(search);
+    consider_walking(search);
     if (!search->guide)
         return kw_grid_walk(&search->grid, point);
     return choose_guided(search, point) || kw_grid_walk(&search->grid, point) || choose_near_hint(search, point);
