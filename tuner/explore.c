@@ -2,6 +2,7 @@
 
 #include "core/clock.h"
 #include "runtime/jit/fallback.h"
+#include "tuner/search/points.h"
 
 #include <math.h>
 #include <string.h>
@@ -22,7 +23,7 @@ typedef struct explorer {
     const kw_problem *problem;
     const json_t *space;
     kw_search *search;
-    kw_point start; /* the default variant, which is tried even if the script prunes it */
+    kw_point start, fallback; /* the default variant and the findings' fallback: tried even if the script prunes them */
     kw_findings *findings;
     kw_text reason;
     kw_error script_error; /* the first from `allows`, which cannot return one */
@@ -57,7 +58,7 @@ static bool allows(void *user, const kw_point *point)
     if (e->script_error.status != KW_OK)
         return false;
     json_t *variant = variant_at(e->space, point);
-    bool prunes = memcmp(point, &e->start, sizeof *point) != 0;
+    bool prunes = !kw_point_equal(point, &e->start) && !kw_point_equal(point, &e->fallback);
     kw_status status = kw_problem_decline(e->problem, variant, prunes, &e->reason, &e->script_error);
     json_decref(variant);
     return status == KW_OK && e->reason.size == 0;
@@ -82,11 +83,9 @@ static kw_status create_search(explorer *e, const kw_effort *effort, kw_error *e
         axis->conditional = axis->gate >= 0;
         axis->rest = kw_space_position(e->space, (size_t)i, json_object_get(json_array_get(e->space, i), "default"));
     }
-    e->start = point_of(e->space, e->bench->default_variant, &(kw_point){{0}});
-    for (int i = 0; i < options.axis_count; i++) /* as the search will propose it */
-        if (options.axes[i].conditional && e->start.at[options.axes[i].gate] != options.axes[i].open)
-            e->start.at[i] = (uint16_t)options.axes[i].rest;
-    return kw_search_create(&options, &e->search, err);
+    KW_TRY(kw_search_create(&options, &e->search, err));
+    e->start = kw_search_settle(e->search, point_of(e->space, e->bench->default_variant, &(kw_point){{0}}));
+    return KW_OK;
 }
 
 /* Another key's winner may not apply here as it is. Then it is tried with ever more of the default's values. */
@@ -157,7 +156,8 @@ static kw_status hint_from_fallback(explorer *e, kw_error *err)
     KW_TRY(kw_fallback_choose(NULL, e->problem, &lab->device, e->bench->job->profile, &chosen, err));
     e->findings->fallback = json_incref(json_object_get(chosen, "variant"));
     json_decref(chosen);
-    hint(e, e->findings->fallback);
+    e->fallback = kw_search_settle(e->search, point_of(e->space, e->findings->fallback, &e->start));
+    kw_search_hint(e->search, &e->fallback);
     return KW_OK;
 }
 

@@ -56,6 +56,13 @@ def test_the_search_starts_from_them(stand_in):
     assert tried(stand_in) == [DEFAULT, HERE, {"threads": 128, "slack": 1}]
 
 
+def test_the_keys_own_is_tried_even_if_the_script_prunes_it(stand_in, tmp_path):
+    script = copy_pick(tmp_path, threads="64, 256", slack="0, 1")
+    edit(script, "repeatable = true,", 'prune = function(_, v) return v.threads == 256 and "too many" end,')
+    shipping(stand_in, script, "--shape", "rows=20,cols=12")
+    assert tried(stand_in) == [HERE, DEFAULT, {"threads": 64, "slack": 1}]
+
+
 def test_a_budget_that_allows_no_trial_does_no_worse_than_they_do(stand_in):
     words = ("--json", PICK, "--shape", "rows=20,cols=12", "--budget", "1ms")
     (result,) = json.loads(shipping(stand_in, *words, STAND_IN_FASTEST=256))

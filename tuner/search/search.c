@@ -105,12 +105,16 @@ void kw_search_free(kw_search *search)
     free(search);
 }
 
+kw_point kw_search_settle(const kw_search *search, kw_point point)
+{
+    kw_grid_settle(&search->grid, &point);
+    return point;
+}
+
 void kw_search_hint(kw_search *search, const kw_point *given)
 {
-    kw_point settled = *given;
-    const kw_point *point = &settled;
+    const kw_point settled = kw_search_settle(search, *given), *point = &settled;
 
-    kw_grid_settle(&search->grid, &settled);
     if (kw_grid_contains(&search->grid, point) && kw_points_find(&search->hints, point) < 0 &&
         kw_grid_offers(&search->grid, point) && !kw_points_add(&search->hints, point))
         search->out_of_memory = true;

@@ -53,6 +53,9 @@ typedef struct kw_search kw_search;
 kw_status kw_search_create(const kw_search_options *options, kw_search **out, kw_error *err);
 void kw_search_free(kw_search *search);
 
+/* The point as the search would propose it: with the axes that do not apply at rest. */
+kw_point kw_search_settle(const kw_search *search, kw_point point);
+
 /*
  * Asks for a point to be tried before the search's own choices. One that is not allowed, or is known, is ignored.
  * A hint reopens a search that is DONE with trials to spare.
