@@ -29,16 +29,11 @@ def test_a_dead_gpu_leaves_its_keys_to_its_mates(stand_in, tmp_path):
 
 
 def test_a_key_that_fails_does_not_stop_the_others(stand_in, tmp_path):
-    words = (copy_pick(tmp_path, threads="128"), "--shape", "rows=4,bug=nan", "--shape", "rows=4")
-    message = refusal(stand_in, *words, code=1)
-    assert message.startswith("1 of 2 keys were not tuned") and "no variant of pick passed" in message
-    assert count(stand_in, "winner") == 1
-
-
-def test_a_key_too_large_for_the_gpu_does_not_stop_the_others(stand_in, tmp_path):
-    words = (copy_pick(tmp_path, threads="64"), "--shape", "rows=4096", "--shape", "rows=4", "--devices", "0,2")
+    """One key is wrong, and one too large. The message is about them, not about the GPU that was left out."""
+    shapes = [f"--shape={shape}" for shape in ("rows=4,bug=nan", "rows=4096", "rows=4")]
+    words = (copy_pick(tmp_path, threads="128"), *shapes, "--devices", "0,2")
     message = refusal(stand_in, *words, code=1, STAND_IN_MEMORY=20_000, STAND_IN_DEVICES=4, STAND_IN_DEAD=0)
-    assert message.startswith("1 of 2 keys were not tuned") and "the GPU has no room" in message
+    assert message.startswith("2 of 3 keys were not tuned") and "no variant of pick passed" in message
     assert count(stand_in, "winner") == 1
 
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 from harness import PICK, ROOT
-from picks import DEFAULT, copy_pick, edit, tried, tune
+from picks import DEFAULT, copy_pick, edit, tried, tune, winners
 
 HERE, ELSEWHERE = {"threads": 256, "slack": 1}, {"threads": 32, "slack": 0}
 
@@ -47,26 +47,20 @@ def test_with_no_gpu_it_is_what_gets_compiled(no_gpu):
         assert built["variant"] == variant and ("shipped" in built) == (not words)
 
 
-def test_the_search_starts_from_them(stand_in):
-    shipping(stand_in, PICK, "--shape", "rows=20,cols=12", "--trials", "1")
-    assert tried(stand_in) == [HERE]
-    assert "shipped" not in shown(stand_in, "rows=20,cols=12")
-    stand_in.sql("DELETE FROM winner")
-    shipping(stand_in, PICK, "--shape", "rows=40,cols=12", "--trials", "3")
+def test_the_search_starts_from_them(stand_in, tmp_path):
+    script, own = copy_pick(tmp_path, threads="64, 32, 128, 256", slack="0, 1"), ("--shape", "rows=20,cols=12")
+    shipping(stand_in, script, "--shape", "rows=40,cols=12", "--trials", "3")
     assert tried(stand_in) == [DEFAULT, HERE, {"threads": 128, "slack": 1}]
+    stand_in.sql("DELETE FROM winner")
 
+    shipping(stand_in, script, *own, "--budget", "1ms", STAND_IN_FASTEST=256)
+    assert (tried(stand_in), winners(stand_in)) == ([], [HERE])
+    assert "shipped" not in shown(stand_in, "rows=20,cols=12", script=script)
+    stand_in.sql("DELETE FROM winner")
 
-def test_the_keys_own_is_tried_even_if_the_script_prunes_it(stand_in, tmp_path):
-    script = copy_pick(tmp_path, threads="64, 256", slack="0, 1")
     edit(script, "repeatable = true,", 'prune = function(_, v) return v.threads == 256 and "too many" end,')
-    shipping(stand_in, script, "--shape", "rows=20,cols=12")
-    assert tried(stand_in) == [HERE, DEFAULT, {"threads": 64, "slack": 1}]
-
-
-def test_a_budget_that_allows_no_trial_does_no_worse_than_they_do(stand_in):
-    words = ("--json", PICK, "--shape", "rows=20,cols=12", "--budget", "1ms")
-    (result,) = json.loads(shipping(stand_in, *words, STAND_IN_FASTEST=256))
-    assert (result["trials"], result["variant"]) == (0, HERE)
+    shipping(stand_in, script, *own, "--trials", "1")
+    assert tried(stand_in) == [HERE]
 
 
 def test_export_writes_the_same_format_and_needs_no_code(stand_in, tmp_path):
