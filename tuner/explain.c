@@ -10,8 +10,8 @@ enum {
     SAMPLES_A_ROUND = 3
 };
 
-#define NEAR_CEILING 1.25 /* times the probe */
-#define FIXED_LAUNCHES 4  /* a gap of up to this many empty launches is latency, not throughput */
+#define NEAR_FLOOR 1.25  /* times the probe */
+#define FIXED_LAUNCHES 4 /* a gap of up to this many empty launches is latency, not throughput */
 #define LOW_OCCUPANCY 0.25
 
 typedef struct measurements {
@@ -63,7 +63,7 @@ static kw_status describe(kw_bench *bench, const kw_trial *trial, const measurem
 
     kw_samples_summarize(m->empty, &empty_ns, &spread_ns);
     kw_samples_summarize(m->probe, &probe_ns, &spread_ns);
-    KW_TRY(kw_run_add_trial(bench->lab->store, &bench->run, "final", trial, err));
+    KW_TRY(kw_bench_record(bench, "final", trial, err));
     KW_TRY(kw_run_set_floors(bench->lab->store, run, empty_ns, probe_ns, err));
     KW_TRY(kw_run_finish(bench->lab->store, run, NULL, err));
 
@@ -121,10 +121,10 @@ void kw_explain_judge(json_t *result)
                        "Launching limits it: an empty kernel takes %.0f%% as long. Give each call more work, or fuse "
                        "it with a neighbour.",
                        100 * empty / time);
-    } else if (time <= NEAR_CEILING * probe) {
+    } else if (time <= NEAR_FLOOR * probe) {
         limit = "memory";
         kw_text_printf(&verdict,
-                       "Memory limits it: only reading its bytes takes %.0f%% as long, so it is at the ceiling.",
+                       "Memory limits it: only reading its bytes takes %.0f%% as long, so it is at the floor.",
                        100 * probe / time);
         if (occupancy < 2 * LOW_OCCUPANCY)
             kw_text_printf(&verdict,

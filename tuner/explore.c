@@ -2,6 +2,7 @@
 
 #include "core/clock.h"
 #include "runtime/jit/fallback.h"
+#include "tuner/search/points.h"
 
 #include <math.h>
 #include <string.h>
@@ -22,7 +23,7 @@ typedef struct explorer {
     const kw_problem *problem;
     const json_t *space;
     kw_search *search;
-    kw_point start; /* the default variant, which is tried even if the script prunes it */
+    kw_point start, fallback; /* the default variant and the findings' fallback: tried even if the script prunes them */
     kw_findings *findings;
     kw_text reason;
     kw_error script_error; /* the first from `allows`, which cannot return one */
@@ -57,7 +58,7 @@ static bool allows(void *user, const kw_point *point)
     if (e->script_error.status != KW_OK)
         return false;
     json_t *variant = variant_at(e->space, point);
-    bool prunes = memcmp(point, &e->start, sizeof *point) != 0;
+    bool prunes = !kw_point_equal(point, &e->start) && !kw_point_equal(point, &e->fallback);
     kw_status status = kw_problem_decline(e->problem, variant, prunes, &e->reason, &e->script_error);
     json_decref(variant);
     return status == KW_OK && e->reason.size == 0;
@@ -82,11 +83,9 @@ static kw_status create_search(explorer *e, const kw_effort *effort, kw_error *e
         axis->conditional = axis->gate >= 0;
         axis->rest = kw_space_position(e->space, (size_t)i, json_object_get(json_array_get(e->space, i), "default"));
     }
-    e->start = point_of(e->space, e->bench->default_variant, &(kw_point){{0}});
-    for (int i = 0; i < options.axis_count; i++) /* as the search will propose it */
-        if (options.axes[i].conditional && e->start.at[options.axes[i].gate] != options.axes[i].open)
-            e->start.at[i] = (uint16_t)options.axes[i].rest;
-    return kw_search_create(&options, &e->search, err);
+    KW_TRY(kw_search_create(&options, &e->search, err));
+    e->start = kw_search_settle(e->search, point_of(e->space, e->bench->default_variant, &(kw_point){{0}}));
+    return KW_OK;
 }
 
 /* Another key's winner may not apply here as it is. Then it is tried with ever more of the default's values. */
@@ -152,11 +151,13 @@ static void hint_from_nearest(explorer *e, json_t *entries, int most)
 static kw_status hint_from_fallback(explorer *e, kw_error *err)
 {
     const kw_lab *lab = e->bench->lab;
-    json_t *fallback;
+    json_t *chosen;
 
-    KW_TRY(kw_fallback_choose(NULL, e->problem, &lab->device, e->bench->job->profile, &fallback, err));
-    hint(e, json_object_get(fallback, "variant"));
-    json_decref(fallback);
+    KW_TRY(kw_fallback_choose(NULL, e->problem, &lab->device, e->bench->job->profile, &chosen, err));
+    e->findings->fallback = json_incref(json_object_get(chosen, "variant"));
+    json_decref(chosen);
+    e->fallback = kw_search_settle(e->search, point_of(e->space, e->findings->fallback, &e->start));
+    kw_search_hint(e->search, &e->fallback);
     return KW_OK;
 }
 
@@ -267,7 +268,7 @@ static kw_status try_oldest(explorer *e, kw_error *err)
         kw_samples_summarize(json_object_get(reply, "samples"), &trial.median_ns, &trial.spread_ns);
         json_decref(reply);
     }
-    if (status == KW_OK && (status = kw_run_add_trial(bench->lab->store, &bench->run, "search", &trial, err)) == KW_OK)
+    if (status == KW_OK && (status = kw_bench_record(bench, "search", &trial, err)) == KW_OK)
         learn(e, trial.variant, trial.outcome, trial.median_ns, kw_text_string(&trial.message));
     kw_trial_free(&trial);
     return status;
@@ -330,6 +331,7 @@ kw_status kw_explore(kw_bench *bench, const kw_effort *effort, double deadline, 
 void kw_findings_free(kw_findings *findings)
 {
     json_decref(findings->timed);
+    json_decref(findings->fallback);
     kw_text_free(&findings->first_failure);
     *findings = (kw_findings){0};
 }

@@ -151,8 +151,9 @@ static void report_failures(kw_bench *bench, const kw_race *race, kw_findings *f
 }
 
 /* Races the fastest few. If the thorough checks fail them all, the next few get their turn. */
-static kw_status hold_finals(kw_bench *bench, kw_findings *findings, json_t *incumbent, bool *decided, kw_error *err)
+static kw_status hold_finals(kw_bench *bench, kw_findings *findings, bool *decided, kw_error *err)
 {
+    json_t *incumbent = bench->incumbent;
     kw_status status;
 
     do {
@@ -162,8 +163,10 @@ static kw_status hold_finals(kw_bench *bench, kw_findings *findings, json_t *inc
             json_array_append(variants, incumbent);
         for (size_t i = 0; i < FINALISTS && i < json_array_size(findings->timed); i++)
             add_once(variants, json_object_get(json_array_get(findings->timed, i), "variant"));
-        if (findings->trials == 0) /* the budget ran out before the first trial */
+        if (findings->trials == 0) { /* the budget ran out before the first trial */
+            add_once(variants, findings->fallback);
             add_once(variants, bench->default_variant);
+        }
 
         kw_lab_tell(bench->lab, KW_NEWS_PROGRESS, "checking and timing %zu finalists", json_array_size(variants));
         if ((status = kw_race_run(bench, variants, true, &race, err)) == KW_OK) {
@@ -172,8 +175,6 @@ static kw_status hold_finals(kw_bench *bench, kw_findings *findings, json_t *inc
             *decided = winner != NULL;
             if (winner)
                 status = kw_run_finish(bench->lab->store, &bench->run, winner, err);
-            else if (incumbent && race.trials[0].outcome >= KW_OUTCOME_WRONG)
-                status = kw_run_drop_winner(bench->lab->store, &bench->run, err);
         }
         kw_race_free(&race);
         json_decref(variants);
@@ -187,10 +188,13 @@ static kw_status record_floors(kw_bench *bench, kw_error *err)
 {
     json_t *empty = json_array(), *probe = json_array();
     double empty_ns, probe_ns, spread_ns;
+    kw_error why;
 
-    bool timed = kw_bench_load(bench, NULL, NULL, NULL) == KW_OK &&
-                 kw_bench_time_floor(bench, "empty", FLOOR_SAMPLES, empty, NULL) == KW_OK &&
-                 kw_bench_time_floor(bench, "probe", FLOOR_SAMPLES, probe, NULL) == KW_OK;
+    bool timed = kw_bench_time_floor(bench, "empty", FLOOR_SAMPLES, empty, &why) == KW_OK &&
+                 kw_bench_time_floor(bench, "probe", FLOOR_SAMPLES, probe, &why) == KW_OK;
+    if (!timed)
+        kw_lab_tell(bench->lab, KW_NEWS_WARNING, "the winner is stored, but a report will have no floor for it: %s",
+                    why.message);
     kw_samples_summarize(empty, &empty_ns, &spread_ns);
     kw_samples_summarize(probe, &probe_ns, &spread_ns);
     json_decref(empty);
@@ -239,11 +243,12 @@ static kw_status search(kw_lab *lab, const kw_job *job, kw_effort effort, json_t
     kw_bench bench;
 
     kw_status status = kw_bench_open(lab, job, "tune", settings, &bench, err);
+    bench.incumbent = incumbent;
     bench.deadline = budget > 0 ? started + budget : INFINITY;
     if (status == KW_OK)
         status = kw_explore(&bench, &effort, deadline, &findings, err);
     if (status == KW_OK)
-        status = hold_finals(&bench, &findings, incumbent, &decided, err);
+        status = hold_finals(&bench, &findings, &decided, err);
     if (status == KW_OK && decided)
         status = record_floors(&bench, err);
     if (status == KW_OK && !decided && (status = kw_run_finish(lab->store, &bench.run, NULL, err)) == KW_OK)
