@@ -6,17 +6,28 @@
     "r.kernel AS kernel, r.hash AS revision, k.key AS key, e.variant AS variant, c.arch AS arch, c.hash AS cubin, "    \
     "c.resources AS resources, " KW_SQL_IS_LATEST " AS latest, r.stored_at AS stored_at, k.id AS key_id, "
 
+/*
+ * A cubin's checksum does not say whose it is. The index by cubin holds a second copy of that, so an entry that differs
+ * from it is damaged, and reads as absent.
+ */
+#define JOIN_WINNERS_CUBIN                                                                                             \
+    "CROSS JOIN winner i INDEXED BY winner_by_cubin ON (i.cubin_id, i.key_id, i.device_id, i.profile) = "              \
+    "(e.cubin_id, e.key_id, e.device_id, e.profile) CROSS JOIN cubin c ON c.id = e.cubin_id "
+#define JOIN_BUILDS_CUBIN                                                                                              \
+    "CROSS JOIN build i INDEXED BY build_by_cubin ON (i.cubin_id, i.key_id, i.arch) = (e.cubin_id, e.key_id, e.arch) " \
+    "CROSS JOIN cubin c ON c.id = e.cubin_id "
+
 /* CROSS JOIN fixes the order of the loops, so that a lookup reads only its own key's rows. */
 #define ENTRIES_WHERE(index, condition)                                                                                \
     "SELECT 'winner' AS kind, " COMMON_COLUMNS "d.name AS device, d.sm_count AS sm_count, e.profile AS profile, "      \
     "u.timing AS timing, u.shape AS shape, u.inputs AS inputs, e.median_ns AS median_ns, e.spread_ns AS spread_ns, "   \
     "u.bytes AS bytes, u.flops AS flops, u.id AS run "                                                                 \
     "FROM revision r CROSS JOIN shape_key k " index " ON k.revision_id = r.id CROSS JOIN winner e ON e.key_id = k.id " \
-    "CROSS JOIN cubin c ON c.id = e.cubin_id CROSS JOIN device d ON d.id = e.device_id "                               \
+    "CROSS JOIN device d ON d.id = e.device_id " JOIN_WINNERS_CUBIN                                                    \
     "CROSS JOIN run u ON u.id = e.run_id WHERE " condition " UNION ALL "                                               \
     "SELECT 'build', " COMMON_COLUMNS "NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL "              \
-    "FROM revision r CROSS JOIN shape_key k " index " ON k.revision_id = r.id CROSS JOIN build e ON e.key_id = k.id "  \
-    "CROSS JOIN cubin c ON c.id = e.cubin_id WHERE " condition                                                         \
+    "FROM revision r CROSS JOIN shape_key k " index " ON k.revision_id = r.id CROSS JOIN build e ON e.key_id = k.id"   \
+    " " JOIN_BUILDS_CUBIN "WHERE " condition                                                                           \
     " ORDER BY kernel, stored_at DESC, key_id, kind DESC, device, profile, arch"
 
 static kw_status read_entries(kw_store *store, const char *sql, json_t *params, json_t **out, kw_error *err)

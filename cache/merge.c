@@ -144,11 +144,30 @@ static kw_status begin(kw_store *into, kw_error *err)
     return kw_sql_script(into->db, "CREATE TEMP TABLE candidate AS SELECT * FROM winner WHERE 0", err);
 }
 
+static kw_status refuse_unsound(void *from, json_t *row, kw_error *err)
+{
+    const char *finding = kw_json_string(row, "integrity_check");
+
+    return strcmp(finding, "ok") == 0
+               ? KW_OK
+               : kw_fail(err, KW_ERROR_DATABASE, "%s is damaged (%s); restore it, or tune its shapes into a new file",
+                         ((kw_store *)from)->path, finding);
+}
+
+/* A copy would give a damaged link from a key to its cubin a sound index, and so hide it from cache/entries.c. */
+static kw_status check_links(kw_store *from, kw_error *err)
+{
+    KW_TRY(kw_sql_each(from->db, "PRAGMA integrity_check(winner)", json_array(), refuse_unsound, from, err));
+    return kw_sql_each(from->db, "PRAGMA integrity_check(build)", json_array(), refuse_unsound, from, err);
+}
+
 /* One transaction on the source too, so that a tuner which is writing it leaves no row without its parent. */
 static kw_status copy_tables(kw_store *into, kw_store *from, bool deployable, kw_error *err)
 {
     kw_status status = kw_sql_script(from->db, "BEGIN", err);
 
+    if (status == KW_OK)
+        status = check_links(from, err);
     for (size_t i = 0; status == KW_OK && i < KW_COUNT(tables); i++) {
         kw_text select = {0};
         if (deployable && !tables[i].deployable)

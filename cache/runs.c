@@ -104,12 +104,12 @@ kw_status kw_run_finish(kw_store *store, const kw_run *run, const kw_trial *winn
     return kw_sql_end(store->db, finish(store, run, winner, err), err);
 }
 
-kw_status kw_run_drop_winner(kw_store *store, const kw_run *run, kw_error *err)
+kw_status kw_run_drop_winner(kw_store *store, const kw_run *run, const json_t *variant, kw_error *err)
 {
     return kw_sql_run(store->db,
                       "DELETE FROM winner WHERE (key_id, device_id, profile) = (SELECT key_id, device_id, profile FROM "
-                      "run WHERE id = ?)",
-                      json_pack("[I]", (json_int_t)run->id), NULL, err);
+                      "run WHERE id = ?) AND variant = ?",
+                      json_pack("[IO]", (json_int_t)run->id, variant), NULL, err);
 }
 
 kw_status kw_run_read_unfinished(kw_store *store, const kw_run *run, json_t **trials, kw_error *err)

@@ -53,8 +53,8 @@ kw_status kw_run_set_floors(kw_store *store, const kw_run *run, double launch_ns
 /* Ends the run, with the earlier ones that it resumed. A `winner` replaces the key's for this device and profile. */
 kw_status kw_run_finish(kw_store *store, const kw_run *run, const kw_trial *winner, kw_error *err);
 
-/* Removes the key's winner for the run's device and profile, once it has been found wrong. */
-kw_status kw_run_drop_winner(kw_store *store, const kw_run *run, kw_error *err);
+/* Removes the key's winner for the run's device and profile, unless another tuner has replaced `variant` meanwhile. */
+kw_status kw_run_drop_winner(kw_store *store, const kw_run *run, const json_t *variant, kw_error *err);
 
 /* The trials of earlier, unfinished runs under the same conditions, oldest first. */
 kw_status kw_run_read_unfinished(kw_store *store, const kw_run *run, json_t **trials, kw_error *err);

@@ -255,7 +255,8 @@ kw_status kw_bench_record(kw_bench *bench, const char *stage, const kw_trial *tr
     kw_store *store = bench->lab->store;
 
     if (trial->outcome >= KW_OUTCOME_WRONG && json_equal(trial->variant, bench->incumbent)) {
-        KW_TRY(kw_run_drop_winner(store, &bench->run, err)); /* first, so that no kill can leave it in use */
+        KW_TRY(kw_run_drop_winner(store, &bench->run, bench->incumbent,
+                                  err)); /* first, so that no kill can leave it in use */
         bench->incumbent = NULL;
         kw_lab_tell(bench->lab, KW_NEWS_WARNING, "the stored winner failed (%s), and is removed",
                     kw_outcome_names[trial->outcome]);

@@ -135,6 +135,23 @@ static void an_unfinished_run_is_resumed_under_the_same_conditions(void **state)
     kw_store_close(store);
 }
 
+static void only_the_variant_that_failed_stops_winning(void **state)
+{
+    kw_store *store = open_store("dropped.db", KW_ACCESS_WRITE);
+    kw_run run = make_run("a", 8);
+
+    (void)state;
+    expect_ok(start_run(store, &run));
+    crown(store, make_run("a", 8), 2);
+    for (int n = 1; n <= 2; n++) {
+        kw_trial failed = make_trial(n, 0);
+        expect_ok(kw_run_drop_winner(store, &run, failed.variant, &err));
+        expect_entries(store, run, KW_SCOPE_KEY, n == 1 ? "2" : "");
+        kw_trial_free(&failed);
+    }
+    kw_store_close(store);
+}
+
 static void a_query_only_reads(void **state)
 {
     static const char *const writes[] = {"DELETE FROM winner",
@@ -303,6 +320,7 @@ int main(void)
         cmocka_unit_test(a_winner_belongs_to_its_key_device_and_profile),
         cmocka_unit_test(revisions_and_buckets_stay_apart),
         cmocka_unit_test(an_unfinished_run_is_resumed_under_the_same_conditions),
+        cmocka_unit_test(only_the_variant_that_failed_stops_winning),
         cmocka_unit_test(a_query_only_reads),
         cmocka_unit_test(a_profile_is_printable_text),
         cmocka_unit_test(format_1_opens_whole),

@@ -1,4 +1,6 @@
 /* Damage, full disks, rivals and kills: nothing committed is lost, and nothing damaged is loaded. */
+#include "cache/entries.h"
+#include "cache/merge.h"
 #include "core/random.h"
 #include "tests/unit/stored_runs.h"
 
@@ -38,6 +40,77 @@ static void a_damaged_cubin_is_never_returned(void **state)
     kw_trial_free(&trial);
     kw_trial_free(&other);
     kw_store_close(store);
+}
+
+/* Key n has rows=2^n, and cubin n as both its winner and its build. Returns how many of those are found. */
+static size_t count_own_cubins(kw_store *store)
+{
+    size_t found = 0, i;
+
+    for (int n = 1; n <= 3; n++) {
+        kw_run run = make_run("a", 1 << n);
+        json_t *entries, *entry;
+        if (kw_entries_read(store, &run.key, KW_SCOPE_KEY, &entries, &err) != KW_OK)
+            continue;
+        json_array_foreach (entries, i, entry)
+            assert_string_equal(kw_json_string(entry, "cubin"), kw_hash_bytes(&n, sizeof n).hex);
+        found += json_array_size(entries);
+        json_decref(entries);
+    }
+    return found;
+}
+
+static void flip_bit(const char *name, long offset)
+{
+    FILE *file = fopen(scratch_path(name), "r+b");
+
+    assert_non_null(file);
+    assert_int_equal(fseek(file, offset, SEEK_SET), 0);
+    int byte = fgetc(file);
+    assert_int_equal(fseek(file, offset, SEEK_SET), 0);
+    assert_int_equal(fputc(byte ^ 1, file), byte ^ 1);
+    assert_int_equal(fclose(file), 0);
+}
+
+static void a_flipped_bit_never_gives_a_key_the_cubin_of_another(void **state)
+{
+    kw_store *store = open_store("links.db", KW_ACCESS_WRITE);
+
+    (void)state;
+    for (int n = 1; n <= 3; n++) {
+        kw_run run = make_run("a", 1 << n);
+        kw_trial trial = make_trial(n, 10);
+        expect_ok(start_run(store, &run));
+        expect_ok(kw_run_finish(store, &run, &trial, &err));
+        expect_ok(kw_entries_write_build(store, &run.key, trial.variant, &trial.cubin, &err));
+        kw_trial_free(&trial);
+    }
+    assert_int_equal(count_own_cubins(store), 6);
+    int64_t page_bytes = number_from(store, "SELECT page_size AS id FROM pragma_page_size");
+    const int64_t pages[] = {number_from(store, "SELECT rootpage AS id FROM sqlite_schema WHERE name = 'winner'"),
+                             number_from(store, "SELECT rootpage AS id FROM sqlite_schema WHERE name = 'build'")};
+    kw_store_close(store);
+
+    int noticed = 0;
+    for (size_t table = 0; table < KW_COUNT(pages); table++) {
+        for (long back = 1; back <= 100; back++) { /* a page fills from its end */
+            flip_bit("links.db", pages[table] * page_bytes - back);
+            store = open_store("links.db", KW_ACCESS_READ);
+            if (count_own_cubins(store) < 6) {
+                kw_store *copy = open_store("copy.db", KW_ACCESS_WRITE);
+                int64_t dropped;
+                const char *path = store->path;
+                if (kw_merge(copy, &path, 1, &dropped, &err) == KW_OK)
+                    count_own_cubins(copy);
+                kw_store_close(copy);
+                assert_int_equal(unlink(scratch_path("copy.db")), 0);
+                noticed++;
+            }
+            kw_store_close(store);
+            flip_bit("links.db", pages[table] * page_bytes - back);
+        }
+    }
+    assert_true(noticed > 0);
 }
 
 static void a_full_disk_loses_only_the_write_in_progress(void **state)
@@ -234,6 +307,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_damaged_cubin_is_never_returned),
+        cmocka_unit_test(a_flipped_bit_never_gives_a_key_the_cubin_of_another),
         cmocka_unit_test(a_full_disk_loses_only_the_write_in_progress),
         cmocka_unit_test(a_reader_recovers_from_a_kill_at_any_write),
         cmocka_unit_test(rivals_fill_one_new_database),
