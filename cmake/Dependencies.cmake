@@ -14,19 +14,34 @@ kw_require(JANSSON jansson>=2.13)
 kw_require(XXHASH libxxhash>=0.8)
 kw_require(LUA lua5.4 lua-5.4 lua54 lua>=5.4)
 
-# A toolkit, or NVIDIA's Python packages: those that ./autotune fetched, or those of a wheel's build environment.
-set(kw_cuda_roots ${KERNWRIGHT_CUDA} $ENV{CUDA_HOME} $ENV{CUDA_PATH} ${CMAKE_BINARY_DIR}/cuda)
-foreach(prefix IN LISTS CMAKE_PREFIX_PATH)
-  list(APPEND kw_cuda_roots ${prefix}/nvidia/cu13)
+# The first with recent headers: a toolkit, or the Python packages that ./autotune or a wheel's build fetched.
+if(KERNWRIGHT_CUDA)
+  set(kw_cuda_roots ${KERNWRIGHT_CUDA})
+else()
+  list(TRANSFORM CMAKE_PREFIX_PATH APPEND /nvidia/cu13 OUTPUT_VARIABLE kw_cuda_packages)
+  get_filename_component(kw_cuda_before "${KERNWRIGHT_CUDA_INCLUDE}" DIRECTORY) # a build may configure again without $CUDA_HOME
+  set(kw_cuda_roots ${kw_cuda_before} $ENV{CUDA_HOME} $ENV{CUDA_PATH} ${CMAKE_BINARY_DIR}/cuda ${kw_cuda_packages}
+                    ${CMAKE_PREFIX_PATH} /usr/local/cuda /opt/cuda /usr)
+endif()
+foreach(root IN LISTS kw_cuda_roots)
+  if(EXISTS ${root}/include/nvrtc.h AND EXISTS ${root}/include/cudaTypedefs.h)
+    file(STRINGS ${root}/include/cuda.h kw_cuda_version REGEX "^#define CUDA_VERSION ")
+    string(REGEX MATCH "[0-9]+" kw_cuda_version "${kw_cuda_version}")
+    if(kw_cuda_version GREATER_EQUAL 12040)
+      set(kw_cuda ${root})
+      break()
+    endif()
+  endif()
 endforeach()
-find_path(KERNWRIGHT_CUDA_INCLUDE cudaTypedefs.h HINTS ${kw_cuda_roots} PATHS /usr/local/cuda /opt/cuda PATH_SUFFIXES include)
-if(NOT KERNWRIGHT_CUDA_INCLUDE OR NOT EXISTS ${KERNWRIGHT_CUDA_INCLUDE}/nvrtc.h)
-  message(FATAL_ERROR "CUDA's headers were not found; pass -DKERNWRIGHT_CUDA=FOLDER. ${kw_advice}")
+if(NOT kw_cuda)
+  list(JOIN kw_cuda_roots ", " kw_cuda_roots)
+  message(FATAL_ERROR "The headers of CUDA 12.4 or later, with NVRTC's, are not in ${kw_cuda_roots}; "
+                      "pass -DKERNWRIGHT_CUDA=FOLDER. ${kw_advice}")
 endif()
-file(STRINGS ${KERNWRIGHT_CUDA_INCLUDE}/cuda.h kw_cuda_version REGEX "^#define CUDA_VERSION ")
-string(REGEX MATCH "[0-9]+" kw_cuda_version "${kw_cuda_version}")
-if(kw_cuda_version LESS 12040)
-  message(FATAL_ERROR "The CUDA headers in ${KERNWRIGHT_CUDA_INCLUDE} are older than 12.4. ${kw_advice}")
+set(KERNWRIGHT_CUDA_INCLUDE ${kw_cuda}/include CACHE INTERNAL "")
+
+# The binaries load NVRTC from this folder. A wheel's build environment is temporary, so anyone could make it again.
+unset(KERNWRIGHT_NVRTC_FOLDER CACHE)
+if(NOT SKBUILD OR NOT kw_cuda IN_LIST kw_cuda_packages)
+  find_path(KERNWRIGHT_NVRTC_FOLDER NAMES libnvrtc.so.13 libnvrtc.so.12 PATHS ${kw_cuda}/lib64 ${kw_cuda}/lib NO_DEFAULT_PATH)
 endif()
-find_path(KERNWRIGHT_NVRTC_FOLDER NAMES libnvrtc.so.13 libnvrtc.so.12 NO_DEFAULT_PATH
-          PATHS ${KERNWRIGHT_CUDA_INCLUDE}/../lib64 ${KERNWRIGHT_CUDA_INCLUDE}/../lib)
