@@ -48,6 +48,8 @@ local function prune(s, v, bounds)
   if length <= s.k and not s.scores then
     local differs = v.stages ~= 2 or v.blocks ~= 4 or v.evict ~= "first" or v.handover ~= "early"
     return (differs or v.items ~= 8 or v.cluster > 1 or v.bins ~= 1024) and "no row of this key is scored" or nil
+  elseif v.evict ~= "first" and target.sm >= 100 then
+    return "it is the same code as another variant"
   elseif v.blocks * (c.score_smem_bytes + 1024) > target.smem_bytes + 1024 then
     return "the scoring blocks would not all run at once"
   end
@@ -92,7 +94,7 @@ return kernel({
   space = selection.space(
     { "stages", { 2, 1, 3, 4 } }, -- pages that a scoring block has in flight
     { "blocks", { 4, 3, 5 } }, -- scoring blocks for each multiprocessor
-    { "evict", { "first", "normal" } }, -- the keys' priority in L2
+    { "evict", { "first", "normal" } }, -- the keys' priority in L2, before sm_100
     { "handover", { "early", "late" } } -- when the selecting kernel may start
   ),
   default = function(s, bounds)

@@ -96,6 +96,15 @@ struct PageQueue {
 
   KW_DEVICE void read_table() { named = load_global(table + min(next + lane_number(), count - 1)); }
 
+  // With a cache policy, ptxas makes some of these copies illegal instructions: 13.0 from sm_100 on, 13.1 on sm_90 too.
+  KW_DEVICE void copy(uint32_t to, const uint8_t* from) const {
+#if __CUDA_ARCH__ >= 1000 || 100 * __CUDACC_VER_MAJOR__ + __CUDACC_VER_MINOR__ > 1300
+    copy_async(to, from);
+#else
+    copy_async(to, from, policy);
+#endif
+  }
+
   KW_DEVICE void refill(int stage) {
     if (next < count) {
       const uint32_t page = __shfl_sync(ALL_LANES, named, next % 32), key = first_key(), chunk = threadIdx.x % 8;
@@ -103,9 +112,9 @@ struct PageQueue {
       missing = missing & ~(1u << stage) | (uint32_t)!batch.holds(page) << stage;
 #pragma unroll
       for (int i = 0; i < 4; i++)
-        copy_async(shared_address(shared.keys[stage]) + swizzled_offset(key + i % 2 * 4, chunk) + i / 2 * 8 * KEY_BYTES,
-                   opaque(own_keys + at) + 4 * i * KEY_BYTES, policy);
-      if (lane_number() < 4) copy_async(shared_address(&shared.scales[stage][first_scale()]), own_scales + at, policy);
+        copy(shared_address(shared.keys[stage]) + swizzled_offset(key + i % 2 * 4, chunk) + i / 2 * 8 * KEY_BYTES,
+             opaque(own_keys + at) + 4 * i * KEY_BYTES);
+      if (lane_number() < 4) copy(shared_address(&shared.scales[stage][first_scale()]), own_scales + at);
       if (++next % 32 == 0) read_table();
     }
     copy_commit();
