@@ -38,8 +38,9 @@ struct Weights {
       const bool wanted = INPUTS == 64 * SPLITS * WARP_STEPS || room > 64 * step;
       return load_once_if(wanted, reinterpret_cast<const uint4*>(own + 64 * step), l2_policy<EVICT_FIRST>());
     } else {
-      const uint2 low = load_bytes < INPUTS % 8 == 0 > (own + 64 * step, room - 64 * step);
-      const uint2 high = load_bytes < INPUTS % 8 == 0 > (own + 64 * step + 8, room - 64 * step - 8);
+      constexpr bool WHOLE = INPUTS % 8 == 0;
+      const uint2 low = load_bytes<WHOLE>(own + 64 * step, room - 64 * step);
+      const uint2 high = load_bytes<WHOLE>(own + 64 * step + 8, room - 64 * step - 8);
       return {low.x, low.y, high.x, high.y};
     }
   }

@@ -16,10 +16,10 @@ KW_DEVICE float sum_of_magnitudes(const Octet<W>& values) {
 }
 
 extern "C" __global__ void __launch_bounds__(SUM_THREADS, 2) sum_magnitudes(const W* w, float* block_sums) {
+  constexpr bool WHOLE = COUNT % 8 == 0;
   const auto load = [=](int step, Count first) {
     const bool is_kept = step >= FIRST_KEPT / (8 * SUM_LANES);
-    return Octet<W>::load < COUNT % 8 ==
-           0 > (w + first, COUNT - first, is_kept ? l2_policy<false>() : l2_policy<true>());
+    return Octet<W>::load<WHOLE>(w + first, COUNT - first, is_kept ? l2_policy<false>() : l2_policy<true>());
   };
   const auto make_term = [] { return [](Count, const Octet<W>& values) { return sum_of_magnitudes(values); }; };
 
