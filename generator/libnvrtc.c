@@ -11,6 +11,16 @@
 static kw_nvrtc nvrtc;
 static kw_error failure;
 
+static bool is_new_enough(void *library)
+{
+    void *symbol = dlsym(library, "nvrtcVersion");
+    nvrtcResult (*version)(int *, int *);
+    int major, minor;
+
+    memcpy((void *)&version, (void *)&symbol, sizeof symbol);
+    return symbol && version(&major, &minor) == NVRTC_SUCCESS && 100 * major + minor >= 1204;
+}
+
 static void *open_in(const char *folder, const char *below)
 {
     static const char *const names[] = {"libnvrtc.so.13", "libnvrtc.so.12"};
@@ -20,6 +30,10 @@ static void *open_in(const char *folder, const char *below)
     for (size_t i = 0; folder && !library && i < KW_COUNT(names); i++) {
         snprintf(path, sizeof path, "%s%s%s", folder, below, names[i]);
         library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+        if (library && !is_new_enough(library)) {
+            dlclose(library);
+            library = NULL;
+        }
     }
     return library;
 }
@@ -43,9 +57,10 @@ static void *open_library(void)
     for (size_t i = 0; !library && i < KW_COUNT(places); i++)
         library = open_in(places[i][0], places[i][1]);
     if (!library)
-        kw_error_set(&failure, KW_ERROR_COMPILE,
-                     "cannot find NVRTC; install the CUDA toolkit or the Python package nvidia-cuda-nvrtc, or set "
-                     "KERNWRIGHT_NVRTC to the path of libnvrtc.so");
+        kw_error_set(
+            &failure, KW_ERROR_COMPILE,
+            "cannot find NVRTC 12.4 or later; install the CUDA toolkit or the Python package nvidia-cuda-nvrtc, or set "
+            "KERNWRIGHT_NVRTC to the path of libnvrtc.so");
     return library;
 }
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from harness import PICK
+from harness import PICK, RMS_NORM
 from picks import DEFAULT, KEY, SHAPE, copy_pick, count, edit, refusal, tune
 
 
@@ -94,3 +94,11 @@ def test_replay(no_gpu, tmp_path):
     assert "score 1.000" in no_gpu.autotune("replay", path).stdout
     path.write_text("tile,outcome,time_us\n16,ok,fast\n")
     assert "space.csv" in refusal(no_gpu, "replay", path)
+
+
+def test_an_old_nvrtc_on_the_loaders_path_is_passed_over(compiler, tmp_path):
+    (tmp_path / "old.c").write_text("int nvrtcVersion(int *major, int *minor) { *major = 12, *minor = 1; return 0; }")
+    for name in ("libnvrtc.so.12", "libnvrtc.so.13"):
+        compiler.execute("cc", "-shared", "-o", tmp_path / name, tmp_path / "old.c")
+    (built,) = compiler.json("build", RMS_NORM, "--shape", "8x4096", "--arch", "sm_90a", LD_LIBRARY_PATH=tmp_path)
+    assert built["launches"]
