@@ -4,6 +4,7 @@ import itertools
 
 import pytest
 from bitnet_shapes import SHAPES
+from disassembly import illegal_copies
 
 OTHER_TARGETS = ["sm_80", "sm_89", "sm_100", "sm_120"]
 
@@ -14,6 +15,7 @@ def test_the_default_variant_compiles(compiler, case, other):
     for arch in ("sm_90a", other):
         (built,) = compiler.json("build", kernel, "--shape", shape, "--arch", arch)
         assert built["arch"] == arch and built["launches"]
+    assert not illegal_copies(compiler)
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,10 @@
 """Every built-in kernel compiles for every target that it claims. It needs no GPU."""
 
 import pytest
+from disassembly import illegal_copies
 
 SHAPES = [
+    ("sparse_attention", "tokens=8"),
     ("sparse_attention_fp8", "tokens=64,heads=128,lengths=true"),
     ("store_fp8_cache", "tokens=8,slot_type=i64"),
     ("topk", "rows=1,cols=1048576,k=4096,dtype=f16,lengths=true"),
@@ -15,6 +17,7 @@ SHAPES = [
 def test_the_default_variant_compiles(compiler, kernel, shape, arch):
     compiler.autotune("build", kernel, "--shape", shape, "--arch", arch)
     assert compiler.sql("SELECT arch, length(code) > 1000 FROM cubin") == [(arch, 1)]
+    assert not illegal_copies(compiler)
 
 
 @pytest.mark.parametrize("kernel", ["sparse_attention", "sparse_attention_fp8"])
