@@ -5,9 +5,9 @@
 #include "common/warp.cuh"
 
 constexpr int WARPS = THREADS / 32;
-constexpr int GROUPS = BINS / 8;                            // the first threads each own a group of 8 bins
-constexpr int MOST_CANDIDATES = THREADS < 256 ? 128 : 256;  // a bin with more is crowded
-constexpr int SOLO_LENGTH = 8192;                           // up to here, talking costs more than sharing saves
+constexpr int GROUPS = BINS / 8;      // the first threads each own a group of 8 bins
+constexpr int MOST_CANDIDATES = 256;  // a bin with more is crowded
+constexpr int SOLO_LENGTH = 8192;     // up to here, talking costs more than sharing saves
 static_assert(GROUPS <= THREADS && MOST_CANDIDATES <= THREADS);
 
 enum List { CANDIDATES, CHOSEN };  // of the leader's, which every block posts entries to

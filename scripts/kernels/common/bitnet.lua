@@ -15,8 +15,8 @@ function bitnet.bytes(element)
   return element == f32 and 4 or 2
 end
 
-function bitnet.tokens(edges)
-  return dim.bucket("tokens", { min = 0, max = 1 << 30, edges = edges })
+function bitnet.tokens()
+  return dim.bucket("tokens", { min = 0, max = 1 << 30 })
 end
 
 function bitnet.extent(name)
