@@ -26,3 +26,9 @@ def test_a_prefill_is_one_launch_with_no_workspace(compiler, kernel, arch, famil
     emitted = compiler.json("emit", kernel, "--shape", "tokens=3000,heads=100", "--arch", arch)
     assert (emitted["variant"]["family"], emitted["variant"]["splits"]) == (family, 1)
     assert len(emitted["plan"]["launches"]) == 1 and emitted["plan"]["workspace"] == []
+
+
+@pytest.mark.parametrize(("splits", "fit"), [(8, 2), (16, 1), (32, 2)])
+def test_blocks_that_fill_the_gpu_once_cannot_share_a_multiprocessor(compiler, splits, fit):
+    emitted = compiler.json("emit", "--shape", "tokens=8,heads=8", "--set", f"splits={splits}", "--arch", "sm_90a")
+    assert 228 * 1024 // (emitted["plan"]["launches"][0]["smem_bytes"] + 1024) == fit

@@ -42,6 +42,11 @@ local function power_of_two_below(n)
   return power
 end
 
+-- Shared memory that goes unused, but keeps more than `blocks` from piling up on a multiprocessor that was idle.
+local function bytes_to_allow(blocks)
+  return blocks < 16 and target.smem_bytes // (blocks + 1) + 1024 or 0
+end
+
 -- What the plan, the template and the rules below must agree on.
 local function geometry(fp8, s, v)
   local family = families[v.family]
@@ -54,6 +59,7 @@ local function geometry(fp8, s, v)
 
   local slot_bytes = (4 * 32 + 4) * cdiv(g.tiles * v.tile, 32) + 8
   g.smem_bytes = 16 * cdiv(family.complete(g, s, v) + slot_bytes, 16)
+  g.reserved_bytes = max(g.smem_bytes, bytes_to_allow(g.most_blocks or 16))
   if g.merge == "cluster" then
     g.merge_lanes = power_of_two_below(g.cluster_lanes or 1)
   else
@@ -71,7 +77,7 @@ local function plan(g, s, v, inputs)
     grid = families[v.family].blocks(g, s.tokens * (g.groups * v.splits)),
     block = g.threads,
     cluster = g.cluster,
-    smem_bytes = g.smem_bytes,
+    smem_bytes = g.reserved_bytes,
     dependent = true,
     args = inputs(s, "out", "lse", values, logs, s.tokens),
   })
@@ -79,8 +85,7 @@ local function plan(g, s, v, inputs)
     and launch("sparse_attention_merge", {
       grid = s.tokens * (s.heads * 64 * g.merge_lanes // g.merge_threads),
       block = g.merge_threads,
-      -- Unused, but it keeps the blocks from piling up on the few multiprocessors that were idle when they started.
-      smem_bytes = v.merge_blocks < 16 and target.smem_bytes // (v.merge_blocks + 1) + 1024 or 0,
+      smem_bytes = bytes_to_allow(v.merge_blocks),
       dependent = true,
       args = { values, logs, "out", "lse" },
     })
@@ -113,8 +118,9 @@ local function prune(g, s, v, tokens)
 end
 
 -- Enough splits to fill the multiprocessors once. Very many tokens are taken for a prefill, whose rows share slots.
-local function default(fp8, s, tokens, name)
-  name = name or (target.arch == "sm_90a" and s.heads > 16 and tokens * s.heads > 128 and "wgmma" or "mma")
+local function default(fp8, s, tokens, given)
+  local has_many_heads = s.heads > 16 and tokens * s.heads > 128
+  local name = given.family or (target.arch == "sm_90a" and has_many_heads and "wgmma" or "mma")
   local family, chunks = families[name], cdiv(s.topk, 16)
   local groups = cdiv(s.heads, family.group_heads)
   local room = family.residents(fp8, tokens * groups) * target.sm_count // (tokens * groups)
@@ -124,7 +130,7 @@ local function default(fp8, s, tokens, name)
   variant.evict = (is_prefill or groups > 1) and "normal" or "first"
   variant.merge = variant.splits == 2 and target.sm >= 90 and room > 0 and "cluster" or "kernel"
   variant.merge_blocks = variant.splits > 1 and variant.merge == "kernel" and 4 or 16
-  family.default(variant, fp8, split_chunks, is_prefill)
+  family.default(variant, fp8, split_chunks, is_prefill, tokens * groups, given)
   return variant
 end
 
@@ -164,7 +170,7 @@ function attention.kernel(cache)
 
     space = space,
     default = function(s, bounds, given)
-      return default(fp8, s, bounds.tokens.max, given.family)
+      return default(fp8, s, bounds.tokens.max, given)
     end,
     decline = function(s, v)
       return decline(geometry(fp8, s, v), s, v)

@@ -9,12 +9,21 @@ mma.parameters = {
   { "warps", { 4, 8 } },
   { "copy", { "async", "bulk" } },
   { "queries", { "first", "last" } }, -- loaded before the indices arrive, or after the first gather starts
+  { "blocks", { 16, 1 } }, -- the most on one multiprocessor
 }
+
+-- Blocks that start beside another kernel's may double up on some multiprocessors and leave others idle, at a cost of
+-- up to a third. That depends on what ran earlier in the process, so a search cannot see it, and must keep them apart.
+local function is_one_wave(merge, splits, rows)
+  local blocks, room = rows * splits, target.sm_count
+  return target.sm >= 90 and merge == "kernel" and splits > 1 and 2 * blocks > room and blocks <= room
+end
 
 -- Adds what depends on the family. tiles.cuh has the layout.
 function mma.complete(g, s, v)
   g.mask = g.needs_mask and v.mask or "none"
   g.threads, g.gather_threads, g.sharers = 32 * v.warps, 32 * v.warps, 1
+  g.most_blocks = v.blocks
   g.cluster = g.merge == "cluster" and v.splits or 1
   g.least_blocks = g.tiles == 1 and (v.warps == 8 and 2 or 3) or 1 -- one tile needs few registers at a time
   local owned_heads = cdiv(min(s.heads, 16), v.splits)
@@ -59,6 +68,10 @@ function mma.prune(g, s, v, tokens)
     return "each group of 16 heads would gather the keys again"
   elseif (g.mask == "none" and v.mask ~= "skip") or (g.tiles == 1 and v.mask == "predicate") then
     return "it is the same code as another variant"
+  elseif (v.blocks == 1) ~= is_one_wave(g.merge, v.splits, tokens * g.groups) then
+    return "blocks are kept apart just when they fill the GPU once"
+  elseif g.reserved_bytes > g.smem_bytes and v.overlap ~= "late" then
+    return "blocks that are kept apart do as well with `late`, and more steadily"
   end
 end
 
@@ -67,7 +80,10 @@ function mma.residents(fp8, items)
   return fp8 and items >= 16 and 2 or 1
 end
 
-function mma.default(variant, fp8, split_chunks, is_prefill)
+function mma.default(variant, fp8, split_chunks, is_prefill, rows, given)
+  if is_one_wave(given.merge or variant.merge, given.splits or variant.splits, rows) then
+    variant.blocks, variant.overlap = 1, "late"
+  end
   variant.stages = is_prefill and 1 or min(2, cdiv(split_chunks, 2))
   variant.copy = fp8 and target.sm >= 90 and "bulk" or "async"
 end
