@@ -62,8 +62,8 @@ def test_memcheck_is_clean(hard_cases):
     assert "ERROR SUMMARY: 0 errors" in hard_cases(6, SANITIZED, compute_sanitizer("memcheck"))
 
 
-# In wgmma, racecheck reports the scorers' reads of a stage against its next copy. A barrier that only some of those
-# lanes arrive at, after the rest have synchronised with them, orders the two.
+# racecheck does not follow a barrier at which one lane arrives for its warp, as wgmma's do. What it reports across the
+# barrier that frees a stage goes away when every lane arrives there.
 @pytest.mark.parametrize("family", ["mma"])
 def test_racecheck_is_clean(hard_cases):
     assert "0 hazards" in hard_cases(8, SANITIZED, compute_sanitizer("racecheck"))
