@@ -1,10 +1,10 @@
-"""Top-k and the sparse attention indexer, as PyTorch operators."""
+"""Top-k, as a PyTorch operator."""
 
 from typing import Any
 
 from torch import Tensor
 
-from ._operator import Kernels, as_bytes, operator
+from ._operator import Kernels, operator
 
 
 @operator("(Tensor scores, int k, Tensor? lengths=None, bool sorted=True) -> (Tensor, Tensor)")
@@ -19,13 +19,3 @@ def topk(kernels: Kernels, scores: Tensor, k: int, lengths: Tensor | None = None
     rows = scores.flatten(0, -2) if batch else scores.unsqueeze(0)
     values, indices = kernel(rows, k=k, lengths=None if lengths is None else lengths.flatten(), sorted=sorted)
     return values.view(*batch, k), indices.view(*batch, k)
-
-
-@operator("(Tensor q, Tensor cache, Tensor weights, Tensor lengths, Tensor table, int k) -> Tensor")
-def indexer(kernels: Kernels, q: Tensor, cache: Tensor, weights: Tensor, lengths: Tensor, table: Tensor, k: int) -> Any:
-    """The cache slots of each row's best `k` positions, then -1: the `indices` of `sparse_attention`."""
-    if cache.dim() > 2:
-        if cache.shape[0] > 0 and not cache[0].is_contiguous():  # flattening would copy the whole cache
-            raise ValueError('each page of "cache" must be contiguous')
-        cache = cache.flatten(1)
-    return kernels("indexer")(q, as_bytes(cache), weights, lengths, table, k=k)
