@@ -41,7 +41,8 @@ endfunction()
 kw_objects(kw_base core/*.c cache/*.c runtime/*.c)
 kw_objects(kw_no_jit runtime/no_jit/*.c)
 kw_objects(kw_jit generator/*.c runtime/jit/*.c)
-kw_objects(kw_tuner tuner/*.c tuner/inputs/*.c tuner/report/*.c tuner/search/*.c tuner/worker/*.c)
+kw_objects(kw_tuner tuner/*.c tuner/formats/*.c tuner/inspect/*.c tuner/report/*.c tuner/search/*.c tuner/shapes/*.c
+           tuner/trials/*.c tuner/worker/*.c)
 # A launch crosses several small files, and must cost next to nothing beside the driver's own work.
 if(can_inline_across_files AND NOT KERNWRIGHT_SANITIZE)
   set_target_properties(kw_base PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)

@@ -1,7 +1,7 @@
 #include "tuner/explain.h"
 
 #include "core/plan.h"
-#include "tuner/race.h"
+#include "tuner/trials/finals.h"
 
 #include <math.h>
 
@@ -19,17 +19,17 @@ typedef struct measurements {
     json_t *blocks_per_sm;
 } measurements;
 
-static kw_status measure(kw_bench *bench, kw_trial *trial, measurements *m, kw_error *err)
+static kw_status measure(kw_runner *runner, kw_trial *trial, measurements *m, kw_error *err)
 {
     for (int round = 0; round < ROUNDS && trial->outcome == KW_OUTCOME_OK; round++) {
         json_t *reply;
-        KW_TRY(kw_bench_load(bench, NULL, NULL, err));
-        kw_bench_visit(bench, trial, (kw_visit){.check = round == 0, .samples = SAMPLES_A_ROUND}, &reply, NULL);
+        KW_TRY(kw_runner_load(runner, NULL, NULL, err));
+        kw_runner_visit(runner, trial, (kw_visit){.check = round == 0, .samples = SAMPLES_A_ROUND}, &reply, NULL);
         json_array_extend(m->variant, json_object_get(reply, "samples"));
         json_array_extend(m->blocks_per_sm, json_object_get(reply, "blocks_per_sm"));
         json_decref(reply);
-        KW_TRY(kw_bench_time_floor(bench, "empty", SAMPLES_A_ROUND, m->empty, err));
-        KW_TRY(kw_bench_time_floor(bench, "probe", SAMPLES_A_ROUND, m->probe, err));
+        KW_TRY(kw_runner_time_floor(runner, "empty", SAMPLES_A_ROUND, m->empty, err));
+        KW_TRY(kw_runner_time_floor(runner, "probe", SAMPLES_A_ROUND, m->probe, err));
     }
     if (trial->outcome != KW_OUTCOME_OK)
         return kw_fail(err, KW_ERROR_CUDA, "the variant fails (%s): %s; if it is the winner, tune again with --force",
@@ -39,13 +39,13 @@ static kw_status measure(kw_bench *bench, kw_trial *trial, measurements *m, kw_e
 }
 
 /* Occupancy is the share of the GPU's thread slots that the launch can fill, given its resources and its grid. */
-static json_t *describe_launch(const kw_bench *bench, const kw_step *step, const json_t *resources,
+static json_t *describe_launch(const kw_runner *runner, const kw_step *step, const json_t *resources,
                                json_int_t blocks_per_sm)
 {
-    const kw_device *device = &bench->lab->device;
+    const kw_device *device = &runner->session->device;
     unsigned grid[3] = {0}, threads = step->block[0] * step->block[1] * step->block[2];
 
-    kw_step_grid(step, bench->job->problem.shape.values, grid, NULL);
+    kw_step_grid(step, runner->job->problem.shape.values, grid, NULL);
     double blocks = (double)grid[0] * grid[1] * grid[2];
     double resident = fmin((double)blocks_per_sm, blocks / device->target.sm_count);
     return json_pack("{s:s, s:I, s:i, s:I, s:I, s:I, s:I, s:f}", "function", step->function, "blocks",
@@ -55,23 +55,23 @@ static json_t *describe_launch(const kw_bench *bench, const kw_step *step, const
                      "occupancy", resident * threads / device->threads_per_sm);
 }
 
-static kw_status describe(kw_bench *bench, const kw_trial *trial, const measurements *m, json_t **out, kw_error *err)
+static kw_status describe(kw_runner *runner, const kw_trial *trial, const measurements *m, json_t **out, kw_error *err)
 {
-    const kw_run *run = &bench->run;
+    const kw_run *run = &runner->run;
     double empty_ns, probe_ns, spread_ns;
     kw_plan *plan;
 
     kw_samples_summarize(m->empty, &empty_ns, &spread_ns);
     kw_samples_summarize(m->probe, &probe_ns, &spread_ns);
-    KW_TRY(kw_bench_record(bench, "final", trial, err));
-    KW_TRY(kw_run_set_floors(bench->lab->store, run, empty_ns, probe_ns, err));
-    KW_TRY(kw_run_finish(bench->lab->store, run, NULL, err));
+    KW_TRY(kw_runner_record(runner, "final", trial, err));
+    KW_TRY(kw_run_set_floors(runner->session->store, run, empty_ns, probe_ns, err));
+    KW_TRY(kw_run_finish(runner->session->store, run, NULL, err));
 
     KW_TRY(kw_plan_parse(trial->cubin.plan, run->key.signature, &plan, err));
     json_t *launches = json_array();
     for (int i = 0; i < plan->step_count; i++)
         json_array_append_new(launches,
-                              describe_launch(bench, &plan->steps[i],
+                              describe_launch(runner, &plan->steps[i],
                                               json_object_get(trial->cubin.resources, plan->steps[i].function),
                                               json_integer_value(json_array_get(m->blocks_per_sm, (size_t)i))));
     kw_plan_free(plan);
@@ -79,7 +79,7 @@ static kw_status describe(kw_bench *bench, const kw_trial *trial, const measurem
                      run->key.signature->name, "shape", kw_key_text(&run->key, KW_FORM_SHAPE), "device",
                      run->device->name, "profile", run->profile, "timing", run->timing, "variant", trial->variant,
                      "launch_us", empty_ns / 1e3, "probe_us", probe_ns / 1e3, "probe_gb_per_s", run->bytes / probe_ns,
-                     "probe", kw_json_flag(bench->job->problem.script->description, "has_probe") ? "script" : "stream",
+                     "probe", kw_json_flag(runner->job->problem.script->description, "has_probe") ? "script" : "stream",
                      "tflop_per_s", run->flops > 0 ? json_real(run->flops / trial->median_ns / 1e3) : NULL, "launches",
                      launches);
     if (!*out)
@@ -144,22 +144,22 @@ void kw_explain_judge(json_t *result)
     kw_text_free(&verdict);
 }
 
-kw_status kw_explain(kw_lab *lab, const kw_job *job, json_t *variant, json_t **out, kw_error *err)
+kw_status kw_explain(kw_session *session, const kw_job *job, json_t *variant, json_t **out, kw_error *err)
 {
     measurements m = {json_array(), json_array(), json_array(), json_array()};
     kw_trial trial = {0};
-    kw_bench bench;
+    kw_runner runner;
 
     *out = NULL;
-    kw_status status = kw_bench_open(lab, job, "explain", json_pack("{s:s}", "release", KW_VERSION), &bench, err);
-    if (status == KW_OK && (status = kw_bench_submit(&bench, variant, err)) == KW_OK) {
-        kw_bench_take(&bench, &trial);
-        status = measure(&bench, &trial, &m, err);
+    kw_status status = kw_runner_open(session, job, "explain", json_pack("{s:s}", "release", KW_VERSION), &runner, err);
+    if (status == KW_OK && (status = kw_runner_submit(&runner, variant, err)) == KW_OK) {
+        kw_runner_take(&runner, &trial);
+        status = measure(&runner, &trial, &m, err);
     }
     if (status == KW_OK)
-        status = describe(&bench, &trial, &m, out, err);
+        status = describe(&runner, &trial, &m, out, err);
     kw_trial_free(&trial);
-    kw_bench_close(&bench);
+    kw_runner_close(&runner);
     json_decref(m.variant);
     json_decref(m.empty);
     json_decref(m.probe);

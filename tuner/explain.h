@@ -2,10 +2,10 @@
 #ifndef KW_TUNER_EXPLAIN_H
 #define KW_TUNER_EXPLAIN_H
 
-#include "tuner/job.h"
+#include "tuner/trials/job.h"
 
 /* docs/tuning.md describes the result's fields and the verdict's rules. */
-kw_status kw_explain(kw_lab *lab, const kw_job *job, json_t *variant, json_t **out, kw_error *err);
+kw_status kw_explain(kw_session *session, const kw_job *job, json_t *variant, json_t **out, kw_error *err);
 
 /* Adds `limit` and `verdict` to such a result, from its measurements alone. */
 void kw_explain_judge(json_t *result);

@@ -1,7 +1,7 @@
 #include "tuner/sweep.h"
 
 #include "generator/nearest.h"
-#include "tuner/race.h"
+#include "tuner/trials/finals.h"
 
 #include <math.h>
 
@@ -12,8 +12,8 @@ kw_status kw_sweep_multiply(json_t **changes, const char *name, const json_t *va
 
     if (json_object_get(json_array_get(*changes, 0), name))
         return kw_fail(err, KW_ERROR_INPUT, "\"%s\" is given twice in the parameters", name);
-    if (json_array_size(*changes) * json_array_size(values) >= KW_MAX_RACERS)
-        return kw_fail(err, KW_ERROR_INPUT, "a sweep has fewer than %d points; vary less at once", KW_MAX_RACERS);
+    if (json_array_size(*changes) * json_array_size(values) >= KW_MAX_FINALISTS)
+        return kw_fail(err, KW_ERROR_INPUT, "a sweep has fewer than %d points; vary less at once", KW_MAX_FINALISTS);
     json_t *product = json_array();
     json_array_foreach (*changes, i, change) {
         json_array_foreach (values, j, value) {
@@ -64,44 +64,45 @@ static json_t *describe_point(const kw_trial *base, const kw_trial *trial, const
     return point;
 }
 
-static json_t *describe(const kw_bench *bench, const kw_race *race, const json_t *changes, const json_t *positions)
+static json_t *describe(const kw_runner *runner, const kw_finals *finals, const json_t *changes,
+                        const json_t *positions)
 {
-    const kw_run *run = &bench->run;
+    const kw_run *run = &runner->run;
     json_t *points = json_array(), *change;
     size_t i;
 
     json_array_foreach (changes, i, change)
-        json_array_append_new(points, describe_point(race->trials,
-                                                     &race->trials[json_integer_value(json_array_get(positions, i))],
+        json_array_append_new(points, describe_point(finals->trials,
+                                                     &finals->trials[json_integer_value(json_array_get(positions, i))],
                                                      change, run->bytes));
     return json_pack("{s:s, s:o, s:s, s:s, s:s, s:o, s:o}", "kernel", run->key.signature->name, "shape",
                      kw_key_text(&run->key, KW_FORM_SHAPE), "device", run->device->name, "profile", run->profile,
-                     "timing", run->timing, "base", kw_trial_to_json(race->trials, run->bytes), "points", points);
+                     "timing", run->timing, "base", kw_trial_to_json(finals->trials, run->bytes), "points", points);
 }
 
-kw_status kw_sweep(kw_lab *lab, const kw_job *job, json_t *base, const json_t *changes, bool thorough, json_t **out,
-                   kw_error *err)
+kw_status kw_sweep(kw_session *session, const kw_job *job, json_t *base, const json_t *changes, bool thorough,
+                   json_t **out, kw_error *err)
 {
     json_t *variants = json_pack("[O]", base), *positions = json_array();
     kw_status status = KW_OK;
-    kw_bench bench = {0};
-    kw_race race = {0};
+    kw_runner runner = {0};
+    kw_finals finals = {0};
 
     *out = NULL;
     for (size_t i = 0; status == KW_OK && i < json_array_size(changes); i++)
         status = place(&job->problem, base, json_array_get(changes, i), variants, positions, err);
     if (status == KW_OK)
-        status = kw_bench_open(lab, job, "sweep", json_pack("{s:s}", "release", KW_VERSION), &bench, err);
+        status = kw_runner_open(session, job, "sweep", json_pack("{s:s}", "release", KW_VERSION), &runner, err);
     if (status == KW_OK) {
-        kw_lab_tell(lab, KW_NEWS_PROGRESS, "checking and timing %zu variants", json_array_size(variants));
-        status = kw_race_run(&bench, variants, thorough, &race, err);
+        kw_session_tell(session, KW_NEWS_PROGRESS, "checking and timing %zu variants", json_array_size(variants));
+        status = kw_finals_run(&runner, variants, thorough, &finals, err);
     }
     if (status == KW_OK)
-        status = kw_run_finish(lab->store, &bench.run, NULL, err);
-    if (status == KW_OK && !(*out = describe(&bench, &race, changes, positions)))
+        status = kw_run_finish(session->store, &runner.run, NULL, err);
+    if (status == KW_OK && !(*out = describe(&runner, &finals, changes, positions)))
         status = kw_fail_memory(err);
-    kw_race_free(&race);
-    kw_bench_close(&bench);
+    kw_finals_free(&finals);
+    kw_runner_close(&runner);
     json_decref(variants);
     json_decref(positions);
     return status;

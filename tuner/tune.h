@@ -2,20 +2,21 @@
 #ifndef KW_TUNER_TUNE_H
 #define KW_TUNER_TUNE_H
 
-#include "tuner/explore.h"
+#include "tuner/trials/first_round.h"
 
 /*
- * Answers from the database when it can, and otherwise searches, races the finalists and records the winner. The
+ * Answers from the database when it can, and otherwise searches, holds the finals and records the winner. The
  * result has kernel, key, device, profile, timing, variant, resources, median_us, spread_us, gb_per_s, finalists and
  * from_database; after a search also trials, resumed, outcomes, seconds, unchecked and any first_failure.
  */
-kw_status kw_tune(kw_lab *lab, const kw_job *job, const kw_effort *effort, json_t **out, kw_error *err);
+kw_status kw_tune(kw_session *session, const kw_job *job, const kw_effort *effort, json_t **out, kw_error *err);
 
 /* The same result for the stored winner, whatever its timing mode and inputs; *out is NULL when there is none. */
-kw_status kw_tune_read_winner(kw_lab *lab, const kw_job *job, json_t **out, kw_error *err);
+kw_status kw_tune_read_winner(kw_session *session, const kw_job *job, json_t **out, kw_error *err);
 
 /* The variant that sweeps start from: the profile's winner, else the default profile's, else one tuned now. */
-kw_status kw_tune_need_winner(kw_lab *lab, const kw_job *job, const kw_effort *effort, json_t **variant, kw_error *err);
+kw_status kw_tune_need_winner(kw_session *session, const kw_job *job, const kw_effort *effort, json_t **variant,
+                              kw_error *err);
 
 /* "30s", "1.5m", "2h", "500ms", or a plain number of seconds. `what` names the option in messages. */
 kw_status kw_duration_parse(const char *text, const char *what, double *seconds, kw_error *err);

@@ -1,6 +1,6 @@
 #include "core/random.h"
 #include "tests/unit/array_files.h"
-#include "tuner/inputs/array.h"
+#include "tuner/formats/array.h"
 
 #include <sys/stat.h>
 

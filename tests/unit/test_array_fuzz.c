@@ -2,7 +2,7 @@
  * KERNWRIGHT_FUZZ_ROUNDS sets the rounds for each format; a round's number is its seed. */
 #include "core/random.h"
 #include "tests/unit/array_files.h"
-#include "tuner/inputs/pattern.h"
+#include "tuner/inspect/pattern.h"
 
 enum {
     DEFAULT_ROUNDS = 20000,

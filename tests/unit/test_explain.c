@@ -2,7 +2,7 @@
 #include "tests/support/expect.h"
 
 #include "tuner/explain.h"
-#include "tuner/race.h"
+#include "tuner/trials/finals.h"
 
 #include <string.h>
 

@@ -1,5 +1,5 @@
 #include "core/random.h"
-#include "tuner/inputs/pattern.h"
+#include "tuner/inspect/pattern.h"
 
 #include <math.h>
 #include <setjmp.h>

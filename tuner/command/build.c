@@ -7,12 +7,12 @@ static kw_status choose(const kw_setup *setup, size_t nth, kw_problem *problem, 
 {
     json_t *settings, *variant;
 
-    *problem = (kw_problem){.script = setup->script, .target = setup->lab.device.target};
+    *problem = (kw_problem){.script = setup->script, .target = setup->session.device.target};
     *chosen = NULL;
     KW_TRY(kw_shape_parse(setup->script->signature, json_string_value(json_array_get(setup->shapes, nth)), KW_NEED_KEY,
                           &problem->shape, err));
     if (!(setup->request->given & KW_OPT(SET)))
-        return kw_fallback_choose(NULL, problem, &setup->lab.device, KW_DEFAULT_PROFILE, chosen, err);
+        return kw_fallback_choose(NULL, problem, &setup->session.device, KW_DEFAULT_PROFILE, chosen, err);
     kw_status status = kw_setup_settings(setup, &settings, err);
     if (status == KW_OK && (status = kw_problem_nearest(problem, NULL, settings, &variant, err)) == KW_OK)
         *chosen = json_pack("{s:o}", "variant", variant);
@@ -101,19 +101,20 @@ static void print_build(const json_t *build, const char *database)
     kw_console_print("stored in %s\n", database);
 }
 
-kw_status kw_build_variant(kw_lab *lab, const kw_problem *problem, const json_t *chosen, json_t *results, kw_error *err)
+kw_status kw_build_variant(kw_session *session, const kw_problem *problem, const json_t *chosen, json_t *results,
+                           kw_error *err)
 {
     const json_t *variant = json_object_get(chosen, "variant");
     const kw_key key = kw_problem_key(problem);
     kw_cubin cubin;
 
-    KW_TRY(kw_lab_need_writable(lab, err));
-    KW_TRY(kw_fallback_compile(lab->store, problem, variant, &cubin, err));
-    kw_status status = kw_entries_write_build(lab->store, &key, variant, &cubin, err);
+    KW_TRY(kw_session_need_writable(session, err));
+    KW_TRY(kw_fallback_compile(session->store, problem, variant, &cubin, err));
+    kw_status status = kw_entries_write_build(session->store, &key, variant, &cubin, err);
     if (status == KW_OK) {
         json_t *build = describe(problem, chosen);
         json_object_update_new(build, json_pack("{s:b, s:o}", "timed", false, "launches", describe_launches(&cubin)));
-        print_build(build, lab->store->path);
+        print_build(build, session->store->path);
         json_array_append_new(results, build);
     }
     kw_cubin_free(&cubin);
@@ -133,7 +134,7 @@ static kw_status build_all(kw_setup *setup, json_t **results, kw_error *err)
     *results = json_array();
     for (size_t i = 0; status == KW_OK && i < json_array_size(setup->shapes); i++) {
         KW_TRY(choose(setup, i, &problem, &chosen, err));
-        status = kw_build_variant(&setup->lab, &problem, chosen, *results, err);
+        status = kw_build_variant(&setup->session, &problem, chosen, *results, err);
         json_decref(chosen);
     }
     return status;

@@ -11,15 +11,15 @@ kw_command_run kw_command_tune, kw_command_list, kw_command_emit, kw_command_bui
     kw_command_explain, kw_command_run_script, kw_command_inspect, kw_command_replay, kw_command_report,
     kw_command_merge, kw_command_export, kw_command_prune;
 
-/* A kernel's script and the lab, as the command line describes them. */
+/* A kernel's script and the session, as the command line describes them. */
 typedef struct kw_setup {
     const kw_request *request;
     kw_script *script;
     json_t *shapes; /* the text of each shape to work on */
-    kw_lab lab;
+    kw_session session;
 } kw_setup;
 
-/* Opens the script, checks every shape, opens the lab, calls `body`, and closes them again. */
+/* Opens the script, checks every shape, opens the session, calls `body`, and closes them again. */
 kw_status kw_setup_run(const kw_request *request, kw_access access,
                        kw_status (*body)(kw_setup *, json_t **, kw_error *), json_t **result, kw_error *err);
 
@@ -33,8 +33,8 @@ enum {
 };
 kw_status kw_setup_devices(const kw_request *request, int ordinals[KW_MAX_DEVICES], int *count, kw_error *err);
 
-/* The lab of the first of those GPUs. */
-kw_status kw_setup_lab(const kw_request *request, kw_access access, kw_lab *out, kw_error *err);
+/* The session of the first of those GPUs. */
+kw_status kw_setup_session(const kw_request *request, kw_access access, kw_session *out, kw_error *err);
 kw_status kw_setup_effort(const kw_request *request, kw_effort *out, kw_error *err);
 
 /* The job for the nth shape. Free `out` after a failure too. */
@@ -51,7 +51,7 @@ kw_status kw_setup_settings(const kw_setup *setup, json_t **out, kw_error *err);
  * Compiles a variant into the database, prints what it takes, and adds its description to `results`. `chosen` is as
  * from kw_fallback_choose.
  */
-kw_status kw_build_variant(kw_lab *lab, const kw_problem *problem, const json_t *chosen, json_t *results,
+kw_status kw_build_variant(kw_session *session, const kw_problem *problem, const json_t *chosen, json_t *results,
                            kw_error *err);
 
 /* Says where a shipped variant came from. */

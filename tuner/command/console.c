@@ -76,7 +76,7 @@ void kw_console_print_table(json_t *table)
 {
     kw_text text = {0};
 
-    kw_table_format(table, &text);
+    kw_columns_format(table, &text);
     kw_console_print_text(&text);
     json_decref(table);
 }

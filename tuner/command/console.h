@@ -2,8 +2,8 @@
 #ifndef KW_COMMAND_CONSOLE_H
 #define KW_COMMAND_CONSOLE_H
 
-#include "tuner/lab.h"
-#include "tuner/table.h"
+#include "tuner/formats/columns.h"
+#include "tuner/trials/session.h"
 
 /* With `json`, the functions that print results for people do nothing. */
 void kw_console_open(bool json);

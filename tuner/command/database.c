@@ -27,10 +27,10 @@ static kw_status describe_change(kw_store *store, json_t *before, json_t **resul
     KW_TRY(kw_store_count(store, &after, err));
     json_t *table = json_pack("[[sss]]", "", "before", "after");
     json_object_foreach (after, name, count) {
-        json_t *row = kw_table_add_row(table);
-        kw_table_add(row, "%s", name);
-        kw_table_add_value(row, json_object_get(json_object_get(*result, "before"), name));
-        kw_table_add_value(row, count);
+        json_t *row = kw_columns_add_row(table);
+        kw_columns_add(row, "%s", name);
+        kw_columns_add_value(row, json_object_get(json_object_get(*result, "before"), name));
+        kw_columns_add_value(row, count);
     }
     kw_console_print_table(table);
     kw_console_print("stored in %s\n", store->path);

@@ -34,7 +34,7 @@ static json_t *ncu_line(const kw_setup *setup, const json_t *launches)
     kw_text_printf(&line, ")$' --launch-count %zu --kill yes", json_array_size(launches));
     append_word(&line, request->program);
     kw_text_printf(&line, " explain --timeout 10m --db");
-    append_word(&line, setup->lab.store->path);
+    append_word(&line, setup->session.store->path);
     for (i = 0; i < KW_COUNT(kept); i++) {
         for (int nth = 0; (value = kw_request_value(request, kept[i], nth)); nth++) {
             append_word(&line, kw_option_name(kept[i]));
@@ -52,22 +52,22 @@ static json_t *ncu_line(const kw_setup *setup, const json_t *launches)
 
 static void print_times(const json_t *result)
 {
-    json_t *table = json_pack("[[ssss]]", "", "time (us)", "GB/s", "TFLOP/s"), *row = kw_table_add_row(table);
+    json_t *table = json_pack("[[ssss]]", "", "time (us)", "GB/s", "TFLOP/s"), *row = kw_columns_add_row(table);
 
-    kw_table_add(row, "empty launch");
-    kw_table_add(row, "%.2f", kw_json_number(result, "launch_us"));
-    row = kw_table_add_row(table);
-    kw_table_add(row, "%s",
-                 strcmp(kw_json_string(result, "probe"), "script") == 0 ? "reading the same addresses"
-                                                                        : "reading as many bytes");
-    kw_table_add(row, "%.2f", kw_json_number(result, "probe_us"));
-    kw_table_add(row, "%.0f", kw_json_number(result, "probe_gb_per_s"));
-    row = kw_table_add_row(table);
-    kw_table_add(row, "the variant");
-    kw_table_add(row, "%.2f", kw_json_number(result, "median_us"));
-    kw_table_add(row, "%.0f", kw_json_number(result, "gb_per_s"));
+    kw_columns_add(row, "empty launch");
+    kw_columns_add(row, "%.2f", kw_json_number(result, "launch_us"));
+    row = kw_columns_add_row(table);
+    kw_columns_add(row, "%s",
+                   strcmp(kw_json_string(result, "probe"), "script") == 0 ? "reading the same addresses"
+                                                                          : "reading as many bytes");
+    kw_columns_add(row, "%.2f", kw_json_number(result, "probe_us"));
+    kw_columns_add(row, "%.0f", kw_json_number(result, "probe_gb_per_s"));
+    row = kw_columns_add_row(table);
+    kw_columns_add(row, "the variant");
+    kw_columns_add(row, "%.2f", kw_json_number(result, "median_us"));
+    kw_columns_add(row, "%.0f", kw_json_number(result, "gb_per_s"));
     if (json_object_get(result, "tflop_per_s"))
-        kw_table_add(row, "%.1f", kw_json_number(result, "tflop_per_s"));
+        kw_columns_add(row, "%.1f", kw_json_number(result, "tflop_per_s"));
     kw_console_print_table(table);
 }
 
@@ -81,10 +81,10 @@ static void print_launches(const json_t *launches)
     size_t i;
 
     json_array_foreach (launches, i, launch) {
-        json_t *row = kw_table_add_row(table);
+        json_t *row = kw_columns_add_row(table);
         for (size_t field = 0; field < KW_COUNT(fields); field++)
-            kw_table_add_value(row, json_object_get(launch, fields[field]));
-        kw_table_add(row, "%.0f%%", 100 * kw_json_number(launch, "occupancy"));
+            kw_columns_add_value(row, json_object_get(launch, fields[field]));
+        kw_columns_add(row, "%.0f%%", 100 * kw_json_number(launch, "occupancy"));
     }
     kw_console_print_table(table);
 }
@@ -112,10 +112,10 @@ static kw_status explain(kw_setup *setup, json_t **result, kw_error *err)
     if (status == KW_OK && (status = kw_setup_effort(setup->request, &effort, err)) == KW_OK)
         status = kw_setup_job(setup, 0, &job, err);
     if (status == KW_OK)
-        status = kw_tune_need_winner(&setup->lab, &job, &effort, &winner, err);
+        status = kw_tune_need_winner(&setup->session, &job, &effort, &winner, err);
     if (status == KW_OK)
         status = kw_problem_nearest(&job.problem, winner, settings, &variant, err);
-    if (status == KW_OK && (status = kw_explain(&setup->lab, &job, variant, result, err)) == KW_OK) {
+    if (status == KW_OK && (status = kw_explain(&setup->session, &job, variant, result, err)) == KW_OK) {
         json_object_set_new(*result, "ncu", ncu_line(setup, json_object_get(*result, "launches")));
         print_explanation(*result);
     }

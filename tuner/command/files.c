@@ -1,6 +1,6 @@
 /* The commands whose operand is a file: inspect, replay and run. */
 #include "tuner/command/commands.h"
-#include "tuner/inputs/pattern.h"
+#include "tuner/inspect/pattern.h"
 #include "tuner/scripting/host.h"
 #include "tuner/search/replay.h"
 
@@ -56,16 +56,16 @@ kw_status kw_command_run_script(const kw_request *request, json_t **result, kw_e
 {
     kw_sweep_script script = {request->operand, request->rest, request->rest_count,
                               .default_kernel = KW_DEFAULT_KERNEL};
-    kw_lab lab = {0};
+    kw_session session = {0};
 
     /* With --json, standard output is kept for the script's return value, and what it prints becomes progress. */
     int kept = request->given & KW_OPT(JSON) ? dup(STDOUT_FILENO) : -1;
     if (kept >= 0)
         dup2(STDERR_FILENO, STDOUT_FILENO);
     kw_status status = kw_setup_effort(request, &script.effort, err);
-    if (status == KW_OK && (status = kw_setup_lab(request, KW_ACCESS_WRITE, &lab, err)) == KW_OK)
-        status = kw_sweep_script_run(&lab, &script, kept >= 0 ? result : NULL, err);
-    kw_lab_close(&lab);
+    if (status == KW_OK && (status = kw_setup_session(request, KW_ACCESS_WRITE, &session, err)) == KW_OK)
+        status = kw_sweep_script_run(&session, &script, kept >= 0 ? result : NULL, err);
+    kw_session_close(&session);
     if (kept >= 0) {
         fflush(stdout);
         dup2(kept, STDOUT_FILENO);

@@ -32,7 +32,7 @@ static void append_expr(kw_text *text, const json_t *expr)
 /* Takes over the text. */
 static void add_text(json_t *row, kw_text *text)
 {
-    kw_table_add(row, "%s", kw_text_string(text));
+    kw_columns_add(row, "%s", kw_text_string(text));
     kw_text_free(text);
 }
 
@@ -43,11 +43,11 @@ static void print_dimensions(const json_t *dimensions)
 
     json_array_foreach (dimensions, i, dim) {
         const json_t *choices = json_object_get(dim, "values");
-        json_t *row = kw_table_add_row(table);
+        json_t *row = kw_columns_add_row(table);
         kw_text values = {0};
-        kw_table_add_value(row, json_object_get(dim, "name"));
-        kw_table_add_value(row, json_object_get(dim, "kind"));
-        kw_table_add_value(row, choices ? json_array_get(choices, 0) : json_object_get(dim, "default"));
+        kw_columns_add_value(row, json_object_get(dim, "name"));
+        kw_columns_add_value(row, json_object_get(dim, "kind"));
+        kw_columns_add_value(row, choices ? json_array_get(choices, 0) : json_object_get(dim, "default"));
         if (choices)
             append_list(&values, choices);
         else
@@ -64,11 +64,11 @@ static void print_arguments(const json_t *arguments)
 
     json_array_foreach (arguments, i, arg) {
         size_t strided = json_array_size(json_object_get(arg, "strides"));
-        json_t *row = kw_table_add_row(table);
+        json_t *row = kw_columns_add_row(table);
         kw_text shape = {0}, notes = {0};
-        kw_table_add_value(row, json_object_get(arg, "name"));
-        kw_table_add_value(row, json_object_get(arg, "role"));
-        kw_table_add_value(row, json_object_get(arg, "type"));
+        kw_columns_add_value(row, json_object_get(arg, "name"));
+        kw_columns_add_value(row, json_object_get(arg, "role"));
+        kw_columns_add_value(row, json_object_get(arg, "type"));
         json_array_foreach (json_object_get(arg, "shape"), axis, extent) {
             kw_text_printf(&shape, "%s", axis ? " x " : "");
             append_expr(&shape, extent);
@@ -92,9 +92,9 @@ static void print_parameters(const json_t *space)
 
     json_array_foreach (space, i, parameter) {
         const json_t *range = json_object_get(parameter, "range"), *only = json_object_get(parameter, "only");
-        json_t *row = kw_table_add_row(table);
+        json_t *row = kw_columns_add_row(table);
         kw_text values = {0};
-        kw_table_add_value(row, json_object_get(parameter, "name"));
+        kw_columns_add_value(row, json_object_get(parameter, "name"));
         append_list(&values, json_object_get(parameter, "values"));
         if (range)
             kw_text_printf(&values, " (--set takes %lld to %lld)", json_integer_value(json_array_get(range, 0)),

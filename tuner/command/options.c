@@ -1,7 +1,7 @@
 #include "tuner/command/options.h"
 
 #include "core/names.h"
-#include "tuner/table.h"
+#include "tuner/formats/columns.h"
 
 #include <string.h>
 
@@ -178,16 +178,16 @@ kw_status kw_request_integer(const kw_request *request, kw_option option, long l
 
 static void add_help_row(json_t *table, const char *first, const char *second, const char *help)
 {
-    json_t *row = kw_table_add_row(table);
+    json_t *row = kw_columns_add_row(table);
 
-    kw_table_add(row, "  %s %s", first, second);
-    kw_table_add(row, "%s", help);
+    kw_columns_add(row, "  %s %s", first, second);
+    kw_columns_add(row, "%s", help);
 }
 
 static void format_section(const char *title, json_t *table, kw_text *out)
 {
     kw_text_printf(out, "\n%s:\n", title);
-    kw_table_format(table, out);
+    kw_columns_format(table, out);
     json_decref(table);
 }
 

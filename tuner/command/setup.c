@@ -38,14 +38,14 @@ kw_status kw_setup_devices(const kw_request *request, int ordinals[KW_MAX_DEVICE
         return parse_devices(list, ordinals, count, err);
     KW_TRY(kw_request_integer(request, KW_OPT_DEVICE, 0, 1023, &ordinal, err));
     if (list)
-        kw_device_count(&present, NULL); /* with none, the lab says why */
+        kw_device_count(&present, NULL); /* with none, the session says why */
     ordinals[0] = (int)ordinal;
     for (*count = 1; *count < present && *count < KW_MAX_DEVICES; ++*count)
         ordinals[*count] = *count;
     return KW_OK;
 }
 
-kw_status kw_setup_lab(const kw_request *request, kw_access access, kw_lab *out, kw_error *err)
+kw_status kw_setup_session(const kw_request *request, kw_access access, kw_session *out, kw_error *err)
 {
     const char *timeout = kw_request_value(request, KW_OPT_TIMEOUT, 0),
                *arch = kw_request_value(request, KW_OPT_ARCH, 0);
@@ -54,14 +54,14 @@ kw_status kw_setup_lab(const kw_request *request, kw_access access, kw_lab *out,
     double trial_seconds = DEFAULT_TRIAL_SECONDS;
     kw_target target;
 
-    *out = (kw_lab){0};
+    *out = (kw_session){0};
     KW_TRY(kw_setup_devices(request, ordinals, &count, err));
     KW_TRY(kw_request_integer(request, KW_OPT_JOBS, 1, 1024, &threads, err));
     if (timeout)
         KW_TRY(kw_duration_parse(timeout, "--timeout", &trial_seconds, err));
     if (arch)
         KW_TRY(kw_target_parse(arch, &target, err));
-    const kw_lab_options options = {
+    const kw_session_options options = {
         .database = kw_request_value(request, KW_OPT_DB, 0),
         .access = access,
         .target = arch ? &target : NULL,
@@ -70,7 +70,7 @@ kw_status kw_setup_lab(const kw_request *request, kw_access access, kw_lab *out,
         .trial_seconds = trial_seconds,
         .tell = kw_console_tell,
     };
-    return kw_lab_open(&options, out, err);
+    return kw_session_open(&options, out, err);
 }
 
 kw_status kw_setup_effort(const kw_request *request, kw_effort *out, kw_error *err)
@@ -105,7 +105,7 @@ static kw_status give_input(const kw_setup *setup, const char *text, kw_job *job
     snprintf(name, sizeof name, "%.*s", (int)(sign - text), text);
     KW_TRY(kw_job_find_steering(job, name, &position, err));
     KW_TRY(kw_array_read(sign + 1, &array, err));
-    return kw_job_give(&setup->lab, job, name, &array, err);
+    return kw_job_give(&setup->session, job, name, &array, err);
 }
 
 kw_status kw_setup_job(const kw_setup *setup, int nth, kw_job *out, kw_error *err)
@@ -113,7 +113,7 @@ kw_status kw_setup_job(const kw_setup *setup, int nth, kw_job *out, kw_error *er
     const kw_request *request = setup->request;
     const char *input;
 
-    KW_TRY(kw_job_init(&setup->lab, setup->script, json_string_value(json_array_get(setup->shapes, (size_t)nth)),
+    KW_TRY(kw_job_init(&setup->session, setup->script, json_string_value(json_array_get(setup->shapes, (size_t)nth)),
                        kw_request_value(request, KW_OPT_PROFILE, 0), kw_request_value(request, KW_OPT_TIMING, 0), out,
                        err));
     for (int i = 0; (input = kw_request_value(request, KW_OPT_INPUT, i)); i++)
@@ -121,14 +121,14 @@ kw_status kw_setup_job(const kw_setup *setup, int nth, kw_job *out, kw_error *er
     return KW_OK;
 }
 
-/* Uses a lab that says nothing, since the real job gives the same warnings. */
+/* Uses a session that says nothing, since the real job gives the same warnings. */
 kw_status kw_setup_try_jobs(const kw_setup *setup, kw_status (*check)(kw_setup *, const kw_job *, kw_error *),
                             kw_error *err)
 {
     kw_setup quiet = *setup;
     kw_status status = KW_OK;
 
-    quiet.lab.options.tell = NULL;
+    quiet.session.options.tell = NULL;
     for (int i = 0; status == KW_OK && i < (int)json_array_size(setup->shapes); i++) {
         kw_job job;
         if ((status = kw_setup_job(&quiet, i, &job, err)) == KW_OK && check)
@@ -175,10 +175,10 @@ kw_status kw_setup_run(const kw_request *request, kw_access access,
     if (status == KW_OK)
         status = check_input(&setup, err);
     if (status == KW_OK)
-        status = kw_setup_lab(request, access, &setup.lab, err);
+        status = kw_setup_session(request, access, &setup.session, err);
     if (status == KW_OK)
         status = body(&setup, result, err);
-    kw_lab_close(&setup.lab);
+    kw_session_close(&setup.session);
     json_decref(setup.shapes);
     kw_script_close(setup.script);
     return status;

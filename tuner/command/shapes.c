@@ -1,6 +1,6 @@
 /* --shape, --shapes and --shard */
 #include "tuner/command/commands.h"
-#include "tuner/shape_table.h"
+#include "tuner/shapes/table.h"
 
 #include <stdlib.h>
 #include <string.h>

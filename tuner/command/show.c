@@ -2,7 +2,7 @@
 #include "runtime/choose.h"
 #include "runtime/jit/fallback.h"
 #include "tuner/command/commands.h"
-#include "tuner/race.h"
+#include "tuner/trials/finals.h"
 
 #include <string.h>
 
@@ -33,17 +33,17 @@ static void print_entries(const json_t *entries, const char *database)
 
     json_array_foreach (entries, i, entry) {
         bool timed = json_object_get(entry, "median_us") != NULL;
-        json_t *row = kw_table_add_row(table);
-        kw_table_add_value(row, json_object_get(entry, "kernel"));
-        kw_table_add_value(row, json_object_get(entry, "key"));
-        kw_table_add(row, "%s%s", timed ? "winner" : "untimed build", kw_json_flag(entry, "stale") ? ", stale" : "");
-        kw_table_add_value(row, json_object_get(entry, timed ? "device" : "arch"));
-        kw_table_add_value(row, json_object_get(entry, "profile"));
+        json_t *row = kw_columns_add_row(table);
+        kw_columns_add_value(row, json_object_get(entry, "kernel"));
+        kw_columns_add_value(row, json_object_get(entry, "key"));
+        kw_columns_add(row, "%s%s", timed ? "winner" : "untimed build", kw_json_flag(entry, "stale") ? ", stale" : "");
+        kw_columns_add_value(row, json_object_get(entry, timed ? "device" : "arch"));
+        kw_columns_add_value(row, json_object_get(entry, "profile"));
         if (timed)
-            kw_table_add(row, "%.2f", kw_json_number(entry, "median_us"));
+            kw_columns_add(row, "%.2f", kw_json_number(entry, "median_us"));
         else
-            kw_table_add(row, "-");
-        kw_table_add_value(row, json_object_get(entry, "variant"));
+            kw_columns_add(row, "-");
+        kw_columns_add_value(row, json_object_get(entry, "variant"));
     }
     if (i == 0) {
         kw_console_print("no winners or builds in %s\n", database);
@@ -52,7 +52,7 @@ static void print_entries(const json_t *entries, const char *database)
     kw_console_print_table(table);
 }
 
-static kw_status show_all(kw_lab *lab, const kw_request *request, const kw_known_kernel *s, json_t **result,
+static kw_status show_all(kw_session *session, const kw_request *request, const kw_known_kernel *s, json_t **result,
                           kw_error *err)
 {
     const char *profile = kw_request_value(request, KW_OPT_PROFILE, 0),
@@ -62,17 +62,17 @@ static kw_status show_all(kw_lab *lab, const kw_request *request, const kw_known
 
     if (profile)
         profile = kw_profile_stored_name(s->signature, profile);
-    KW_TRY(kw_entries_list(lab->store, request->operand ? s->signature->name : NULL, &entries, err));
+    KW_TRY(kw_entries_list(session->store, request->operand ? s->signature->name : NULL, &entries, err));
     *result = json_array();
     json_array_foreach (entries, i, entry) {
         if ((profile && strcmp(kw_json_string(entry, "profile"), profile) != 0) ||
-            (arch && !kw_target_runs(&lab->device.target, kw_json_string(entry, "arch"))))
+            (arch && !kw_target_runs(&session->device.target, kw_json_string(entry, "arch"))))
             continue;
         present(entry, s);
         json_array_append(*result, entry);
     }
     json_decref(entries);
-    print_entries(*result, lab->store->path);
+    print_entries(*result, session->store->path);
     return KW_OK;
 }
 
@@ -103,14 +103,15 @@ static void append_reason(kw_text *why, const kw_wish *wish, const kw_choice *ch
         kw_text_printf(why, "; passed over %s", choice->passed_over.data);
 }
 
-static kw_status choose(kw_lab *lab, const kw_known_kernel *s, const kw_wish *wish, kw_choice *choice, kw_error *err)
+static kw_status choose(kw_session *session, const kw_known_kernel *s, const kw_wish *wish, kw_choice *choice,
+                        kw_error *err)
 {
     const kw_problem problem = {s->script, wish->key.shape, wish->device->target};
 
-    kw_status status = kw_choose(lab->store, wish, choice, err);
+    kw_status status = kw_choose(session->store, wish, choice, err);
     if (status != KW_ERROR_NOT_FOUND || !s->script)
         return status;
-    KW_TRY(kw_fallback_choose(lab->store, &problem, wish->device, wish->profile, &choice->entry, err));
+    KW_TRY(kw_fallback_choose(session->store, &problem, wish->device, wish->profile, &choice->entry, err));
     choice->origin = KW_ORIGIN_COMPILED;
     json_object_update_new(choice->entry, json_pack("{s:s, s:s, s:s}", "kernel", wish->key.signature->name, "revision",
                                                     s->revision.hex, "arch", wish->device->target.arch));
@@ -118,13 +119,13 @@ static kw_status choose(kw_lab *lab, const kw_known_kernel *s, const kw_wish *wi
 }
 
 /* With no GPU and no --arch, the answer is for an architecture that the key has code for, if any. */
-static kw_status guess_device(kw_lab *lab, const kw_key *key, kw_device *device, kw_error *err)
+static kw_status guess_device(kw_session *session, const kw_key *key, kw_device *device, kw_error *err)
 {
     json_t *entries, *entry;
     bool fits = false;
     size_t i;
 
-    KW_TRY(kw_entries_read(lab->store, key, KW_SCOPE_KEY, &entries, err));
+    KW_TRY(kw_entries_read(session->store, key, KW_SCOPE_KEY, &entries, err));
     json_array_foreach (entries, i, entry)
         fits = fits || kw_target_runs(&device->target, kw_json_string(entry, "arch"));
     if (!fits && i > 0)
@@ -133,11 +134,11 @@ static kw_status guess_device(kw_lab *lab, const kw_key *key, kw_device *device,
     return KW_OK;
 }
 
-static kw_status show_shape(kw_lab *lab, const kw_request *request, const kw_known_kernel *s, const char *shape,
+static kw_status show_shape(kw_session *session, const kw_request *request, const kw_known_kernel *s, const char *shape,
                             json_t *results, kw_error *err)
 {
     const char *profile = kw_request_value(request, KW_OPT_PROFILE, 0);
-    kw_device device = lab->device;
+    kw_device device = session->device;
     kw_wish wish = {{s->signature, s->revision.hex, {{0}}},
                     &device,
                     kw_profile_stored_name(s->signature, profile),
@@ -148,9 +149,9 @@ static kw_status show_shape(kw_lab *lab, const kw_request *request, const kw_kno
 
     KW_TRY(kw_profile_check(wish.profile, err));
     KW_TRY(kw_shape_parse(wish.key.signature, shape, KW_NEED_KEY, &wish.key.shape, err));
-    if (!lab->has_gpu && !(request->given & KW_OPT(ARCH)))
-        KW_TRY(guess_device(lab, &wish.key, &device, err));
-    kw_status status = choose(lab, s, &wish, &choice, err);
+    if (!session->has_gpu && !(request->given & KW_OPT(ARCH)))
+        KW_TRY(guess_device(session, &wish.key, &device, err));
+    kw_status status = choose(session, s, &wish, &choice, err);
     if (status == KW_OK) {
         json_t *entry = choice.entry;
         append_reason(&why, &wish, &choice);
@@ -174,21 +175,21 @@ kw_status kw_command_show(const kw_request *request, json_t **result, kw_error *
 {
     kw_known_kernel s = {0};
     json_t *shapes = NULL;
-    kw_lab lab;
+    kw_session session;
 
-    kw_status status = kw_setup_lab(request, KW_ACCESS_READ_OR_EMPTY, &lab, err);
+    kw_status status = kw_setup_session(request, KW_ACCESS_READ_OR_EMPTY, &session, err);
     if (status == KW_OK)
-        status = kw_known_kernel_open(lab.store, request->operand ? request->operand : KW_DEFAULT_KERNEL, &s, err);
+        status = kw_known_kernel_open(session.store, request->operand ? request->operand : KW_DEFAULT_KERNEL, &s, err);
     if (status == KW_OK)
         status = kw_setup_shapes(request, s.signature, KW_NEED_KEY, &shapes, err);
     if (status == KW_OK && json_array_size(shapes) == 0)
-        status = show_all(&lab, request, &s, result, err);
+        status = show_all(&session, request, &s, result, err);
     else
         *result = json_array();
     for (size_t i = 0; status == KW_OK && i < json_array_size(shapes); i++)
-        status = show_shape(&lab, request, &s, json_string_value(json_array_get(shapes, i)), *result, err);
+        status = show_shape(&session, request, &s, json_string_value(json_array_get(shapes, i)), *result, err);
     json_decref(shapes);
     kw_known_kernel_close(&s);
-    kw_lab_close(&lab);
+    kw_session_close(&session);
     return status;
 }

@@ -41,33 +41,33 @@ static void add_point(json_t *row, const json_t *point, double slowest_us)
     kw_text note = {0};
 
     if (time > 0) {
-        kw_table_add(row, "%.2f", time);
-        kw_table_add(row, "%.2f", kw_json_number(point, "spread_us"));
-        kw_table_add(row, "%.0f", kw_json_number(point, "gb_per_s"));
+        kw_columns_add(row, "%.2f", time);
+        kw_columns_add(row, "%.2f", kw_json_number(point, "spread_us"));
+        kw_columns_add(row, "%.0f", kw_json_number(point, "gb_per_s"));
         if (json_object_get(point, "ratio"))
-            kw_table_add(row, "%+.1f%%", 100 * (kw_json_number(point, "ratio") - 1));
+            kw_columns_add(row, "%+.1f%%", 100 * (kw_json_number(point, "ratio") - 1));
         else
-            kw_table_add(row, "-");
-        kw_table_add(row, "%s", kw_json_flag(point, "beyond_noise") ? "*" : "");
+            kw_columns_add(row, "-");
+        kw_columns_add(row, "%s", kw_json_flag(point, "beyond_noise") ? "*" : "");
         for (int i = 0; i < BAR_WIDTH; i++)
             kw_text_append(&note, i < ceil(BAR_WIDTH * time / slowest_us) ? "#" : " ", 1);
     } else {
         for (int i = 0; i < 5; i++)
-            kw_table_add(row, "%s", i < 4 ? "-" : "");
+            kw_columns_add(row, "%s", i < 4 ? "-" : "");
         kw_text_printf(&note, "%s: %.300s", kw_json_string(point, "outcome"), kw_json_string(point, "message"));
     }
     if (json_object_size(also) > 0) {
         kw_text_printf(&note, "  with ");
         kw_json_append_pairs(&note, also);
     }
-    kw_table_add(row, "%s", kw_text_string(&note));
+    kw_columns_add(row, "%s", kw_text_string(&note));
     kw_text_free(&note);
 }
 
 static void print_sweep(const json_t *sweep)
 {
     json_t *points = json_object_get(sweep, "points"), *base = json_object_get(sweep, "base"), *point, *value;
-    json_t *table = json_array(), *header = kw_table_add_row(table);
+    json_t *table = json_array(), *header = kw_columns_add_row(table);
     double slowest_us = 0;
     const char *name;
     size_t i;
@@ -82,16 +82,16 @@ static void print_sweep(const json_t *sweep)
         kw_console_print("it failed now: %s; tune again with --force\n\n", kw_json_string(base, "message"));
 
     json_object_foreach (json_object_get(json_array_get(points, 0), "set"), name, value)
-        kw_table_add(header, "%s", name);
+        kw_columns_add(header, "%s", name);
     json_t *titles = json_pack("[ssss]", "time (us)", "spread", "GB/s", "vs winner");
     json_array_extend(header, titles);
     json_decref(titles);
     json_array_foreach (points, i, point)
         slowest_us = fmax(slowest_us, kw_json_number(point, "median_us"));
     json_array_foreach (points, i, point) {
-        json_t *row = kw_table_add_row(table);
+        json_t *row = kw_columns_add_row(table);
         json_object_foreach (json_object_get(point, "set"), name, value)
-            kw_table_add_value(row, value);
+            kw_columns_add_value(row, value);
         add_point(row, point, slowest_us);
     }
     kw_console_print_table(table);
@@ -104,8 +104,8 @@ static kw_status sweep_job(kw_setup *setup, const kw_job *job, const json_t *cha
     json_t *winner;
 
     KW_TRY(kw_setup_effort(setup->request, &effort, err));
-    KW_TRY(kw_tune_need_winner(&setup->lab, job, &effort, &winner, err));
-    kw_status status = kw_sweep(&setup->lab, job, winner, changes, false, result, err);
+    KW_TRY(kw_tune_need_winner(&setup->session, job, &effort, &winner, err));
+    kw_status status = kw_sweep(&setup->session, job, winner, changes, false, result, err);
     json_decref(winner);
     if (status == KW_OK)
         print_sweep(*result);

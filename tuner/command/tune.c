@@ -1,7 +1,7 @@
 /* autotune --shape */
 #include "generator/nearest.h"
 #include "runtime/jit/fallback.h"
-#include "tuner/command/crew.h"
+#include "tuner/command/devices.h"
 
 #include <string.h>
 
@@ -29,16 +29,16 @@ static void print_finalists(const json_t *result)
         json_array_append(finalists, (json_t *)result);
     json_object_foreach (winner, name, value)
         if (differs_among(finalists, name, value))
-            kw_table_add(json_array_get(table, 0), "%s", name);
+            kw_columns_add(json_array_get(table, 0), "%s", name);
     json_array_foreach (finalists, i, finalist) {
-        json_t *row = kw_table_add_row(table), *variant = json_object_get(finalist, "variant");
-        kw_table_add(row, "%s", json_equal(variant, winner) ? "winner" : "");
-        kw_table_add(row, "%.2f", kw_json_number(finalist, "median_us"));
-        kw_table_add(row, "%.2f", kw_json_number(finalist, "spread_us"));
-        kw_table_add(row, "%.0f", kw_json_number(finalist, "gb_per_s"));
+        json_t *row = kw_columns_add_row(table), *variant = json_object_get(finalist, "variant");
+        kw_columns_add(row, "%s", json_equal(variant, winner) ? "winner" : "");
+        kw_columns_add(row, "%.2f", kw_json_number(finalist, "median_us"));
+        kw_columns_add(row, "%.2f", kw_json_number(finalist, "spread_us"));
+        kw_columns_add(row, "%.0f", kw_json_number(finalist, "gb_per_s"));
         json_object_foreach (winner, name, value)
             if (differs_among(finalists, name, value))
-                kw_table_add_value(row, json_object_get(variant, name));
+                kw_columns_add_value(row, json_object_get(variant, name));
     }
     kw_console_print_table(table);
     json_decref(finalists);
@@ -80,12 +80,12 @@ static void print_result(const json_t *result, const char *database)
     kw_console_print("stored in %s\n", database);
 }
 
-static kw_status build_untimed(kw_lab *lab, const kw_job *job, json_t *results, kw_error *err)
+static kw_status build_untimed(kw_session *session, const kw_job *job, json_t *results, kw_error *err)
 {
     json_t *chosen;
 
-    KW_TRY(kw_fallback_choose(lab->store, &job->problem, &lab->device, job->profile, &chosen, err));
-    kw_status status = kw_build_variant(lab, &job->problem, chosen, results, err);
+    KW_TRY(kw_fallback_choose(session->store, &job->problem, &session->device, job->profile, &chosen, err));
+    kw_status status = kw_build_variant(session, &job->problem, chosen, results, err);
     json_decref(chosen);
     if (status == KW_OK)
         kw_console_print("No GPU: nothing was checked or timed here. Run the same command on one to tune.\n");
@@ -100,7 +100,7 @@ static kw_status check_job(kw_setup *setup, const kw_job *job, kw_error *err)
 
     KW_TRY(kw_problem_nearest(&job->problem, NULL, NULL, &variant, err));
     json_decref(variant);
-    KW_TRY(kw_tune_read_winner(&setup->lab, job, &winner, err));
+    KW_TRY(kw_tune_read_winner(&setup->session, job, &winner, err));
     bool is_tuned = winner && strcmp(kw_json_string(winner, "timing"), kw_job_timing(job)) == 0;
     json_decref(winner);
     return is_tuned && !(setup->request->given & KW_OPT(FORCE)) ? KW_OK : kw_job_generator(job, &generator, err);
@@ -111,9 +111,9 @@ static kw_status tune_one(kw_setup *setup, const kw_job *job, json_t **result, k
     kw_effort effort;
 
     KW_TRY(kw_setup_effort(setup->request, &effort, err));
-    KW_TRY(kw_tune(&setup->lab, job, &effort, result, err));
+    KW_TRY(kw_tune(&setup->session, job, &effort, result, err));
     kw_console_lock();
-    print_result(*result, setup->lab.store->path);
+    print_result(*result, setup->session.store->path);
     kw_console_unlock();
     return KW_OK;
 }
@@ -122,16 +122,16 @@ static kw_status tune_all(kw_setup *setup, json_t **results, kw_error *err)
 {
     kw_status status = KW_OK;
 
-    if (setup->lab.has_gpu || setup->request->given & KW_OPT(REQUIRE_GPU))
-        return kw_crew_run(setup, check_job, tune_one, results, err);
+    if (setup->session.has_gpu || setup->request->given & KW_OPT(REQUIRE_GPU))
+        return kw_devices_run(setup, check_job, tune_one, results, err);
     KW_TRY(kw_setup_try_jobs(setup, check_job, err));
     *results = json_array();
-    kw_lab_tell(&setup->lab, KW_NEWS_NOTE, "no GPU: %s; compiling only", setup->lab.no_gpu.message);
+    kw_session_tell(&setup->session, KW_NEWS_NOTE, "no GPU: %s; compiling only", setup->session.no_gpu.message);
     for (int i = 0; status == KW_OK && i < (int)json_array_size(setup->shapes); i++) {
         kw_job job;
         kw_console_print("%s", i ? "\n" : "");
         if ((status = kw_setup_job(setup, i, &job, err)) == KW_OK)
-            status = build_untimed(&setup->lab, &job, *results, err);
+            status = build_untimed(&setup->session, &job, *results, err);
         kw_job_free(&job);
     }
     return status;

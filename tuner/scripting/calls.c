@@ -2,15 +2,15 @@
 
 #include "generator/nearest.h"
 #include "tuner/explain.h"
-#include "tuner/inputs/pattern.h"
+#include "tuner/formats/columns.h"
+#include "tuner/inspect/pattern.h"
 #include "tuner/sweep.h"
-#include "tuner/table.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 typedef struct call {
-    kw_lab *lab;
+    kw_session *session;
     const json_t *request;
     kw_effort effort;
     kw_script *script;
@@ -77,12 +77,12 @@ static kw_status open_job(call *c, kw_error *err)
     json_t *value;
 
     KW_TRY(read_effort(c->request, &c->effort, err));
-    KW_TRY(kw_job_init(c->lab, c->script, kw_json_string(c->request, "shape"), optional_string(c->request, "profile"),
-                       optional_string(c->request, "timing"), &c->job, err));
+    KW_TRY(kw_job_init(c->session, c->script, kw_json_string(c->request, "shape"),
+                       optional_string(c->request, "profile"), optional_string(c->request, "timing"), &c->job, err));
     json_object_foreach (json_object_get(c->request, "inputs"), name, value) {
         kw_array array;
         KW_TRY(read_array(value, &array, err));
-        KW_TRY(kw_job_give(c->lab, &c->job, name, &array, err));
+        KW_TRY(kw_job_give(c->session, &c->job, name, &array, err));
     }
     return KW_OK;
 }
@@ -98,7 +98,7 @@ static kw_status choose_variant(call *c, json_t **out, kw_error *err)
     const json_t *wanted = json_object_get(c->request, "variant");
 
     if (!wanted)
-        return kw_tune_need_winner(c->lab, &c->job, &c->effort, out, err);
+        return kw_tune_need_winner(c->session, &c->job, &c->effort, out, err);
     json_t *settings = json_object();
     kw_status status = read_settings(c, wanted, settings, err);
     if (status == KW_OK && (status = kw_problem_nearest(&c->job.problem, NULL, settings, out, err)) == KW_ERROR_INPUT) {
@@ -120,7 +120,7 @@ static kw_status sweep(call *c, kw_error *err)
         status = read_settings(c, json_array_get(asked, i), json_array_get(changes, i), err);
     }
     if (status == KW_OK && (status = choose_variant(c, &base, err)) == KW_OK)
-        status = kw_sweep(c->lab, &c->job, base, changes, kw_json_flag(c->request, "thorough"), &c->answer, err);
+        status = kw_sweep(c->session, &c->job, base, changes, kw_json_flag(c->request, "thorough"), &c->answer, err);
     json_decref(base);
     json_decref(changes);
     return status;
@@ -132,31 +132,31 @@ static kw_status explain(call *c, kw_error *err)
 
     kw_status status = choose_variant(c, &variant, err);
     if (status == KW_OK)
-        status = kw_explain(c->lab, &c->job, variant, &c->answer, err);
+        status = kw_explain(c->session, &c->job, variant, &c->answer, err);
     json_decref(variant);
     return status;
 }
 
 static kw_status tune(call *c, kw_error *err)
 {
-    return kw_tune(c->lab, &c->job, &c->effort, &c->answer, err);
+    return kw_tune(c->session, &c->job, &c->effort, &c->answer, err);
 }
 
 static kw_status winner(call *c, kw_error *err)
 {
-    return kw_tune_read_winner(c->lab, &c->job, &c->answer, err);
+    return kw_tune_read_winner(c->session, &c->job, &c->answer, err);
 }
 
 static kw_status input(call *c, kw_error *err)
 {
-    kw_bench bench;
+    kw_runner runner;
     kw_array array;
 
-    kw_status status = kw_bench_open(c->lab, &c->job, NULL, NULL, &bench, err);
+    kw_status status = kw_runner_open(c->session, &c->job, NULL, NULL, &runner, err);
     if (status == KW_OK &&
-        (status = kw_bench_read_input(&bench, kw_json_string(c->request, "name"), &array, err)) == KW_OK)
+        (status = kw_runner_read_input(&runner, kw_json_string(c->request, "name"), &array, err)) == KW_OK)
         c->answer = array_to_json(&array);
-    kw_bench_close(&bench);
+    kw_runner_close(&runner);
     return status;
 }
 
@@ -186,7 +186,7 @@ static kw_status inspect(call *c, kw_error *err)
 
 static kw_status query(call *c, kw_error *err)
 {
-    return kw_store_query(c->lab->store, kw_json_string(c->request, "sql"),
+    return kw_store_query(c->session->store, kw_json_string(c->request, "sql"),
                           json_incref(json_object_get(c->request, "params")), &c->answer, err);
 }
 
@@ -194,15 +194,15 @@ static kw_status format_table(call *c, kw_error *err)
 {
     kw_text text = {0};
 
-    kw_table_format(json_object_get(c->request, "table"), &text);
+    kw_columns_format(json_object_get(c->request, "table"), &text);
     c->answer = kw_json_text(kw_text_string(&text));
     kw_status status = kw_text_status(&text, err);
     kw_text_free(&text);
     return status;
 }
 
-kw_status kw_sweep_script_call(kw_lab *lab, const kw_sweep_script *script, const char *name, const json_t *request,
-                               json_t **answer, kw_error *err)
+kw_status kw_sweep_script_call(kw_session *session, const kw_sweep_script *script, const char *name,
+                               const json_t *request, json_t **answer, kw_error *err)
 {
     static const struct {
         const char *name;
@@ -216,7 +216,7 @@ kw_status kw_sweep_script_call(kw_lab *lab, const kw_sweep_script *script, const
         {"query", query, false, false},    {"format_table", format_table, false, false},
     };
     const char *kernel = optional_string(request, "kernel");
-    call c = {.lab = lab, .request = request, .effort = script->effort};
+    call c = {.session = session, .request = request, .effort = script->effort};
     size_t i = 0;
 
     while (i < KW_COUNT(calls) && strcmp(name, calls[i].name) != 0)

@@ -6,7 +6,7 @@
 #include "tuner/scripting/host.h"
 
 /* `request` is as tuner/scripting/api.lua writes it. */
-kw_status kw_sweep_script_call(kw_lab *lab, const kw_sweep_script *script, const char *name, const json_t *request,
-                               json_t **answer, kw_error *err);
+kw_status kw_sweep_script_call(kw_session *session, const kw_sweep_script *script, const char *name,
+                               const json_t *request, json_t **answer, kw_error *err);
 
 #endif

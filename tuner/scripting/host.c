@@ -14,7 +14,7 @@ enum {
 
 /* Whatever a Lua error could unwind past lives here, where it is freed later. */
 typedef struct host {
-    kw_lab *lab;
+    kw_session *session;
     const kw_sweep_script *script;
     const kw_embedded *built_in;
     json_t *request, *answer, **result;
@@ -43,8 +43,8 @@ static int call(lua_State *lua)
     forget(h);
     kw_lua_to_json(lua, 2, MAX_VALUES, &h->request);
     fflush(stdout);
-    error.status = kw_sweep_script_call(h->lab, h->script, name, h->request, &h->answer, &error);
-    kw_lab_tell(h->lab, KW_NEWS_PROGRESS, "%s", "");
+    error.status = kw_sweep_script_call(h->session, h->script, name, h->request, &h->answer, &error);
+    kw_session_tell(h->session, KW_NEWS_PROGRESS, "%s", "");
     kw_lua_push_json(lua, error.status == KW_OK ? h->answer : NULL);
     if (error.status == KW_OK)
         return 1;
@@ -116,9 +116,9 @@ static int to_message(lua_State *lua)
     return 1;
 }
 
-kw_status kw_sweep_script_run(kw_lab *lab, const kw_sweep_script *script, json_t **result, kw_error *err)
+kw_status kw_sweep_script_run(kw_session *session, const kw_sweep_script *script, json_t **result, kw_error *err)
 {
-    host h = {.lab = lab, .script = script, .result = result};
+    host h = {.session = session, .script = script, .result = result};
     kw_status status = KW_OK;
 
     if (!kw_sources_is_path(script->name) &&

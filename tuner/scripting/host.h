@@ -13,6 +13,6 @@ typedef struct kw_sweep_script {
 } kw_sweep_script;
 
 /* Unless `result` is NULL, it gets what the script returns, which must then be plain data. */
-kw_status kw_sweep_script_run(kw_lab *lab, const kw_sweep_script *script, json_t **result, kw_error *err);
+kw_status kw_sweep_script_run(kw_session *session, const kw_sweep_script *script, json_t **result, kw_error *err);
 
 #endif

@@ -2,7 +2,7 @@
 
 #include "cache/runs.h"
 #include "core/names.h"
-#include "tuner/inputs/csv.h"
+#include "tuner/formats/csv.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -2,8 +2,8 @@
 
 #include "core/names.h"
 #include "core/random.h"
-#include "tuner/search/guide.h"
 #include "tuner/search/model.h"
+#include "tuner/search/proposer.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -18,7 +18,7 @@ enum {
 
 struct kw_search {
     kw_grid grid;
-    kw_guide *guide; /* NULL when the walk alone chooses */
+    kw_proposer *proposer; /* NULL when the walk alone chooses */
     kw_points hints;
     int hints_used;
     kw_point pending[MAX_WINDOW]; /* oldest first */
@@ -83,8 +83,8 @@ kw_status kw_search_create(const kw_search_options *options, kw_search **out, kw
     uint64_t seed = options->strategy == KW_STRATEGY_EXHAUSTIVE ? 0 : options->seed;
     kw_grid_init(&search->grid, options, kw_random_next(&seed));
     if (options->strategy == KW_STRATEGY_AUTO || options->strategy == KW_STRATEGY_MODEL) {
-        search->guide = kw_guide_create(&search->grid, kw_random_next(&seed));
-        if (!search->guide) {
+        search->proposer = kw_proposer_create(&search->grid, kw_random_next(&seed));
+        if (!search->proposer) {
             kw_search_free(search);
             return kw_fail_memory(err);
         }
@@ -99,7 +99,7 @@ void kw_search_free(kw_search *search)
 {
     if (!search)
         return;
-    kw_guide_free(search->guide);
+    kw_proposer_free(search->proposer);
     kw_points_free(&search->hints);
     kw_grid_free(&search->grid);
     free(search);
@@ -135,10 +135,10 @@ static bool choose_near_hint(kw_search *search, kw_point *point)
     int trial = search->grid.taken.count;
 
     return search->hints.count > 0 &&
-           kw_guide_stray(search->guide, &search->hints.items[trial / 2 % search->hints.count], point);
+           kw_proposer_stray(search->proposer, &search->hints.items[trial / 2 % search->hints.count], point);
 }
 
-/* Dropping the guide saves only CPU time: left to itself, it also reaches every point. */
+/* Dropping the proposer saves only CPU time: left to itself, it also reaches every point. */
 static void consider_walking(kw_search *search)
 {
     const kw_grid *grid = &search->grid;
@@ -147,17 +147,17 @@ static void consider_walking(kw_search *search)
         return;
     search->walk_considered = true;
     if (kw_grid_fits(grid, grid->options.max_trials)) {
-        kw_guide_free(search->guide);
-        search->guide = NULL;
+        kw_proposer_free(search->proposer);
+        search->proposer = NULL;
     }
 }
 
 /* Until the model can speak, every second trial stays near a hint, which is the best guess there is. */
 static bool choose_guided(kw_search *search, kw_point *point)
 {
-    if (!kw_guide_is_ready(search->guide))
+    if (!kw_proposer_is_ready(search->proposer))
         return search->grid.taken.count % 2 == 0 && choose_near_hint(search, point);
-    return kw_guide_choose(search->guide, search->pending, search->pending_count, point);
+    return kw_proposer_choose(search->proposer, search->pending, search->pending_count, point);
 }
 
 /* Every point that the walk finds is proposed, so nothing that it passed is left when it ends. */
@@ -170,7 +170,7 @@ static bool choose(kw_search *search, kw_point *point)
     if (search->exhausted)
         return false;
     consider_walking(search);
-    if (!search->guide)
+    if (!search->proposer)
         return kw_grid_walk(&search->grid, point);
     return choose_guided(search, point) || kw_grid_walk(&search->grid, point) || choose_near_hint(search, point);
 }
@@ -189,8 +189,8 @@ kw_search_step kw_search_next(kw_search *search, kw_point *point)
     if (search->pending_count == search->window)
         return KW_SEARCH_WAIT;
     if (!choose(search, point)) {
-        /* An outstanding result can still lead the guide to points that the walk gave up on. */
-        if (search->guide && search->pending_count > 0 && !search->exhausted)
+        /* An outstanding result can still lead the proposer to points that the walk gave up on. */
+        if (search->proposer && search->pending_count > 0 && !search->exhausted)
             return KW_SEARCH_WAIT;
         search->exhausted = true;
         return KW_SEARCH_DONE;
@@ -220,6 +220,6 @@ void kw_search_report(kw_search *search, const kw_point *point, double time)
         if (!is_new || !take(search, point))
             return;
     }
-    if (search->guide)
-        kw_guide_learn(search->guide, point, time > 0 ? time : INFINITY); /* this way round, NaN is a failure */
+    if (search->proposer)
+        kw_proposer_learn(search->proposer, point, time > 0 ? time : INFINITY); /* this way round, NaN is a failure */
 }

@@ -11,7 +11,7 @@
  * TIMING is samples, cutoff_ns, cold and bytes. A failure replies {error, status, fatal}.
  */
 #include "tuner/worker/check.h"
-#include "tuner/worker/process.h"
+#include "tuner/worker/client.h"
 #include "tuner/worker/timing.h"
 
 #include <math.h>

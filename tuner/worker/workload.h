@@ -28,7 +28,7 @@ typedef struct kw_tensor_data {
 
 typedef struct kw_workload {
     const kw_gpu *gpu;
-    kw_message request; /* as tuner/bench.c writes it; owns the given values */
+    kw_message request; /* as tuner/trials/runner.c writes it; owns the given values */
     kw_signature *signature;
     CUmodule support;
     kw_program generator; /* its plan is NULL when the random fill is all there is */

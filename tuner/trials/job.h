@@ -1,0 +1,42 @@
+/* What to measure: a kernel at a shape, on one kind of input, in one timing mode. */
+#ifndef KW_TUNER_TRIALS_JOB_H
+#define KW_TUNER_TRIALS_JOB_H
+
+#include "core/names.h"
+#include "tuner/formats/array.h"
+#include "tuner/trials/session.h"
+
+typedef struct kw_job {
+    kw_problem problem;
+    kw_shape asked; /* the problem's shape, before any page count was lowered */
+    char profile[KW_NAME_BYTES];
+    bool cold;                   /* each call finds its inputs outside L2 */
+    kw_array given[KW_MAX_ARGS]; /* the user's own values for steering inputs, by position */
+    json_t *pages;               /* for each of those that names pages: {count, unit} */
+} kw_job;
+
+/* `profile` and `timing` may be NULL. Free `out` after a failure too. */
+kw_status kw_job_init(const kw_session *session, kw_script *script, const char *shape, const char *profile,
+                      const char *timing, kw_job *out, kw_error *err);
+void kw_job_free(kw_job *job);
+
+/* The position of an input that steers the work at this shape. */
+kw_status kw_job_find_steering(const kw_job *job, const char *name, int *position, kw_error *err);
+
+/* Takes over `array`, whatever the result. May lower the job's page count, to bound the worker's cache. */
+kw_status kw_job_give(const kw_session *session, kw_job *job, const char *name, kw_array *array, kw_error *err);
+
+bool kw_job_has_given(const kw_job *job);
+
+/* The script's generator for the job's profile; NULL when it has none. Fails for a profile that nothing can supply. */
+kw_status kw_job_generator(const kw_job *job, const char **out, kw_error *err);
+
+/* Names the inputs: the generator, then a hash of any given values. */
+void kw_job_append_inputs(kw_text *text, const kw_job *job);
+
+static inline const char *kw_job_timing(const kw_job *job)
+{
+    return job->cold ? "cold" : "warm";
+}
+
+#endif

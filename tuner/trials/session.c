@@ -1,0 +1,119 @@
+#include "tuner/trials/session.h"
+
+#include "generator/embedded.h"
+#include "runtime/driver.h"
+#include "runtime/jit/fallback.h"
+#include "tuner/trials/gpu_users.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+enum {
+    START_SECONDS = 120
+};
+
+kw_status kw_session_open(const kw_session_options *options, kw_session *out, kw_error *err)
+{
+    CUdevice handle;
+
+    *out = (kw_session){.options = *options};
+    out->options.target = NULL;
+    if (options->access != KW_ACCESS_NONE)
+        KW_TRY(kw_store_open(options->database, options->access, &out->store, err));
+    snprintf(out->device.name, sizeof out->device.name, "no GPU");
+    if (options->target) {
+        out->device.target = *options->target;
+        return KW_OK;
+    }
+    if (kw_driver_load(&out->no_gpu) != KW_OK) {
+        return kw_target_parse(KW_DEFAULT_ARCH, &out->device.target, err);
+    }
+    KW_TRY(kw_device_find(options->ordinal, &handle, err));
+    out->has_gpu = true;
+    return kw_device_describe(handle, &out->device, err);
+}
+
+void kw_session_close(kw_session *session)
+{
+    kw_worker_stop(&session->worker);
+    kw_pool_free(session->pool);
+    kw_cubin_free(&session->helpers);
+    kw_store_close(session->store);
+    *session = (kw_session){0};
+}
+
+void kw_session_tell(const kw_session *session, kw_news kind, const char *format, ...)
+{
+    char line[4096];
+    va_list args;
+
+    va_start(args, format);
+    vsnprintf(line, sizeof line, format, args);
+    va_end(args);
+    if (session->options.tell)
+        session->options.tell(kind, line);
+}
+
+kw_status kw_session_need_writable(const kw_session *session, kw_error *err)
+{
+    return session->store->writable
+               ? KW_OK
+               : kw_fail(err, KW_ERROR_DATABASE, "%s is read-only; name another file with --db", session->store->path);
+}
+
+kw_status kw_session_compile(kw_session *session, kw_compile_job *job, kw_error *err)
+{
+    if (!session->pool)
+        KW_TRY(kw_pool_create(session->options.threads, &session->pool, err));
+    kw_status status = job->status = kw_fallback_find(session->store, &job->unit, &job->cubin, &job->error);
+    if (status == KW_ERROR_NOT_FOUND)
+        kw_pool_submit(session->pool, job);
+    else if (status != KW_OK)
+        return kw_fail(err, status, "%s", job->error.message);
+    return KW_OK;
+}
+
+static kw_status compile_helpers(kw_session *session, kw_error *err)
+{
+    static const char include[] = "#include \"helpers.h\"";
+    const char *source = kw_embedded_find("templates/tuner/", "helpers", ".cu")->text;
+    const char *header = kw_embedded_find("templates/tuner/", "helpers", ".h")->text;
+    kw_unit unit = {.plan = json_object()};
+
+    memcpy(unit.arch, session->device.target.arch, sizeof unit.arch);
+    kw_text_printf(&unit.source, "%s%s", header, strstr(source, include) + strlen(include));
+    kw_status status = kw_fallback_find(session->store, &unit, &session->helpers, NULL);
+    if (status != KW_OK && (status = kw_unit_compile(&unit, &session->helpers, err)) == KW_OK &&
+        session->store->writable)
+        status = kw_cubins_write(session->store, &session->helpers, err);
+    kw_unit_free(&unit);
+    return status;
+}
+
+kw_status kw_session_need_worker(kw_session *session, kw_error *err)
+{
+    kw_message reply;
+    kw_error why;
+
+    if (!session->has_gpu)
+        return kw_fail(err, KW_ERROR_NO_GPU, "this needs a GPU: %s", session->no_gpu.message);
+    if (session->worker.pid)
+        return KW_OK;
+    if (!session->helpers.code.size) {
+        int others = kw_gpu_count_users(session->options.ordinal);
+        if (others > 0)
+            kw_session_tell(session, KW_NEWS_WARNING,
+                            "%d other process%s using this GPU, which can disturb the timings", others,
+                            others == 1 ? " is" : "es are");
+        KW_TRY(compile_helpers(session, err));
+    }
+    session->loaded = NULL;
+    KW_TRY(kw_worker_start(&session->worker, err));
+    const kw_blob helpers = {session->helpers.code.data, session->helpers.code.size};
+    json_t *request = json_pack("{s:s, s:i}", "do", "start", "device", session->options.ordinal);
+    if (kw_worker_ask(&session->worker, request, &helpers, 1, START_SECONDS, &reply, &why) != KW_ANSWER_OK)
+        return kw_fail(err, KW_ERROR_CUDA, "the worker could not start: %s", why.message);
+    kw_message_free(&reply);
+    return KW_OK;
+}

@@ -1,0 +1,53 @@
+/* What every job of one tuner process shares: the database, the GPU, the compile threads and the worker. */
+#ifndef KW_TUNER_TRIALS_SESSION_H
+#define KW_TUNER_TRIALS_SESSION_H
+
+#include "cache/store.h"
+#include "generator/pool.h"
+#include "generator/script.h"
+#include "tuner/worker/client.h"
+
+typedef enum kw_news {
+    KW_NEWS_PROGRESS, /* replaces the last line of progress; an empty one only takes that away */
+    KW_NEWS_NOTE,
+    KW_NEWS_WARNING
+} kw_news;
+
+typedef struct kw_session_options {
+    const char *database;
+    kw_access access;
+    const kw_target *target; /* work for this architecture, and leave the GPU alone; may be NULL */
+    int ordinal;
+    int threads;
+    double trial_seconds; /* before a trial counts as a timeout */
+    void (*tell)(kw_news kind, const char *line);
+} kw_session_options;
+
+typedef struct kw_session {
+    kw_session_options options;
+    kw_store *store;
+    bool has_gpu;
+    kw_error no_gpu;  /* why not */
+    kw_device device; /* with no GPU, one that is not named, of the default architecture */
+    kw_pool *pool;
+    kw_worker worker;
+    kw_cubin helpers;
+    const void *loaded; /* whose own workload the worker holds, or NULL */
+} kw_session;
+
+/* Having no GPU is not a failure. Close `out` after a failure too. */
+kw_status kw_session_open(const kw_session_options *options, kw_session *out, kw_error *err);
+void kw_session_close(kw_session *session);
+
+void kw_session_tell(const kw_session *session, kw_news kind, const char *format, ...) KW_PRINTF(3, 4);
+
+/* Fails unless the database can take results. */
+kw_status kw_session_need_writable(const kw_session *session, kw_error *err);
+
+/* Starts the worker unless it runs. Fails when there is no GPU. */
+kw_status kw_session_need_worker(kw_session *session, kw_error *err);
+
+/* Begins to compile a job's unit, unless the database has its cubin. Wait for it with kw_pool_wait. */
+kw_status kw_session_compile(kw_session *session, kw_compile_job *job, kw_error *err);
+
+#endif
