@@ -93,10 +93,10 @@ static writer put_group(writer to, const char *key)
 static void put_rows(writer root, const counts *c)
 {
     writer per_row = put_group(root, "valid_per_row");
-    put(counts, "min", json_integer(c->rows.min_valid));
-    put(counts, "median", json_integer(c->rows.median_valid));
-    put(counts, "max", json_integer(c->rows.max_valid));
-    put(counts, "empty_rows", json_integer(c->rows.empty_rows));
+    put(per_row, "min", json_integer(c->rows.min_valid));
+    put(per_row, "median", json_integer(c->rows.median_valid));
+    put(per_row, "max", json_integer(c->rows.max_valid));
+    put(per_row, "empty_rows", json_integer(c->rows.empty_rows));
 
     writer padding = put_group(root, "padding");
     put(padding, "share", json_real(padding_share(c)));
