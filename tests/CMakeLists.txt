@@ -14,6 +14,17 @@ set_target_properties(stand_in PROPERTIES OUTPUT_NAME cuda SUFFIX .so.1 LIBRARY_
 add_custom_command(TARGET stand_in POST_BUILD
                    COMMAND ${CMAKE_COMMAND} -E create_symlink libcuda.so.1 ${stand_in_folder}/libnvidia-ml.so.1)
 
+# The harness names this in KERNWRIGHT_NVRTC; the product has no switch for it either.
+find_library(real_nvrtc NAMES libnvrtc.so.13 libnvrtc.so.12 HINTS ${KERNWRIGHT_NVRTC_FOLDER} NO_CACHE REQUIRED)
+add_library(nvrtc_cache MODULE nvrtc_cache/nvrtc_cache.c)
+target_compile_definitions(nvrtc_cache PRIVATE _GNU_SOURCE)
+target_include_directories(nvrtc_cache SYSTEM PRIVATE ${KERNWRIGHT_CUDA_INCLUDE})
+target_link_libraries(nvrtc_cache PRIVATE -Wl,--no-as-needed ${real_nvrtc} PkgConfig::XXHASH ${CMAKE_DL_LIBS})
+set_target_properties(nvrtc_cache PROPERTIES C_VISIBILITY_PRESET default LIBRARY_OUTPUT_DIRECTORY ${stand_in_folder})
+foreach(user autotune stand_in kw_internal)
+  add_dependencies(${user} nvrtc_cache)
+endforeach()
+
 kw_objects(kw_test_support support/*.c)
 target_link_libraries(kw_test_support PUBLIC PkgConfig::CMOCKA PkgConfig::LUA)
 

@@ -16,6 +16,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("KERNWRIGHT_BUILD", ROOT / "build"))
+NVRTC_CACHE = Path(os.environ.get("NVRTC_CACHE", BUILD / "nvrtc_cache")).absolute()
 PICK = ROOT / "tests/kernels/pick.lua"
 RMS_NORM = ROOT / "tests/kernels/rms_norm.lua"
 
@@ -54,6 +55,11 @@ class Machine:
     db: Path
 
     def environment(self, **extra):
+        """None unsets a variable.
+
+        Without a real GPU, NVRTC's results come from tests/nvrtc_cache. A test that says where libraries are gets the
+        product's own choice of NVRTC instead, and one that needs a compile to really happen passes NVRTC_CACHE=None.
+        """
         unwanted = ("KERNWRIGHT_BUDGET", "KERNWRIGHT_GRAPH", "KERNWRIGHT_MISSES", "SLURM_", "SBATCH_")
         env = {name: value for name, value in os.environ.items() if not name.startswith(unwanted)}
         env["KERNWRIGHT_DB"] = str(self.db)
@@ -64,7 +70,11 @@ class Machine:
         if self.driver == "stand_in":
             env.pop("CUDA_VISIBLE_DEVICES", None)
             env["LD_LIBRARY_PATH"] = ":".join(filter(None, [str(self.build / "stand_in"), env.get("LD_LIBRARY_PATH")]))
-        return env | {name: str(value) for name, value in extra.items()}
+        if self.driver != "gpu" and not extra.keys() & {"KERNWRIGHT_NVRTC", "LD_LIBRARY_PATH", "CUDA_HOME"}:
+            NVRTC_CACHE.mkdir(parents=True, exist_ok=True)
+            env["NVRTC_CACHE"] = NVRTC_CACHE
+            env.setdefault("KERNWRIGHT_NVRTC", self.build / "stand_in/libnvrtc_cache.so")
+        return {name: str(value) for name, value in (env | extra).items() if value is not None}
 
     def execute(self, *words, code=0, cwd=ROOT, timeout=600, **env):
         """Runs any program. Keywords in capitals are environment variables; code=None accepts any exit code."""

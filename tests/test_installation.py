@@ -135,7 +135,7 @@ def test_pip(no_gpu, checkout, tmp_path, source):
         (wheel,) = tmp_path.glob("kernwright-*-cp310-abi3-*.whl")
     no_gpu.execute(venv / "bin/pip", "install", f"{wheel}[cuda]" if source == "wheel" else f"git+file://{checkout}")
     shutil.rmtree(checkout)
-    options = {"cwd": tmp_path}
+    options = {"cwd": tmp_path, "KERNWRIGHT_NVRTC": None}
     if source == "git":  # without the extra, NVRTC is the machine's own
         options["LD_LIBRARY_PATH"] = cmake_setting("KERNWRIGHT_NVRTC_FOLDER")
 

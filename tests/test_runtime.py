@@ -16,7 +16,7 @@ def test_program(either, name):
 def test_threads_do_not_race(tmp_path):
     machine = Machine(BUILD / "tsan", "stand_in", tmp_path / "test.db")
     # TSan cannot lay out its memory under the widest address randomisation.
-    assert "PASSED" in machine.execute("setarch", "-R", machine.build / "bin/test_threads").stderr
+    assert "PASSED" in machine.execute("setarch", "-R", machine.build / "bin/test_threads", NVRTC_CACHE=None).stderr
 
 
 @pytest.mark.parametrize("library", ["kernwright", "kernwright_rt"])
