@@ -26,7 +26,7 @@ kw_status kw_history_each_trial(kw_store *store, const json_t *subject, kw_row_v
 kw_status kw_history_each_failure(kw_store *store, const json_t *subject, int most, kw_row_visitor *visit, void *user,
                                   kw_error *err);
 
-/* The parameters that the subject's revision declared, as in generator/space.h; NULL if the file does not say. */
+/* The parameters that the subject's revision declared, as in core/space.h; NULL if the file does not say. */
 kw_status kw_history_read_parameters(kw_store *store, const json_t *subject, json_t **out, kw_error *err);
 
 #endif

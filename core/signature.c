@@ -91,6 +91,24 @@ static bool parse_type(const kw_signature *signature, const char *name, kw_argum
     return true;
 }
 
+static kw_scalar_value parse_scalar_value(const json_t *json)
+{
+    const json_t *preset = json_object_get(json, "default");
+    const json_t *value = preset ? preset : json_object_get(json, "example");
+
+    return (kw_scalar_value){preset != NULL, json_integer_value(value), json_number_value(value)};
+}
+
+static kw_status parse_hints(const kw_symbols *dims, const json_t *json, kw_argument_hints *out, kw_error *err)
+{
+    const json_t *target = json_object_get(json, "points_into");
+
+    out->shared = kw_json_flag(json, "shared");
+    out->steers = kw_json_flag(json, "steers");
+    out->pages_dim = target ? kw_symbols_find(dims, kw_json_string(target, "pages")) : -1;
+    return target ? kw_expr_parse(json_object_get(target, "unit"), dims, &out->page_entries, err) : KW_OK;
+}
+
 static kw_status parse_arg(kw_signature *signature, const json_t *json, kw_argument *arg, kw_error *err)
 {
     static const char *const roles[] = {"input", "output", "inout", "scalar"};
@@ -104,7 +122,7 @@ static kw_status parse_arg(kw_signature *signature, const json_t *json, kw_argum
         .present_dim = -1,
         .first_stride = signature->symbols.count,
         .align_bytes = (int)kw_json_integer(json, "align"),
-        .json = json,
+        .scalar = parse_scalar_value(json),
     };
     if (role < 0 || !parse_type(signature, kw_json_string(json, "type"), arg) || json_array_size(shape) > KW_MAX_RANK ||
         json_array_size(strides) > json_array_size(shape))
@@ -121,7 +139,7 @@ static kw_status parse_arg(kw_signature *signature, const json_t *json, kw_argum
     for (; arg->stride_count < (int)json_array_size(strides); arg->stride_count++)
         if (!add_symbol(&signature->symbols, json_string_value(json_array_get(strides, arg->stride_count))))
             return malformed(arg->name, err);
-    return KW_OK;
+    return parse_hints(&dims, json, &arg->hints, err);
 }
 
 static kw_status parse(kw_signature *signature, kw_error *err)
@@ -138,6 +156,8 @@ static kw_status parse(kw_signature *signature, kw_error *err)
         KW_TRY(parse_dim(signature, entry, &signature->dims[signature->dim_count++], err));
     json_array_foreach (args, i, entry)
         KW_TRY(parse_arg(signature, entry, &signature->args[signature->arg_count++], err));
+    if (!kw_space_parse(signature->name, json_object_get(signature->json, "parameters"), &signature->space))
+        return malformed("parameters", err);
     return add_symbol(&signature->symbols, "rotation") ? KW_OK : malformed("rotation", err);
 }
 
@@ -161,9 +181,11 @@ void kw_signature_free(kw_signature *signature)
 {
     if (!signature)
         return;
-    for (int i = 0; i < signature->arg_count; i++)
+    for (int i = 0; i < signature->arg_count; i++) {
         for (int axis = 0; axis < signature->args[i].rank; axis++)
             kw_expr_free(&signature->args[i].extents[axis]);
+        kw_expr_free(&signature->args[i].hints.page_entries);
+    }
     json_decref(signature->json);
     free(signature);
 }

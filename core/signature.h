@@ -1,9 +1,10 @@
-/* A kernel's dimensions and arguments: all that a caller needs to know of it. docs/database.md gives the JSON. */
+/* A kernel's dimensions, arguments and parameters: all that a caller needs of it. docs/database.md gives the JSON. */
 #ifndef KW_CORE_SIGNATURE_H
 #define KW_CORE_SIGNATURE_H
 
 #include "core/dtype.h"
 #include "core/expr.h"
+#include "core/space.h"
 
 enum {
     KW_MAX_DIMS = 24,
@@ -36,6 +37,21 @@ typedef enum kw_role {
     KW_ROLE_SCALAR
 } kw_role;
 
+/* What the tuner needs to make realistic inputs. */
+typedef struct kw_argument_hints {
+    bool shared;          /* one copy serves every rotation, as a cache does */
+    bool steers;          /* its values decide how much work there is, and where */
+    int pages_dim;        /* where its values point into pages, the dimension that counts those; otherwise -1 */
+    kw_expr page_entries; /* and the entries in each page */
+} kw_argument_hints;
+
+/* A scalar's default, or else the example that the tuner passes. */
+typedef struct kw_scalar_value {
+    bool is_default;
+    int64_t integer;
+    double real;
+} kw_scalar_value;
+
 typedef struct kw_argument {
     const char *name;
     kw_role role;
@@ -47,7 +63,8 @@ typedef struct kw_argument {
     int stride_count; /* this many leading axes take the caller's strides, as symbols from first_stride on */
     int first_stride;
     int align_bytes;
-    const json_t *json; /* the whole entry, with a scalar's default and the tuner's hints */
+    kw_scalar_value scalar;
+    kw_argument_hints hints;
 } kw_argument;
 
 /* Symbols are the dimensions, in order, then the strides, then "rotation", which input generators may read. */
@@ -58,6 +75,7 @@ typedef struct kw_signature {
     kw_dim dims[KW_MAX_DIMS];
     kw_argument args[KW_MAX_ARGS];
     kw_symbols symbols;
+    kw_space space;
     json_t *json; /* owns every string above */
 } kw_signature;
 

@@ -28,28 +28,29 @@ static kw_status look(walk *w, int steps, kw_error *err)
 }
 
 /* Looks at every way to change exactly `changes` of the parameters from `first` on. */
-static kw_status change(walk *w, size_t first, size_t changes, int steps, kw_error *err)
+static kw_status change(walk *w, int first, int changes, int steps, kw_error *err)
 {
-    const json_t *space = w->problem->script->space;
+    const kw_space *space = w->problem->script->space;
     kw_status status = KW_OK;
 
     if (changes == 0)
         return look(w, steps, err);
-    for (size_t p = first; status == KW_OK && p + changes <= json_array_size(space) && w->looks < MAX_LOOKS; p++) {
-        const char *name = kw_space_name(space, p);
-        if (json_object_get(w->settings, name))
+    for (int p = first; status == KW_OK && p + changes <= space->count && w->looks < MAX_LOOKS; p++) {
+        const kw_parameter *parameter = &space->parameters[p];
+        if (kw_variant_get(w->settings, parameter))
             continue;
-        json_t *original = json_incref(json_object_get(w->variant, name)), *value;
-        int origin = kw_space_position(space, p, original);
-        size_t i;
-        json_array_foreach (kw_space_values(space, p), i, value) {
-            int further = steps + (json_is_number(value) ? abs((int)i - origin) : 1);
-            if (status != KW_OK || json_equal(value, original) || further >= w->best_steps || w->looks >= MAX_LOOKS)
+        json_t *original = json_incref(kw_variant_get(w->variant, parameter));
+        int origin = kw_parameter_position(parameter, original);
+        for (int i = 0; status == KW_OK && i < parameter->value_count; i++) {
+            json_t *value = kw_parameter_value(parameter, i);
+            int further = steps + (parameter->is_numeric ? abs(i - origin) : 1);
+            if (json_equal(value, original) || further >= w->best_steps || w->looks >= MAX_LOOKS)
                 continue;
-            json_object_set(w->variant, name, value);
+            kw_variant_set(w->variant, parameter, value);
             status = change(w, p + 1, changes - 1, further, err);
         }
-        json_object_set_new(w->variant, name, original);
+        kw_variant_set(w->variant, parameter, original);
+        json_decref(original);
     }
     return status;
 }
@@ -74,7 +75,7 @@ static kw_status refuse(walk *w, kw_error *err)
 static kw_status find(const kw_problem *problem, const json_t *start, const json_t *settings, json_t **out,
                       kw_error *err)
 {
-    const json_t *space = problem->script->space;
+    const kw_space *space = problem->script->space;
     json_t *preferred = NULL;
 
     *out = NULL;
@@ -84,7 +85,7 @@ static kw_status find(const kw_problem *problem, const json_t *start, const json
     w.variant = kw_space_complete(space, settings, start ? start : preferred);
 
     kw_status status = w.variant ? KW_OK : kw_fail_memory(err);
-    for (size_t changes = 0; status == KW_OK && !w.best && changes <= json_array_size(space); changes++)
+    for (int changes = 0; status == KW_OK && !w.best && changes <= space->count; changes++)
         status = change(&w, 0, changes, 0, err);
     if (status == KW_OK && !w.best)
         status = refuse(&w, err);
@@ -101,15 +102,11 @@ static kw_status find(const kw_problem *problem, const json_t *start, const json
 kw_status kw_problem_nearest(const kw_problem *problem, const json_t *start, const json_t *settings, json_t **out,
                              kw_error *err)
 {
-    json_t *implied = settings ? json_copy((json_t *)settings) : json_object(), *parameter;
-    size_t i;
+    json_t *implied = settings ? json_copy((json_t *)settings) : json_object();
 
-    json_array_foreach (problem->script->space, i, parameter) {
-        const json_t *only = json_object_get(parameter, "only");
-        if (only && json_object_get(settings, kw_json_string(parameter, "name")) &&
-            !json_object_get(implied, kw_json_string(only, "name")))
-            json_object_set(implied, kw_json_string(only, "name"), json_object_get(only, "value"));
-    }
+    KW_FOR_EACH_PARAMETER (parameter, problem->script->space)
+        if (parameter->gate && kw_variant_get(settings, parameter) && !kw_variant_get(implied, parameter->gate))
+            kw_variant_set(implied, parameter->gate, parameter->gate_value);
     kw_status status = find(problem, start, implied, out, err);
     json_decref(implied);
     return status;

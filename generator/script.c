@@ -3,22 +3,47 @@
 #include <stdlib.h>
 #include <string.h>
 
+static kw_generators parse_generators(const json_t *names)
+{
+    kw_generators list = {0};
+
+    for (; list.count < (int)json_array_size(names) && list.count < KW_MAX_GENERATORS; list.count++)
+        list.names[list.count] = json_string_value(json_array_get(names, (size_t)list.count));
+    return list;
+}
+
+/* Takes over `json`. */
+static kw_description parse_description(json_t *json)
+{
+    return (kw_description){
+        .place = kw_json_string(json, "place"),
+        .template = kw_json_string(json, "template"),
+        .support = kw_json_string(json, "support"),
+        .profiles = parse_generators(json_object_get(json, "profiles")),
+        .hostile = parse_generators(json_object_get(json, "hostile")),
+        .repeatable = kw_json_flag(json, "repeatable"),
+        .has_probe = kw_json_flag(json, "has_probe"),
+        .json = json,
+    };
+}
+
 static kw_status load(const char *kernel, kw_script *script, kw_error *err)
 {
+    const kw_description *declared = &script->description;
+    json_t *json;
+
     KW_TRY(kw_sources_open(kernel, &script->sources, err));
     KW_TRY(kw_sandbox_open(&script->sources, &script->sandbox, err));
     KW_TRY(kw_sandbox_call(script->sandbox, "load", json_pack("[o]", kw_json_text(script->sources.files[0].name)),
-                           &script->description, err));
-    KW_TRY(kw_signature_parse(json_object_get(script->description, "signature"), &script->signature, err));
-    script->space = json_object_get(script->description, "space");
+                           &json, err));
+    script->description = parse_description(json);
+    KW_TRY(kw_signature_parse(json_object_get(json, "signature"), &script->signature, err));
+    script->space = &script->signature->space;
 
-    const char *place = kw_json_string(script->description, "place");
-    const char *support = kw_json_string(script->description, "support");
-    KW_TRY(kw_sources_add_template(&script->sources, kw_json_string(script->description, "template"), place,
-                                   &script->template, err));
+    KW_TRY(kw_sources_add_template(&script->sources, declared->template, declared->place, &script->template, err));
     script->support = script->template;
-    if (*support)
-        KW_TRY(kw_sources_add_template(&script->sources, support, place, &script->support, err));
+    if (*declared->support)
+        KW_TRY(kw_sources_add_template(&script->sources, declared->support, declared->place, &script->support, err));
     script->revision = kw_sources_hash(&script->sources);
     return KW_OK;
 }
@@ -45,7 +70,7 @@ void kw_script_close(kw_script *script)
     kw_sandbox_close(script->sandbox);
     kw_sources_free(&script->sources);
     kw_signature_free(script->signature);
-    json_decref(script->description);
+    json_decref(script->description.json);
     free(script);
 }
 
@@ -54,7 +79,7 @@ json_t *kw_script_describe(const kw_script *script)
     json_t *json = json_copy(script->signature->json);
 
     json_object_update_new(json, json_pack("{s:s, s:O}", "revision", script->revision.hex, "profiles",
-                                           json_object_get(script->description, "profiles")));
+                                           json_object_get(script->description.json, "profiles")));
     return json;
 }
 
@@ -126,10 +151,8 @@ kw_status kw_problem_preferred(const kw_problem *problem, const json_t *given, j
 
     *out = NULL;
     kw_status status = ask(problem, "default", json_pack("[O*]", given), &answer, err);
-    if (status == KW_OK &&
-        kw_space_read_settings(script->space, script->signature->name, answer, settings, &why) != KW_OK)
-        status = kw_fail(err, KW_ERROR_SCRIPT, "%s: in default(): %s", kw_json_string(script->description, "place"),
-                         why.message);
+    if (status == KW_OK && kw_space_read_settings(script->space, answer, settings, &why) != KW_OK)
+        status = kw_fail(err, KW_ERROR_SCRIPT, "%s: in default(): %s", script->description.place, why.message);
     if (status == KW_OK && !(*out = kw_space_complete(script->space, given, settings)))
         status = kw_fail_memory(err);
     json_decref(answer);

@@ -5,14 +5,34 @@
 #include "core/shape.h"
 #include "core/target.h"
 #include "generator/sandbox.h"
-#include "generator/space.h"
 #include "generator/unit.h"
+
+enum {
+    KW_MAX_GENERATORS = 32
+};
+
+/* The names of a script's input generators, in declared order. */
+typedef struct kw_generators {
+    int count;
+    const char *names[KW_MAX_GENERATORS];
+} kw_generators;
+
+/* What kernel({...}) declares beside the signature. Tolerances come with the comparisons. */
+typedef struct kw_description {
+    const char *place;              /* of the declaration, as file:line */
+    const char *template, *support; /* as the script names them; `support` may be "" */
+    kw_generators profiles;         /* the first is the default */
+    kw_generators hostile;
+    bool repeatable; /* two runs give the same bits */
+    bool has_probe;
+    json_t *json; /* from generator/lua/kernel.lua; owns every string above */
+} kw_description;
 
 typedef struct kw_script {
     kw_signature *signature;
     kw_hash revision;
-    json_t *description; /* from generator/lua/kernel.lua: profiles, hostile, tolerance, repeatable, has_probe */
-    const json_t *space;
+    kw_description description;
+    const kw_space *space; /* the signature's */
 
     kw_sources sources;
     const kw_source *template, *support;

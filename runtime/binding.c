@@ -60,14 +60,13 @@ void kw_binding_init(kw_binding *binding, const kw_signature *signature, const k
 
     for (int i = 0; i < signature->arg_count; i++) {
         const kw_argument *arg = &signature->args[i];
-        const json_t *preset = json_object_get(arg->json, "default");
         if (!kw_argument_is_present(arg, shape->values))
             continue;
-        add_slot(binding, i, arg->name, !preset);
+        add_slot(binding, i, arg->name, !arg->scalar.is_default);
         if (arg->present_dim < 0)
             binding->positional[binding->positional_count++] = (uint8_t)i;
-        if (preset && arg->role == KW_ROLE_SCALAR)
-            kw_scalar_bits(arg->type, json_integer_value(preset), json_number_value(preset), &binding->start.args[i]);
+        if (arg->scalar.is_default && arg->role == KW_ROLE_SCALAR)
+            kw_scalar_bits(arg->type, arg->scalar.integer, arg->scalar.real, &binding->start.args[i]);
         if (arg->role == KW_ROLE_SCALAR)
             continue;
         const kw_dtype *type = kw_argument_type(signature, arg, shape->values);

@@ -79,9 +79,8 @@ static kw_status describe(kw_runner *runner, const kw_trial *trial, const measur
                      run->key.signature->name, "shape", kw_key_text(&run->key, KW_FORM_SHAPE), "device",
                      run->device->name, "profile", run->profile, "timing", run->timing, "variant", trial->variant,
                      "launch_us", empty_ns / 1e3, "probe_us", probe_ns / 1e3, "probe_gb_per_s", run->bytes / probe_ns,
-                     "probe", kw_json_flag(runner->job->problem.script->description, "has_probe") ? "script" : "stream",
-                     "tflop_per_s", run->flops > 0 ? json_real(run->flops / trial->median_ns / 1e3) : NULL, "launches",
-                     launches);
+                     "probe", runner->job->problem.script->description.has_probe ? "script" : "stream", "tflop_per_s",
+                     run->flops > 0 ? json_real(run->flops / trial->median_ns / 1e3) : NULL, "launches", launches);
     if (!*out)
         return kw_fail_memory(err);
     kw_timing_describe(*out, trial->median_ns, trial->spread_ns, run->bytes);

@@ -124,19 +124,19 @@ local function describe(spec)
 
   local plans = { reference = spec.reference, probe = spec.probe or true, default = true } -- true keeps a name taken
   local built = signature.build(spec.name, spec.shape, spec.args)
+  built.parameters = describe_space(spec.space or {})
   local description = {
     signature = built,
     place = blame.here() or blame.definition(spec.plan),
     template = spec.template,
     support = spec.support,
-    space = describe_space(spec.space or {}),
     profiles = describe_generators(spec.profiles or {}, "the profiles", plans),
     hostile = describe_generators(spec.hostile or {}, "the hostile inputs", plans),
     tolerance = describe_tolerance(spec.tolerance or {}, built.arguments),
     repeatable = spec.repeatable or false,
     has_probe = spec.probe ~= nil,
   }
-  built.default_profile, built.parameters, built.borrow = description.profiles[1], description.space, spec.borrow
+  built.default_profile, built.borrow = description.profiles[1], spec.borrow
   return { spec = spec, description = description, plans = plans }
 end
 

@@ -63,11 +63,11 @@ static int rank_hint(const kw_problem *problem, const kw_device *device, const c
 /* Values that the script no longer has are dropped, and its own default for the rest fills the gaps. */
 static kw_status adapt(const kw_problem *problem, const json_t *hint, json_t **out, kw_error *err)
 {
-    const json_t *space = problem->script->space;
+    const kw_space *space = problem->script->space;
     json_t *kept = kw_space_complete(space, hint, NULL), *preferred;
 
-    for (size_t i = 0; i < json_array_size(space); i++) {
-        const char *name = kw_space_name(space, i);
+    for (int i = 0; i < space->count; i++) {
+        const char *name = space->parameters[i].name;
         if (!json_equal(json_object_get(kept, name), json_object_get(hint, name)))
             json_object_del(kept, name);
     }

@@ -246,14 +246,11 @@ static int count_wrong_rows(const batch *b, kw_choice *choice)
 
 static json_t *sample_variant(uint64_t *seed)
 {
-    const json_t *space = problem.script->space;
     json_t *wish = json_object(), *variant;
 
-    for (size_t i = 0; i < json_array_size(space); i++) {
-        const json_t *values = kw_space_values(space, i);
-        json_object_set(wish, kw_space_name(space, i),
-                        json_array_get(values, kw_random_below(seed, json_array_size(values))));
-    }
+    KW_FOR_EACH_PARAMETER (parameter, problem.script->space)
+        kw_variant_set(wish, parameter,
+                       kw_parameter_value(parameter, (int)kw_random_below(seed, parameter->value_count)));
     expect_ok(kw_problem_nearest(&problem, wish, family, &variant, &err));
     json_decref(wish);
     return variant;

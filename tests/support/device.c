@@ -65,7 +65,7 @@ static void store(const char *database, const char *kernel, const char *shape, c
     expect_ok(kw_store_open(database, KW_ACCESS_WRITE, &opened, &err));
     expect_ok(kw_script_open(kernel, &problem.script, &err));
     expect_ok(kw_shape_parse(problem.script->signature, shape, KW_NEED_ALL, &problem.shape, &err));
-    expect_ok(kw_space_parse_settings(problem.script->space, kernel, settings, wanted, &err));
+    expect_ok(kw_space_parse_settings(problem.script->space, settings, wanted, &err));
     expect_ok(kw_problem_nearest(&problem, NULL, wanted, &trial.variant, &err));
     expect_ok(kw_fallback_compile(opened, &problem, trial.variant, &trial.cubin, &err));
     kw_run run = {kw_problem_key(&problem), device, profile, "cold", "test", "tune", .bytes = 1};

@@ -11,7 +11,7 @@ enum {
 /* Strays from the default, as a search does. */
 static int count_searchable(const kw_problem *problem)
 {
-    const json_t *space = problem->script->space;
+    const kw_space *space = problem->script->space;
     json_t *start, *found = json_object();
     kw_text reason = {0};
     uint64_t seed = 1;
@@ -22,11 +22,10 @@ static int count_searchable(const kw_problem *problem)
         json_t *variant = json_copy(start);
         kw_text name = {0};
         for (int change = 0; change < 3; change++) {
-            size_t i = kw_random_below(&seed, json_array_size(space));
-            const json_t *values = kw_space_values(space, i);
-            if (!json_object_get(json_array_get(space, i), "only"))
-                json_object_set(variant, kw_space_name(space, i),
-                                json_array_get(values, kw_random_below(&seed, json_array_size(values))));
+            const kw_parameter *parameter = &space->parameters[kw_random_below(&seed, space->count)];
+            if (!parameter->gate)
+                kw_variant_set(variant, parameter,
+                               kw_parameter_value(parameter, (int)kw_random_below(&seed, parameter->value_count)));
         }
         expect_ok(kw_problem_decline(problem, variant, true, &reason, &err));
         kw_json_append(&name, variant);

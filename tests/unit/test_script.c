@@ -171,7 +171,7 @@ static void the_tuner_gets_plans_and_tolerances(void **state)
     expect_ok(kw_target_parse("sm_90a", &problem.target, &err));
     expect_ok(kw_script_open("tests/kernels/pick.lua", &problem.script, &err));
     expect_ok(kw_shape_parse(problem.script->signature, "3", KW_NEED_ALL, &problem.shape, &err));
-    expect_pairs(json_incref(json_object_get(problem.script->description, "tolerance")),
+    expect_pairs(json_incref(json_object_get(problem.script->description.json, "tolerance")),
                  "out={\"abs\":1.0000000000000001e-5,\"by_row\":false,\"rel\":1.0000000000000001e-5},"
                  "visits={\"abs\":0.0,\"by_row\":false,\"rel\":0.0}");
     expect_ok(kw_problem_support_plan(&problem, "holes", &plan, &err));

@@ -144,7 +144,7 @@ kw_status kw_setup_settings(const kw_setup *setup, json_t **out, kw_error *err)
 
     *out = json_object();
     for (int i = 0; (text = kw_request_value(setup->request, KW_OPT_SET, i)); i++)
-        KW_TRY(kw_space_parse_settings(setup->script->space, setup->script->signature->name, text, *out, err));
+        KW_TRY(kw_space_parse_settings(setup->script->space, text, *out, err));
     return KW_OK;
 }
 

@@ -14,22 +14,21 @@ static kw_status vary(const kw_script *script, const char *text, json_t **change
 {
     char copy[KW_MAX_TYPED_BYTES], *rest;
     kw_status status = KW_OK;
-    size_t parameter;
+    const kw_parameter *parameter;
 
     if (snprintf(copy, sizeof copy, "%s", text) >= (int)sizeof copy)
         return kw_fail(err, KW_ERROR_INPUT, "--vary is longer than the limit of %d bytes", KW_MAX_TYPED_BYTES);
     const char *name = strtok_r(copy, "= \t", &rest);
-    KW_TRY(kw_space_find(script->space, script->signature->name, name ? name : "", &parameter, err));
+    KW_TRY(kw_space_find(script->space, name ? name : "", &parameter, err));
 
     json_t *values = json_array(), *value;
     for (const char *word; status == KW_OK && (word = strtok_r(NULL, "=, \t", &rest));)
-        if ((status = kw_space_parse_value(script->space, parameter, word, &value, err)) == KW_OK)
+        if ((status = kw_parameter_parse_value(parameter, word, &value, err)) == KW_OK)
             json_array_append_new(values, value);
     if (status == KW_OK && json_array_size(values) == 0 && strchr(text, '='))
         status = kw_fail(err, KW_ERROR_INPUT, "--vary %s has no values", text);
     if (status == KW_OK)
-        status = kw_sweep_multiply(changes, kw_space_name(script->space, parameter),
-                                   json_array_size(values) ? values : kw_space_values(script->space, parameter), err);
+        status = kw_sweep_multiply(changes, parameter->name, json_array_size(values) ? values : parameter->values, err);
     json_decref(values);
     return status;
 }

@@ -89,7 +89,7 @@ static kw_status open_job(call *c, kw_error *err)
 
 static kw_status read_settings(const call *c, const json_t *object, json_t *settings, kw_error *err)
 {
-    return kw_space_read_settings(c->script->space, c->script->signature->name, object, settings, err);
+    return kw_space_read_settings(c->script->space, object, settings, err);
 }
 
 /* The request's variant, completed from the default; or with none, the winner. */

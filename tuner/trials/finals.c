@@ -174,8 +174,7 @@ static kw_status check_thoroughly(kw_runner *runner, kw_finals *finals, kw_error
 {
     const kw_script *script = runner->job->problem.script;
     kw_test_case test_case = {.shape = runner->job->problem.shape};
-    const json_t *name;
-    size_t i;
+    const kw_generators *hostile = &script->description.hostile;
 
     KW_TRY(kw_job_generator(runner->job, &test_case.generator, err));
     for (int dim = 0; dim < script->signature->dim_count; dim++)
@@ -184,8 +183,8 @@ static kw_status check_thoroughly(kw_runner *runner, kw_finals *finals, kw_error
     test_case.padded = true;
     if (has_strides(script->signature))
         KW_TRY(check_in(runner, &test_case, finals, err));
-    json_array_foreach (json_object_get(script->description, "hostile"), i, name)
-        KW_TRY(check_in(runner, &(kw_test_case){test_case.shape, json_string_value(name), true, false}, finals, err));
+    for (int i = 0; i < hostile->count; i++)
+        KW_TRY(check_in(runner, &(kw_test_case){test_case.shape, hostile->names[i], true, false}, finals, err));
     return KW_OK;
 }
 

@@ -20,7 +20,7 @@ _Static_assert((int)KW_SEARCH_MAX_AXES >= (int)KW_MAX_PARAMETERS, "a point holds
 typedef struct first_round {
     kw_runner *runner;
     const kw_problem *problem;
-    const json_t *space;
+    const kw_space *space;
     kw_search *search;
     kw_point start, fallback; /* the default variant and the findings' fallback: tried even if the script prunes them */
     kw_findings *findings;
@@ -28,22 +28,22 @@ typedef struct first_round {
     kw_error script_error; /* the first from `allows`, which cannot return one */
 } first_round;
 
-static json_t *variant_at(const json_t *space, const kw_point *point)
+static json_t *variant_at(const kw_space *space, const kw_point *point)
 {
     json_t *variant = json_object();
 
-    for (size_t i = 0; i < json_array_size(space); i++)
-        json_object_set(variant, kw_space_name(space, i), json_array_get(kw_space_values(space, i), point->at[i]));
+    for (int i = 0; i < space->count; i++)
+        kw_variant_set(variant, &space->parameters[i], kw_parameter_value(&space->parameters[i], point->at[i]));
     return variant;
 }
 
 /* The nearest point. What the variant lacks, or has a value for that no longer exists, comes from `rest`. */
-static kw_point point_of(const json_t *space, const json_t *variant, const kw_point *rest)
+static kw_point point_of(const kw_space *space, const json_t *variant, const kw_point *rest)
 {
     kw_point point = *rest;
 
-    for (size_t i = 0; i < json_array_size(space); i++) {
-        int position = kw_space_position(space, i, json_object_get(variant, kw_space_name(space, i)));
+    for (int i = 0; i < space->count; i++) {
+        int position = kw_parameter_position(&space->parameters[i], kw_variant_get(variant, &space->parameters[i]));
         if (position >= 0)
             point.at[i] = (uint16_t)position;
     }
@@ -63,10 +63,24 @@ static bool allows(void *user, const kw_point *point)
     return status == KW_OK && e->reason.size == 0;
 }
 
+static kw_axis axis_of(const kw_space *space, const kw_parameter *parameter)
+{
+    const kw_parameter *gate = parameter->gate;
+
+    return (kw_axis){
+        .count = parameter->value_count,
+        .ordered = parameter->is_numeric,
+        .conditional = gate != NULL,
+        .gate = gate ? (int)(gate - space->parameters) : -1,
+        .open = gate ? kw_parameter_position(gate, parameter->gate_value) : 0,
+        .rest = kw_parameter_position(parameter, parameter->default_value),
+    };
+}
+
 static kw_status create_search(first_round *e, const kw_effort *effort, kw_error *err)
 {
     kw_search_options options = {
-        .axis_count = (int)json_array_size(e->space),
+        .axis_count = e->space->count,
         .allows = allows,
         .user = e,
         .strategy = effort->strategy,
@@ -74,14 +88,8 @@ static kw_status create_search(first_round *e, const kw_effort *effort, kw_error
         .max_trials = effort->max_trials,
     };
 
-    for (int i = 0; i < options.axis_count; i++) {
-        const json_t *values = kw_space_values(e->space, (size_t)i), *first = json_array_get(values, 0);
-        kw_axis *axis = &options.axes[i];
-        *axis = (kw_axis){.count = (int)json_array_size(values), .ordered = json_is_number(first)};
-        axis->gate = kw_space_condition(e->space, (size_t)i, &axis->open);
-        axis->conditional = axis->gate >= 0;
-        axis->rest = kw_space_position(e->space, (size_t)i, json_object_get(json_array_get(e->space, i), "default"));
-    }
+    for (int i = 0; i < options.axis_count; i++)
+        options.axes[i] = axis_of(e->space, &e->space->parameters[i]);
     KW_TRY(kw_search_create(&options, &e->search, err));
     e->start = kw_search_settle(e->search, point_of(e->space, e->runner->default_variant, &(kw_point){{0}}));
     return KW_OK;
@@ -92,7 +100,7 @@ static void hint(first_round *e, const json_t *variant)
 {
     kw_point point = point_of(e->space, variant, &e->start);
 
-    for (size_t i = 0; i < json_array_size(e->space) && !allows(e, &point); i++)
+    for (int i = 0; i < e->space->count && !allows(e, &point); i++)
         point.at[i] = e->start.at[i];
     kw_search_hint(e->search, &point);
 }
@@ -100,12 +108,12 @@ static void hint(first_round *e, const json_t *variant)
 /* Each value that brings parameters of its own starts a family of variants, with its own default. */
 static kw_status hint_from_families(first_round *e, kw_error *err)
 {
-    for (size_t i = 0; i < json_array_size(e->space); i++) {
-        const json_t *only = json_object_get(json_array_get(e->space, i), "only");
+    KW_FOR_EACH_PARAMETER (parameter, e->space) {
         json_t *variant;
-        if (!only)
+        if (!parameter->gate)
             continue;
-        json_t *given = json_pack("{s:O}", kw_json_string(only, "name"), json_object_get(only, "value"));
+        json_t *given = json_object();
+        kw_variant_set(given, parameter->gate, parameter->gate_value);
         kw_status status = kw_problem_preferred(e->problem, given, &variant, err);
         json_decref(given);
         KW_TRY(status);

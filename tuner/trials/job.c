@@ -8,16 +8,6 @@
 
 #define MOST_CACHE_BYTES (INT64_C(1) << 30) /* far more than any L2, and little beside a model that shares the GPU */
 
-static int list_profiles(const kw_script *script, const char **names)
-{
-    const json_t *name;
-    size_t i;
-
-    json_array_foreach (json_object_get(script->description, "profiles"), i, name)
-        names[i] = json_string_value(name);
-    return (int)i;
-}
-
 static kw_status refuse_empty(const kw_problem *problem, kw_error *err)
 {
     const kw_signature *signature = problem->script->signature;
@@ -69,7 +59,7 @@ kw_status kw_job_find_steering(const kw_job *job, const char *name, int *positio
 
     *position = 0;
     for (int i = 0; i < signature->arg_count; i++)
-        if (kw_json_flag(signature->args[i].json, "steers"))
+        if (signature->args[i].hints.steers)
             names[count++] = signature->args[i].name;
     int found = kw_names_find(name, names, count);
     if (found < 0)
@@ -114,7 +104,7 @@ static kw_status bound_pages(const kw_job *job, int dim, int64_t *pages, kw_erro
 
     for (const kw_argument *arg = signature->args; arg < signature->args + signature->arg_count; arg++) {
         KW_TRY(kw_argument_extents(arg, values, extents, &elements, err));
-        if (kw_json_flag(arg->json, "shared"))
+        if (arg->hints.shared)
             bytes += (double)elements * kw_argument_type(signature, arg, values)->bytes;
     }
     *pages = bytes > MOST_CACHE_BYTES ? (int64_t)((double)values[dim] * (MOST_CACHE_BYTES / bytes)) : values[dim];
@@ -127,19 +117,14 @@ static kw_status bound_pages(const kw_job *job, int dim, int64_t *pages, kw_erro
 static kw_status adopt_pages(const kw_session *session, kw_job *job, const kw_argument *arg, kw_array *array,
                              kw_error *err)
 {
-    const json_t *target = json_object_get(arg->json, "points_into");
     const kw_symbols *symbols = &job->problem.script->signature->symbols;
     const int64_t *values = job->asked.values;
     int64_t unit = 0, pages;
-    int dim = kw_symbols_find(symbols, kw_json_string(target, "pages"));
+    int dim = arg->hints.pages_dim;
     size_t outside = 0;
-    kw_expr expr;
 
-    kw_status status = kw_expr_parse(json_object_get(target, "unit"), symbols, &expr, err);
-    if (status == KW_OK && (!kw_expr_evaluate(&expr, values, &unit) || unit < 1))
-        status = kw_fail(err, KW_ERROR_SCRIPT, "\"%s\" points into pages that have no entries", arg->name);
-    kw_expr_free(&expr);
-    KW_TRY(status);
+    if (!kw_expr_evaluate(&arg->hints.page_entries, values, &unit) || unit < 1)
+        return kw_fail(err, KW_ERROR_SCRIPT, "\"%s\" points into pages that have no entries", arg->name);
     for (size_t i = 0; i < array->count; i++) {
         if (array->values[i] >= 0 && array->values[i] / unit >= values[dim]) {
             array->values[i] = -1;
@@ -169,7 +154,7 @@ static kw_status give(const kw_session *session, kw_job *job, int position, kw_a
         if (array->values[i] != (int32_t)array->values[i])
             return kw_fail(err, KW_ERROR_INPUT, "entry %zu of \"%s\" is %" PRId64 ", which does not fit in 32 bits", i,
                            arg->name, array->values[i]);
-    return json_object_get(arg->json, "points_into") ? adopt_pages(session, job, arg, array, err) : KW_OK;
+    return arg->hints.pages_dim >= 0 ? adopt_pages(session, job, arg, array, err) : KW_OK;
 }
 
 kw_status kw_job_give(const kw_session *session, kw_job *job, const char *name, kw_array *array, kw_error *err)
@@ -197,8 +182,8 @@ bool kw_job_has_given(const kw_job *job)
 
 kw_status kw_job_generator(const kw_job *job, const char **out, kw_error *err)
 {
-    const char *names[KW_MAX_PAIRS];
-    int count = list_profiles(job->problem.script, names);
+    const char *const *names = job->problem.script->description.profiles.names;
+    int count = job->problem.script->description.profiles.count;
     kw_error why;
 
     *out = count > 0 ? names[0] : NULL;

@@ -153,7 +153,7 @@ static kw_status describe_test_case(const kw_runner *runner, const kw_test_case 
     *out = json_pack("{s:s, s:O, s:o, s:O, s:o*, s:o, s:O, s:b, s:b}", "do", "load", "signature",
                      script->signature->json, "values", values_to_json(script->signature, &test_case->shape),
                      "reference", runner->support.plan, "generator", generator, "comparisons", comparisons,
-                     "repeatable", json_object_get(script->description, "repeatable"), "hostile", test_case->hostile,
+                     "repeatable", json_boolean(script->description.repeatable), "hostile", test_case->hostile,
                      "padded", test_case->padded);
     return *out ? KW_OK : kw_fail_memory(err);
 }
@@ -288,7 +288,7 @@ kw_status kw_runner_time_floor(kw_runner *runner, const char *which, int samples
     json_t *plan = NULL;
     kw_message reply;
 
-    if (!empty && kw_json_flag(problem->script->description, "has_probe"))
+    if (!empty && problem->script->description.has_probe)
         KW_TRY(kw_problem_support_plan(problem, "probe", &plan, err));
     json_t *request = timed_request(runner, plan ? "trial" : "probe", (kw_visit){.samples = samples});
     json_object_update_new(request, json_pack("{s:o*, s:b}", "plan", plan, "empty", empty));

@@ -57,7 +57,7 @@ static kw_status load(server *s, kw_error *err)
     kw_workload_close(&s->workload);
     KW_TRY(kw_workload_open(&s->gpu, &s->request, &s->workload, err));
     KW_FOR_EACH_TENSOR (tensor, &s->workload) {
-        if (kw_json_flag(tensor->arg->json, "steers"))
+        if (tensor->arg->hints.steers)
             KW_TRY(count_valid(s, tensor, valid, err));
     }
     return KW_OK;

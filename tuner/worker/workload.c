@@ -13,7 +13,7 @@ static kw_status lay_out(kw_workload *workload, const kw_argument *arg, bool pad
 {
     int64_t *symbols = workload->frame.symbols, span = 1;
 
-    *tensor = (kw_tensor_data){.arg = arg, .shared = kw_json_flag(arg->json, "shared")};
+    *tensor = (kw_tensor_data){.arg = arg, .shared = arg->hints.shared};
     tensor->type = kw_argument_type(workload->signature, arg, symbols);
     KW_TRY(kw_argument_extents(arg, symbols, tensor->extents, &tensor->elements, err));
     int64_t unit = kw_argument_stride_unit(arg, tensor->type);
@@ -40,8 +40,7 @@ static kw_status describe_arguments(kw_workload *workload, kw_error *err)
     for (int at = 0; at < signature->arg_count; at++) {
         const kw_argument *arg = &signature->args[at];
         if (arg->role == KW_ROLE_SCALAR) {
-            value = json_object_get(arg->json, json_object_get(arg->json, "default") ? "default" : "example");
-            kw_scalar_bits(arg->type, json_integer_value(value), json_number_value(value), &workload->frame.args[at]);
+            kw_scalar_bits(arg->type, arg->scalar.integer, arg->scalar.real, &workload->frame.args[at]);
         } else if (kw_argument_is_present(arg, workload->frame.symbols)) {
             KW_TRY(lay_out(workload, arg, kw_json_flag(body, "padded"), &workload->tensors[at], err));
             if (json_object_get(given, arg->name))
