@@ -90,6 +90,12 @@ void kw_console_print_pairs(const char *label, const json_t *object)
     kw_text_free(&text);
 }
 
+/* The write that failed may be long past, or a script's own, so one more byte is written to learn why. */
+static const char *why_output_fails(void)
+{
+    return write(STDOUT_FILENO, "\n", 1) < 0 ? strerror(errno) : "part of it was lost; is the disk nearly full?";
+}
+
 int kw_console_close(const json_t *result, const kw_error *error)
 {
     json_t *failure = error ? json_pack("{s:o}", "error", kw_json_text(error->message)) : NULL;
@@ -106,7 +112,7 @@ int kw_console_close(const json_t *result, const kw_error *error)
     }
     json_decref(failure);
     if ((fflush(stdout) != 0 || ferror(stdout)) && !error) {
-        fprintf(stderr, "autotune: cannot write the result: %s\n", strerror(errno));
+        fprintf(stderr, "autotune: cannot write the result: %s\n", why_output_fails());
         return 1;
     }
     return !error ? 0 : error->status == KW_ERROR_INPUT || error->status == KW_ERROR_SCRIPT ? 2 : 1;

@@ -8,6 +8,7 @@
 #include "tuner/report/report.h"
 
 #include <string.h>
+#include <unistd.h>
 
 static kw_status open_db(const kw_request *request, kw_access access, kw_store **out, kw_error *err)
 {
@@ -124,15 +125,24 @@ static kw_status refuse_empty(const source *s, const char *what, kw_error *err)
 static kw_status export_database(const source *s, json_t **result, kw_error *err)
 {
     kw_store *small = NULL;
+    kw_text scratch = {0}, bytes = {0};
     kw_output output;
 
+    kw_text_printf(&scratch, "%s.%d", s->path, (int)getpid());
+
     kw_status status = kw_output_open(s->path, s->store, true, &output, err);
-    if (status == KW_OK && (status = kw_store_open(output.temporary.data, KW_ACCESS_WRITE, &small, err)) == KW_OK)
+    if (status == KW_OK && (status = kw_store_open(kw_text_string(&scratch), KW_ACCESS_WRITE, &small, err)) == KW_OK)
         status = kw_merge_deployable(small, s->store, s->kernel, err);
     if (status == KW_OK && (status = kw_store_count(small, result, err)) == KW_OK &&
         kw_json_integer(*result, "cubins") == 0)
         status = refuse_empty(s, "winners or builds", err);
     kw_store_close(small);
+    if (status == KW_OK && (status = kw_text_read_file(&bytes, scratch.data, SIZE_MAX / 2, err)) == KW_OK)
+        fwrite(bytes.data, 1, bytes.size, output.file);
+    if (small)
+        unlink(scratch.data);
+    kw_text_free(&scratch);
+    kw_text_free(&bytes);
     KW_TRY(kw_output_close(&output, status, err));
     json_object_set_new(*result, "file", kw_json_text(s->path));
     kw_console_print("wrote %s: %lld winners and %lld builds in %lld bytes\n", s->path,

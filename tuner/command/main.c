@@ -3,7 +3,9 @@
 #include "tuner/command/commands.h"
 
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #define ON_GPU (KW_OPT(DEVICE) | KW_OPT(JOBS) | KW_OPT(TIMEOUT))
@@ -54,6 +56,23 @@ static void interrupt(int signal_number)
     (void)written;
     signal(signal_number, SIG_DFL);
     raise(signal_number);
+}
+
+/*
+ * A program that starts the command may name itself in KERNWRIGHT_PARENT, to take the command with it however it ends.
+ * This is not the default, since `nohup autotune &` must outlive its shell.
+ */
+static void end_with_parent(void)
+{
+    const char *named = getenv("KERNWRIGHT_PARENT");
+    int64_t parent;
+
+    if (!named || !kw_integer_parse(named, &parent))
+        return;
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (getppid() != parent) /* it ended before that */
+        raise(SIGKILL);
+    unsetenv("KERNWRIGHT_PARENT");
 }
 
 /* A first word that is neither may be a misspelling of either. */
@@ -108,6 +127,7 @@ int main(int argc, char **argv)
 
     if (argc == 2 && strcmp(argv[1], KW_WORKER_FLAG) == 0)
         return kw_worker_serve();
+    end_with_parent();
     signal(SIGXFSZ, SIG_IGN); /* a file-size limit is then an error of SQLite's, like a full disk */
     error.status = kw_request_parse(commands, argc, argv, &request, &error);
     kw_console_open(request.given & KW_OPT(JSON));

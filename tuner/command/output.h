@@ -8,15 +8,16 @@
 
 typedef struct kw_output {
     const char *path;
-    kw_text target, temporary; /* both empty for a device or a pipe, which is written directly */
-    FILE *file;
     bool is_database;
+    FILE *file; /* collects the bytes in memory; nothing is on the disk until it is closed */
+    char *bytes;
+    size_t size;
 } kw_output;
 
-/* For a database, open `temporary` instead of writing to `file`. Close `out` after a failure too. */
+/* Close `out` after a failure too. */
 kw_status kw_output_open(const char *path, const kw_store *source, bool is_database, kw_output *out, kw_error *err);
 
-/* Puts the file in place if `status` is KW_OK, and otherwise removes it. Returns the outcome. */
+/* Puts the file in place if `status` is KW_OK. Returns the outcome. */
 kw_status kw_output_close(kw_output *output, kw_status status, kw_error *err);
 
 #endif

@@ -1,5 +1,5 @@
 -- The global `tuner` of a sweep script. It checks what the script passes, and hands plain data to calls.c.
-local primitive = ...
+local primitive, write_file = ...
 local tuner = {}
 
 -- host.c adds the script's line.
@@ -237,14 +237,9 @@ function tuner.csv(path, rows, columns)
   for i, line in ipairs(lines) do
     lines[i] = table.concat(line, ",") .. "\n"
   end
-  local file, message = io.open(expect(path, "string", "a file's name"), "wb")
-  if file then
-    local _, not_written = file:write(table.concat(lines))
-    local _, not_closed = file:close()
-    message = not_written or not_closed
-  end
+  local message = write_file(expect(path, "string", "a file's name"), table.concat(lines))
   if message then
-    fail("cannot write the CSV file: %s", message)
+    fail("cannot write the CSV file: %s", (message:gsub("^cannot write ", "")))
   end
 end
 

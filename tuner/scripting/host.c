@@ -2,11 +2,14 @@
 
 #include "generator/embedded.h"
 #include "generator/lua_json.h"
+#include "tuner/formats/whole_file.h"
 #include "tuner/scripting/calls.h"
 
+#include <errno.h>
 #include <lauxlib.h>
 #include <lualib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum {
     MAX_VALUES = 1 << 25
@@ -53,6 +56,23 @@ static int call(lua_State *lua)
     return 2;
 }
 
+/* write_file(path, bytes) returns nothing, or a message. It is no call, since JSON holds only UTF-8. */
+static int write_file(lua_State *lua)
+{
+    size_t size;
+    const char *path = luaL_checkstring(lua, 1);
+    const char *bytes = luaL_checklstring(lua, 2, &size);
+    kw_error error;
+
+    fflush(stdout);
+    if (access(path, W_OK) != 0 && errno != ENOENT) /* replacing would get past a file's permissions */
+        kw_error_set(&error, KW_ERROR_SYSTEM, "cannot write %s: %s", path, strerror(errno));
+    else if (kw_whole_file_write(path, bytes, size, 0666, &error) == KW_OK)
+        return 0;
+    lua_pushstring(lua, error.message);
+    return 1;
+}
+
 /* Adds the script's line to any error. Being C, it also keeps that line in sight after `return tuner.tune(...)`. */
 static int call_for_script(lua_State *lua)
 {
@@ -73,7 +93,8 @@ static void install_api(lua_State *lua)
     if (luaL_loadbufferx(lua, api->text, api->size, "=tuner", "t") != LUA_OK)
         lua_error(lua);
     lua_pushcfunction(lua, call);
-    lua_call(lua, 1, 1);
+    lua_pushcfunction(lua, write_file);
+    lua_call(lua, 2, 1);
     lua_newtable(lua);
     for (lua_pushnil(lua); lua_next(lua, -3);) {
         lua_pushcclosure(lua, call_for_script, 1);
