@@ -5,7 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ._bitnet import as_rows, dense, with_axes_of
+from ._arguments import dense
+from ._bitnet import as_rows, with_axes_of
 from ._frameworks import torch_dtype, torch_type_name
 from ._operator import Kernels, operator
 

@@ -6,16 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ._arguments import dense
 from ._frameworks import torch_type_name
 from ._operator import Kernels, operator
-
-
-def dense(tensor: Tensor) -> Tensor:
-    """The tensor itself if it is contiguous and 16-byte aligned, as kernels need, or else a copy."""
-    if not tensor.is_contiguous():
-        return tensor.contiguous()
-    offset = tensor.storage_offset()  # symbolic only while tracing, when there is no address to be wrong
-    return tensor.clone() if type(offset) is int and offset * tensor.element_size() % 16 else tensor
 
 
 def as_rows(name: str, tensor: Tensor) -> Tensor:

@@ -61,3 +61,8 @@ def test_the_bitnet_example_follows_the_plain_loss_curve(gpu, ste):
     losses = [float(line.split()[1]) for line in lines[1:-1]]
     assert losses[-1] < 0.5 * losses[0]
     assert lines[-1].startswith("from 2-bit weights: the otter had 3 acorns and found")
+
+
+def test_torch_without_a_gpu(stand_in):
+    need("torch")
+    run_cases(stand_in, "argument_cases.py")

@@ -149,8 +149,8 @@ def test_float16_keeps_the_weights_beside_a_large_sink(heads):
         (3, lambda t: randn(32, 64, 68)[..., :64], '"kpe" has stride 68 on axis 1'),
         (3, lambda t: randn(32, 64, 72)[..., 4:68], '"kpe" is not 16-byte aligned'),
         (3, lambda t: None, '"kpe" has rope=0, but "q_pe" has 64'),
-        (4, lambda t: t.long(), '"indices" is i64; it must be i32'),
-        (4, lambda t: t[:, None], '"indices" has 3 axes'),
+        (4, lambda t: t.float(), '"indices" is f32; it must be i32'),
+        (4, lambda t: t.view(5, 2, -1), '"indices" has 3 axes'),
     ],
 )
 def test_a_wrong_argument_is_named(position, change, words):
