@@ -22,10 +22,10 @@ if(KERNWRIGHT_SANITIZE)
   add_link_options(-fsanitize=${KERNWRIGHT_SANITIZE})
 endif()
 
+include(cmake/Dependencies.cmake)
 include(CheckIPOSupported)
 check_ipo_supported(RESULT can_inline_across_files)
 include(GNUInstallDirs)
-include(cmake/Dependencies.cmake)
 
 add_library(kw_common INTERFACE)
 target_compile_definitions(kw_common INTERFACE _GNU_SOURCE KW_VERSION="${PROJECT_VERSION}")

@@ -1,11 +1,10 @@
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
-
 # One extension serves every Python from 3.10 on. It holds its own copy of libkernwright, since a wheel has no symlinks.
 set(package ${CMAKE_CURRENT_BINARY_DIR}/kernwright)
-add_library(_native MODULE native.c arrays.c calls.c)
+add_library(_native MODULE native.c arrays.c calls.c streams.c)
 target_compile_definitions(_native PRIVATE Py_LIMITED_API=0x030A0000)
 target_link_libraries(_native PRIVATE Python::Module kw_base kw_jit)
-target_link_options(_native PRIVATE LINKER:-Bsymbolic)
+# The process may have a Lua, an SQLite or a libkernwright of its own, and neither copy may bind to the other.
+target_link_options(_native PRIVATE LINKER:-Bsymbolic,--exclude-libs=ALL LINKER:--wrap=stdin,--wrap=stdout,--wrap=stderr)
 set_target_properties(_native PROPERTIES PREFIX "" SUFFIX .abi3.so LIBRARY_OUTPUT_DIRECTORY ${package})
 
 if(SKBUILD)

@@ -1,6 +1,5 @@
 enable_language(CXX)
 set(CMAKE_CXX_STANDARD 17)
-kw_require(CMOCKA cmocka)
 
 # Tests find the stand-in by putting this folder on LD_LIBRARY_PATH; the product has no switch for it.
 set(stand_in_folder ${PROJECT_BINARY_DIR}/stand_in)

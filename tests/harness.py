@@ -46,6 +46,21 @@ def contest_counts():
     return Path(named) if named else None
 
 
+def cmake_setting(name):
+    return re.search(rf"^{name}:\w+=(.*)", (BUILD / "CMakeCache.txt").read_text(), re.M)[1]
+
+
+def copy_checkout(machine, copy):
+    """Makes a repository of its own with the working tree's files."""
+    for name in machine.execute("git", "ls-files", "--cached", "--others", "--exclude-standard").stdout.splitlines():
+        if (ROOT / name).exists():
+            (copy / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, copy / name)
+    commit = "git init -q && git add -A && git -c user.name=test -c user.email=test@example.invalid commit -qm test"
+    machine.execute("bash", "-c", commit, cwd=copy)
+    return copy
+
+
 @dataclass
 class Machine:
     """A build, a driver ("none", "stand_in" or "gpu") and a database of the test's own."""

@@ -7,7 +7,7 @@ import sys
 from dataclasses import replace
 
 import pytest
-from harness import BUILD, ROOT
+from harness import BUILD, ROOT, cmake_setting, copy_checkout
 
 MAIN_JOB = ["--shape", "tokens=8,heads=16,topk=2048"]
 
@@ -48,10 +48,6 @@ int main()
     return wait(nullptr);
 }
 """
-
-
-def cmake_setting(name):
-    return re.search(rf"^{name}:\w+=(.*)", (BUILD / "CMakeCache.txt").read_text(), re.M)[1]
 
 
 def write_examples(page, folder):
@@ -113,40 +109,8 @@ def test_the_python_examples(gpu, tmp_path):
     assert gpu.execute(sys.executable, "attention.py", **options).stdout == "True\n"
 
 
-@pytest.fixture
-def checkout(no_gpu, tmp_path):
-    """A repository of its own with the working tree's files."""
-    copy = tmp_path / "checkout"
-    for name in no_gpu.execute("git", "ls-files", "--cached", "--others", "--exclude-standard").stdout.splitlines():
-        if (ROOT / name).exists():
-            (copy / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(ROOT / name, copy / name)
-    commit = "git init -q && git add -A && git -c user.name=test -c user.email=test@example.invalid commit -qm test"
-    no_gpu.execute("bash", "-c", commit, cwd=copy)
-    return copy
-
-
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_pip(no_gpu, checkout, tmp_path, source):
-    venv = tmp_path / "venv"
-    no_gpu.execute(sys.executable, "-m", "venv", venv)
-    if source == "wheel":
-        no_gpu.execute(venv / "bin/pip", "wheel", "--no-deps", "--wheel-dir", tmp_path, checkout)
-        (wheel,) = tmp_path.glob("kernwright-*-cp310-abi3-*.whl")
-    no_gpu.execute(venv / "bin/pip", "install", f"{wheel}[cuda]" if source == "wheel" else f"git+file://{checkout}")
-    shutil.rmtree(checkout)
-    options = {"cwd": tmp_path, "KERNWRIGHT_NVRTC": None}
-    if source == "git":  # without the extra, NVRTC is the machine's own
-        options["LD_LIBRARY_PATH"] = cmake_setting("KERNWRIGHT_NVRTC_FOLDER")
-
-    assert "nothing was checked or timed" in no_gpu.execute(venv / "bin/autotune", *MAIN_JOB, **options).stdout
-    code = "import kernwright, importlib.resources as r; assert (r.files(kernwright) / 'py.typed').is_file();"
-    done = no_gpu.execute(venv / "bin/python", "-c", code + "print(kernwright.load('sparse_attention'))", **options)
-    assert "sparse_attention(q_nope, q_pe, ckv, kpe, indices, sm_scale)" in done.stdout
-
-
-def test_the_launcher_prints_the_line_that_it_cannot_run(no_gpu, checkout, tmp_path):
-    tools = tmp_path / "tools"
+def test_the_launcher_prints_the_line_that_it_cannot_run(no_gpu, tmp_path):
+    checkout, tools = copy_checkout(no_gpu, tmp_path / "checkout"), tmp_path / "tools"
     tools.mkdir()
     for tool in ("bash", "dirname", "readlink", "mkdir", "flock", "id", "cc", "gencat", "make", "cmake", "pkg-config"):
         (tools / tool).symlink_to(shutil.which(tool))

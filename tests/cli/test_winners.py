@@ -59,7 +59,9 @@ def test_a_challenger_must_win_by_a_margin(stand_in, tmp_path):
     assert tune(stand_in, script, "--force", STAND_IN_STEP_NS=20)["variant"] == FASTEST
 
     assert tune(stand_in, script, "--force", "--trials", "1")["variant"] == FASTEST
-    assert [variant for variant, _, _ in trials(stand_in)] == [DEFAULT]  # the incumbent is a finalist without being tried
+    assert [variant for variant, _, _ in trials(stand_in)] == [
+        DEFAULT
+    ]  # the incumbent is a finalist without being tried
 
 
 def test_an_incumbent_that_crashes_is_replaced(stand_in, tmp_path):
