@@ -1,4 +1,4 @@
-/* Distributions compile the static Lua and Jansson for programs, where stdin, stdout and stderr are copied to within
+/* Distributions compile the static Lua and Jansson for programs, where the three standard streams are copied to within
  * reach of the code. A shared object gets no such copies, so these are its own; the linker's --wrap redirects to them.
  */
 #include <stdio.h>
