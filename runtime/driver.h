@@ -30,8 +30,10 @@
     X(ModuleGetFunction, 2000)                                                                                         \
     X(FuncLoad, 12040)                                                                                                 \
     X(FuncGetParamInfo, 12040)                                                                                         \
+    X(FuncGetAttribute, 2020)                                                                                          \
     X(FuncSetAttribute, 9000)                                                                                          \
     X(OccupancyMaxActiveBlocksPerMultiprocessor, 6050)                                                                 \
+    X(OccupancyMaxActiveClusters, 11070)                                                                               \
     X(LaunchKernelEx, 11060)                                                                                           \
     X(StreamCreate, 2000)                                                                                              \
     X(StreamDestroy, 4000)                                                                                             \

@@ -1,13 +1,11 @@
 #include "runtime/program.h"
 
+#include "runtime/fit.h"
+
 #include <inttypes.h>
 #include <string.h>
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "a 4-byte parameter is the low half of its 8-byte slot");
-
-enum {
-    PORTABLE_CLUSTER_BLOCKS = 8
-};
 
 /* A launch with the wrong parameters would run on garbage, and the driver would not say so. */
 static kw_status place_params(CUfunction function, const kw_step *step, kw_recipe *recipe, kw_error *err)
@@ -32,24 +30,11 @@ static kw_status place_params(CUfunction function, const kw_step *step, kw_recip
 static kw_status load_step(CUmodule module, const kw_plan *plan, const kw_step *step, CUfunction *function,
                            kw_error *err)
 {
-    unsigned smem_bytes = 0;
-
     if (kw_cu.ModuleGetFunction(function, module, step->function) != CUDA_SUCCESS)
         return kw_fail(err, KW_ERROR_SCRIPT, "the template has no extern \"C\" __global__ function \"%s\"",
                        step->function);
     KW_TRY(kw_cuda(kw_cu.FuncLoad(*function), "load the kernel", err));
-
-    for (const kw_step *use = plan->steps; use < plan->steps + plan->step_count; use++)
-        if (strcmp(use->function, step->function) == 0 && use->smem_bytes > smem_bytes)
-            smem_bytes = use->smem_bytes;
-    if (smem_bytes > 0) /* static shared memory counts against the default limit too */
-        KW_TRY(
-            kw_cuda(kw_cu.FuncSetAttribute(*function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, (int)smem_bytes),
-                    "reserve the kernel's shared memory", err));
-    if ((uint64_t)step->cluster[0] * step->cluster[1] * step->cluster[2] > PORTABLE_CLUSTER_BLOCKS)
-        KW_TRY(kw_cuda(kw_cu.FuncSetAttribute(*function, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1),
-                       "allow the kernel's cluster size", err));
-    return KW_OK;
+    return kw_fit_step(plan, step, *function, err);
 }
 
 static kw_status make_recipe(const kw_step *step, CUfunction function, kw_recipe *recipe, kw_error *err)

@@ -51,7 +51,7 @@ static inline bool kw_ready_is_packed(const kw_ready *ready)
     return ready->recipe && ready->recipe->bytes > 0;
 }
 
-/* Finishes loading the functions, and checks their parameters against the plan. Needs a current context. */
+/* Finishes loading the functions, and checks that they match the plan and fit the device. Needs a current context. */
 kw_status kw_program_open(CUmodule module, json_t *plan, const kw_signature *signature, kw_program *out, kw_error *err);
 void kw_program_close(kw_program *program);
 

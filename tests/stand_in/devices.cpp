@@ -17,6 +17,9 @@ std::atomic<unsigned long long> next_context_id{MOST_DEVICES + 1};
 thread_local CUcontext stack[16];
 thread_local int depth;
 
+long most_smem_bytes() { return setting("STAND_IN_SMEM", 227 << 10); }
+long most_threads() { return setting("STAND_IN_THREADS", 1024); }
+
 }  // namespace
 
 CUcontext current_context() { return depth ? stack[depth - 1] : nullptr; }
@@ -40,6 +43,11 @@ CUresult cuGetProcAddress(const char* name, void** address, int, cuuint64_t, CUd
 CUresult cuInit(unsigned) {
   const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
   return visible && !*visible ? CUDA_ERROR_NO_DEVICE : CUDA_SUCCESS;
+}
+
+CUresult cuDriverGetVersion(int* version) {
+  *version = setting("STAND_IN_DRIVER", 13000);
+  return CUDA_SUCCESS;
 }
 
 CUresult cuGetErrorName(CUresult, const char** name) { return *name = "CUDA_ERROR", CUDA_SUCCESS; }
@@ -67,7 +75,7 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
   const std::map<CUdevice_attribute, long> known = {
       {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, setting("STAND_IN_SM", 90) / 10},
       {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, setting("STAND_IN_SM", 90) % 10},
-      {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 227 << 10},
+      {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, most_smem_bytes()},
       {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 4},
       {CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR, 2048},
       {CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, 2048},
@@ -130,7 +138,20 @@ CUresult cuFuncGetParamInfo(CUfunction function, size_t index, size_t* offset, s
   return *offset = function->param_offsets[index], *bytes = function->param_bytes[index], CUDA_SUCCESS;
 }
 
+CUresult cuFuncGetAttribute(int* value, CUfunction_attribute attribute, CUfunction) {
+  const std::map<CUfunction_attribute, long> known = {
+      {CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, most_threads()},
+      {CU_FUNC_ATTRIBUTE_NUM_REGS, std::min(255L, 65536 / most_threads())},
+      {CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, 0},
+  };
+  if (!known.count(attribute)) return CUDA_ERROR_INVALID_VALUE;
+  *value = known.at(attribute);
+  return CUDA_SUCCESS;
+}
+
 CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) {
+  if (attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES && value > most_smem_bytes())
+    return CUDA_ERROR_INVALID_VALUE;
   if (attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES) function->max_smem_bytes = value;
   if (attribute == CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED) function->allows_large_clusters = value;
   return CUDA_SUCCESS;
@@ -138,6 +159,25 @@ CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute,
 
 CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, CUfunction, int threads, size_t) {
   return *blocks = 2048 / threads, CUDA_SUCCESS;
+}
+
+CUresult check_fit(CUfunction function, const CUlaunchConfig& config) {
+  static const long threads = most_threads(), cluster_blocks = setting("STAND_IN_CLUSTER", 16);
+  if (static_cast<int>(config.sharedMemBytes) > function->max_smem_bytes) return CUDA_ERROR_INVALID_VALUE;
+  if (long{config.blockDimX} * config.blockDimY * config.blockDimZ > threads) return CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES;
+  for (const CUlaunchAttribute* it = config.attrs; it < config.attrs + config.numAttrs; it++) {
+    if (it->id != CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION) continue;
+    const long blocks = long{it->value.clusterDim.x} * it->value.clusterDim.y * it->value.clusterDim.z;
+    if (blocks > 8 && !function->allows_large_clusters) return CUDA_ERROR_INVALID_CLUSTER_SIZE;
+    if (blocks > cluster_blocks) return CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES;
+  }
+  return CUDA_SUCCESS;
+}
+
+CUresult cuOccupancyMaxActiveClusters(int* clusters, CUfunction function, const CUlaunchConfig* config) {
+  const CUresult result = check_fit(function, *config);
+  *clusters = result == CUDA_SUCCESS;
+  return result == CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES ? CUDA_SUCCESS : result;
 }
 
 CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {

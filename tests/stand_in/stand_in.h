@@ -4,6 +4,10 @@
 //   STAND_IN_DEVICES              how many it has, up to 4; default 2. The odd ones are another model, "Mk II"
 //   STAND_IN_DEAD                 a device on which no context starts
 //   STAND_IN_NAME, STAND_IN_SM    what its devices call themselves; default "Stand-in GPU" and 90
+//   STAND_IN_DRIVER               the driver's CUDA version; default 13000
+//   STAND_IN_CLUSTER              the most blocks in a cluster that fits; default 16
+//   STAND_IN_THREADS              the most threads in a block for which there are registers; default 1024
+//   STAND_IN_SMEM                 the most bytes of shared memory for a block; default 227 KiB
 //   STAND_IN_FASTEST              the block size that takes least time; default 128
 //   STAND_IN_STEP_NS              what each doubling away from that costs a launch; default 200
 //   STAND_IN_SLEEP_US             real time that each graph launch takes
@@ -55,6 +59,7 @@ CUresult run_host_kernel(HostKernel body, Extent grid, Extent block, void** para
 // devices.cpp
 CUcontext current_context();
 long setting(const char* name, long otherwise);
+CUresult check_fit(CUfunction function, const CUlaunchConfig& config);  // what a launch would return
 
 // streams.cpp
 CUresult check_may_synchronize();

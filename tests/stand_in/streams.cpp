@@ -104,12 +104,8 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, voi
   CUstream stream = config->hStream;
   if (function->context != current_context() || (is_own(stream) && stream->context != current_context()))
     return CUDA_ERROR_INVALID_HANDLE;
-  if (!grid.x || !grid.y || !grid.z || static_cast<int>(config->sharedMemBytes) > function->max_smem_bytes)
-    return CUDA_ERROR_INVALID_VALUE;
-  for (const CUlaunchAttribute* it = config->attrs; it < config->attrs + config->numAttrs; it++)
-    if (it->id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION && it->value.clusterDim.x > 8 &&
-        !function->allows_large_clusters)
-      return CUDA_ERROR_INVALID_CLUSTER_SIZE;
+  if (!grid.x || !grid.y || !grid.z) return CUDA_ERROR_INVALID_VALUE;
+  if (CUresult result = check_fit(function, *config)) return result;
 
   if (!is_own(stream) || !stream->capture) return run(function, grid, block, params), CUDA_SUCCESS;
   auto& nodes = stream->capture->nodes;
