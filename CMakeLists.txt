@@ -54,7 +54,7 @@ set(built_with_nvrtc NULL)
 if(KERNWRIGHT_NVRTC_FOLDER)
   set(built_with_nvrtc \"${KERNWRIGHT_NVRTC_FOLDER}\")
 endif()
-set_source_files_properties(generator/libnvrtc.c PROPERTIES COMPILE_DEFINITIONS KW_BUILT_WITH_NVRTC=${built_with_nvrtc})
+set_source_files_properties(generator/nvrtc_choice.c PROPERTIES COMPILE_DEFINITIONS KW_BUILT_WITH_NVRTC=${built_with_nvrtc})
 
 file(GLOB_RECURSE embedded CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} cache/*.jsonl
      generator/*.lua tuner/*.lua tuner/*.css scripts/*.lua templates/*.cu templates/*.cuh templates/*.h)

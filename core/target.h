@@ -26,8 +26,14 @@ typedef struct kw_device {
 /* A target for compiling without its GPU. */
 kw_status kw_target_parse(const char *arch, kw_target *out, kw_error *err);
 
-/* The architecture's name for a compute capability: with Hopper's own instructions on 9.0, and plain elsewhere. */
+/* The architecture's name for a compute capability: from 9.0 on, the one with that GPU's own instructions. */
 void kw_target_name(int sm, char arch[16]);
+
+/* The compute capability in an architecture's name, such as 90 in "sm_90a", or 0. */
+int kw_target_sm(const char *arch);
+
+/* Whether a GPU runs the code of a plain architecture, which is one with no letter after its number. */
+bool kw_target_runs_plain(int gpu_sm, int code_sm);
 
 /* Whether a cubin compiled for `arch` runs on the target. */
 bool kw_target_runs(const kw_target *target, const char *arch);

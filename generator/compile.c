@@ -1,20 +1,27 @@
 #include "generator/compile.h"
 
+#include "core/fork.h"
 #include "core/names.h"
-#include "generator/libnvrtc.h"
+#include "generator/nvrtc_choice.h"
 
+#include <locale.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 static const char *const fixed_options[] = {"--std=c++17", "--no-source-include", "--ptxas-options=-v"};
 
+kw_status kw_compile_fit_target(kw_target *target, kw_error *err)
+{
+    return kw_nvrtc_arch_for_gpu(target->sm, target->arch, err);
+}
+
 kw_status kw_unit_identify(const kw_unit *unit, kw_hash *out, kw_error *err)
 {
     const kw_nvrtc *nvrtc;
     kw_text rest = {0};
 
-    KW_TRY(kw_nvrtc_get(&nvrtc, err));
+    KW_TRY(kw_nvrtc_for_arch(unit->arch, &nvrtc, err));
     kw_text_printf(&rest, "%s %d.%d ", unit->arch, nvrtc->major, nvrtc->minor);
     for (size_t i = 0; i < KW_COUNT(fixed_options); i++)
         kw_text_printf(&rest, "%s ", fixed_options[i]);
@@ -146,17 +153,24 @@ static nvrtcResult run_compiler(const kw_nvrtc *nvrtc, nvrtcProgram program, con
     return nvrtc->nvrtcCompileProgram(program, count, options);
 }
 
-kw_status kw_unit_compile(const kw_unit *unit, kw_cubin *out, kw_error *err)
+/* The compiler's own message would not say that the headers are missing because none matched it. */
+static void explain_missing_headers(const kw_nvrtc *nvrtc, kw_text *log)
 {
-    const kw_nvrtc *nvrtc;
+    if (!nvrtc->headers[0] && strstr(kw_text_string(log), " open source file "))
+        kw_text_printf(log,
+                       "\nNo CUDA %d headers were found for NVRTC %d.%d (%s); install the Python package "
+                       "nvidia-cuda-runtime%s, or set CUDA_HOME to a CUDA %d toolkit",
+                       nvrtc->major, nvrtc->major, nvrtc->minor, nvrtc->path, nvrtc->major == 12 ? "-cu12" : "",
+                       nvrtc->major);
+}
+
+static kw_status compile(const kw_nvrtc *nvrtc, const kw_unit *unit, kw_cubin *out, kw_error *err)
+{
     nvrtcProgram program;
     kw_text log = {0}, ptx = {0};
     kw_status status = KW_OK;
     size_t size;
 
-    *out = (kw_cubin){0};
-    KW_TRY(kw_nvrtc_get(&nvrtc, err));
-    KW_TRY(kw_unit_identify(unit, &out->hash, err));
     if (nvrtc->nvrtcCreateProgram(&program, kw_text_string(&unit->source), "kernel.cu", 0, NULL, NULL) != NVRTC_SUCCESS)
         return kw_fail_memory(err);
 
@@ -164,6 +178,7 @@ kw_status kw_unit_compile(const kw_unit *unit, kw_cubin *out, kw_error *err)
     if (nvrtc->nvrtcGetProgramLogSize(program, &size) == NVRTC_SUCCESS && size > 0 && kw_text_grow(&log, size - 1))
         nvrtc->nvrtcGetProgramLog(program, log.data);
     if (result != NVRTC_SUCCESS) {
+        explain_missing_headers(nvrtc, &log);
         status = report_errors(&log, nvrtc->nvrtcGetErrorString(result), err);
         goto done;
     }
@@ -181,10 +196,26 @@ kw_status kw_unit_compile(const kw_unit *unit, kw_cubin *out, kw_error *err)
     else
         status = kw_fail_memory(err);
 done:
-    if (status != KW_OK)
-        kw_cubin_free(out);
     kw_text_free(&log);
     kw_text_free(&ptx);
     nvrtc->nvrtcDestroyProgram(&program);
+    return status;
+}
+
+kw_status kw_unit_compile(const kw_unit *unit, kw_cubin *out, kw_error *err)
+{
+    const kw_nvrtc *nvrtc;
+
+    *out = (kw_cubin){0};
+    KW_TRY(kw_nvrtc_for_arch(unit->arch, &nvrtc, err));
+    KW_TRY(kw_unit_identify(unit, &out->hash, err));
+
+    locale_t callers_locale = uselocale((locale_t)0); /* NVRTC 12.4 leaves the thread in the C locale */
+    kw_fork_hold();
+    kw_status status = compile(nvrtc, unit, out, err);
+    kw_fork_release();
+    uselocale(callers_locale);
+    if (status != KW_OK)
+        kw_cubin_free(out);
     return status;
 }

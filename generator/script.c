@@ -1,5 +1,7 @@
 #include "generator/script.h"
 
+#include "generator/script_target.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -108,9 +110,9 @@ static kw_status select_problem(const kw_problem *problem, kw_error *err)
         memcmp(&script->selected_target, target, sizeof *target) == 0)
         return KW_OK;
     script->has_selection = false;
-    json_t *args = json_pack("[oo{s:s, s:i, s:i, s:i}]", kw_shape_to_json(script->signature, &problem->shape),
-                             bounds_to_json(script->signature, &problem->shape), "arch", target->arch, "sm", target->sm,
-                             "smem_bytes", target->smem_bytes, "sm_count", target->sm_count);
+    json_t *args = json_pack("[ooo]", kw_shape_to_json(script->signature, &problem->shape),
+                             bounds_to_json(script->signature, &problem->shape),
+                             kw_script_target_to_json(&script->sources, target));
     KW_TRY(kw_sandbox_call(script->sandbox, "select", args, NULL, err));
     script->has_selection = true;
     script->selected_shape = problem->shape;

@@ -1,5 +1,7 @@
 #include "runtime/driver.h"
 
+#include "core/fork.h"
+
 #include <dlfcn.h>
 #include <pthread.h>
 #include <string.h>
@@ -19,7 +21,7 @@ static void bind(PFN_cuGetProcAddress_v12000 look_up, const char *name, int vers
     memcpy(slot, (void *)&address, sizeof address);
 }
 
-static void load(void)
+static void open_and_start(void)
 {
     PFN_cuGetProcAddress_v12000 look_up;
     void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
@@ -37,6 +39,13 @@ static void load(void)
         kw_cuda(kw_cu.Init(0), "start the NVIDIA driver", &failure);
 }
 
+static void load(void)
+{
+    kw_fork_hold();
+    open_and_start();
+    kw_fork_release();
+}
+
 kw_status kw_driver_load(kw_error *err)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
@@ -47,12 +56,14 @@ kw_status kw_driver_load(kw_error *err)
 
 void kw_driver_report(CUresult result, const char *doing, kw_error *err)
 {
+    static const char after_fork[] =
+        "; a process that was forked after CUDA started cannot use it, so spawn it instead";
     const char *name = NULL, *meaning = NULL;
 
     kw_cu.GetErrorName(result, &name);
     kw_cu.GetErrorString(result, &meaning);
-    kw_error_set(err, KW_ERROR_CUDA, "cannot %s: %s (%s)", doing, meaning ? meaning : "unknown error",
-                 name ? name : "?");
+    kw_error_set(err, KW_ERROR_CUDA, "cannot %s: %s (%s)%s", doing, meaning ? meaning : "unknown error",
+                 name ? name : "?", result == CUDA_ERROR_NOT_INITIALIZED ? after_fork : "");
 }
 
 kw_status kw_device_count(int *out, kw_error *err)

@@ -13,8 +13,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from . import _native
-from ._command import AUTOTUNE, adopt_packaged_nvrtc
+from ._command import AUTOTUNE
 from ._layout import Array
+from ._nvrtc import offer_packaged_nvrtc
 
 _ORIGINS = {1: "winner", 2: "untimed", 4: "neighbour", 8: "compiled"}
 _FALLBACKS = 0xFFFFFFFE
@@ -73,7 +74,7 @@ def handle() -> object:
     if state.handle is None:
         with state.lock:
             if state.handle is None:
-                adopt_packaged_nvrtc()
+                offer_packaged_nvrtc()
                 named = os.environ.get("KERNWRIGHT_DB", "")
                 state.location = {name: os.environ.get(name, "") for name in ("XDG_CACHE_HOME", "HOME")}
                 state.location["KERNWRIGHT_DB"] = named and str(Path(named).absolute())

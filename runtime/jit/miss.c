@@ -25,16 +25,18 @@ void kw_miss_close_script(kw_script *script)
 
 kw_status kw_miss_choose(kw_store *store, kw_script *script, const kw_wish *wish, kw_choice *choice, kw_error *err)
 {
-    const kw_problem problem = {script, wish->key.shape, wish->device->target};
+    kw_problem problem = {script, wish->key.shape, wish->device->target};
 
+    KW_TRY(kw_compile_fit_target(&problem.target, err));
     choice->origin = KW_ORIGIN_COMPILED;
     return kw_fallback_choose(store, &problem, wish->device, wish->profile, &choice->entry, err);
 }
 
 kw_status kw_miss_compile(kw_store *store, kw_script *script, const kw_wish *wish, kw_choice *choice, kw_error *err)
 {
-    const kw_problem problem = {script, wish->key.shape, wish->device->target};
+    kw_problem problem = {script, wish->key.shape, wish->device->target};
 
+    KW_TRY(kw_compile_fit_target(&problem.target, err));
     KW_TRY(kw_fallback_compile(store, &problem, json_object_get(choice->entry, "variant"), &choice->cubin, err));
 
     /*

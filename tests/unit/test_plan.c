@@ -186,10 +186,12 @@ static void cubins_run_only_where_they_fit(void **state)
         const char *target, *arch;
         bool runs;
     } cases[] = {
-        {"sm_90a", "sm_90a", true}, {"sm_90a", "sm_90", true},    {"sm_89", "sm_80", true},
-        {"sm_80", "sm_89", false},  {"sm_90a", "sm_80", false},   {"sm_100", "sm_90a", false},
-        {"sm_103", "sm_100", true}, {"sm_103", "sm_100a", false}, {"sm_120", "sm_100", false},
-        {"sm_80", "", false},       {"sm_80", "sm_", false},
+        {"sm_90a", "sm_90a", true},  {"sm_90a", "sm_90", true},    {"sm_89", "sm_80", true},
+        {"sm_80", "sm_89", false},   {"sm_90a", "sm_80", false},   {"sm_100", "sm_90a", false},
+        {"sm_103", "sm_100", true},  {"sm_103", "sm_100a", false}, {"sm_120", "sm_100", false},
+        {"sm_100a", "sm_100", true}, {"sm_121a", "sm_120", true},  {"sm_121a", "sm_120a", false},
+        {"sm_89", "sm_87", false},   {"sm_87", "sm_87", true},     {"sm_80", "", false},
+        {"sm_80", "sm_", false},
     };
     kw_target target;
     char name[16];

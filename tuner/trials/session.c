@@ -31,7 +31,9 @@ kw_status kw_session_open(const kw_session_options *options, kw_session *out, kw
     }
     KW_TRY(kw_device_find(options->ordinal, &handle, err));
     out->has_gpu = true;
-    return kw_device_describe(handle, &out->device, err);
+    KW_TRY(kw_device_describe(handle, &out->device, err));
+    kw_compile_fit_target(&out->device.target, NULL); /* a command that compiles nothing needs no NVRTC */
+    return KW_OK;
 }
 
 void kw_session_close(kw_session *session)
