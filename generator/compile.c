@@ -133,10 +133,14 @@ static kw_status check_functions(const kw_unit *unit, const char *ptx, kw_error 
     return KW_OK;
 }
 
+/* From CUDA's include folder. The last three are where the Python packages for CUDA 12 put the rest of it. */
+static const char *const header_folders[] = {
+    "", "/cccl", "/crt", "/../../cuda_cccl/include", "/../../cuda_nvcc/include", "/../../cuda_nvcc/include/crt"};
+
 static nvrtcResult run_compiler(const kw_nvrtc *nvrtc, nvrtcProgram program, const char *arch)
 {
-    char target[40], headers[PATH_MAX + 16], cccl[PATH_MAX + 16];
-    const char *options[KW_COUNT(fixed_options) + 4];
+    char target[40], headers[KW_COUNT(header_folders)][PATH_MAX + 64];
+    const char *options[KW_COUNT(fixed_options) + 2 + KW_COUNT(header_folders)];
     int count = KW_COUNT(fixed_options);
 
     memcpy((void *)options, (const void *)fixed_options, sizeof fixed_options);
@@ -144,11 +148,9 @@ static nvrtcResult run_compiler(const kw_nvrtc *nvrtc, nvrtcProgram program, con
     options[count++] = target;
     if (nvrtc->major * 100 + nvrtc->minor >= 1209) /* its own cache starts CUDA, and a hit drops ptxas's report */
         options[count++] = "--no-cache";
-    if (nvrtc->headers[0]) {
-        snprintf(headers, sizeof headers, "-I%s", nvrtc->headers);
-        snprintf(cccl, sizeof cccl, "-I%s/cccl", nvrtc->headers);
-        options[count++] = headers;
-        options[count++] = cccl;
+    for (size_t i = 0; nvrtc->headers[0] && i < KW_COUNT(header_folders); i++) {
+        snprintf(headers[i], sizeof headers[i], "-I%s%s", nvrtc->headers, header_folders[i]);
+        options[count++] = headers[i];
     }
     return nvrtc->nvrtcCompileProgram(program, count, options);
 }

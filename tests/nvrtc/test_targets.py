@@ -1,4 +1,4 @@
-"""GPUs from sm_100 on are compiled for with their own instructions."""
+"""A template gets the instructions of its GPU, and the headers of its NVRTC."""
 
 import json
 import shutil
@@ -58,3 +58,9 @@ def test_a_script_knows_the_gpu_by_either_name(stand_in, tmp_path, is_right):
     script = copy_pick(tmp_path, lua=f"if not ({is_right}) then return 'another GPU' end")
     assert stand_in.json("emit", script, *SHAPE, STAND_IN_SM=100)["arch"] == "sm_100a"
     assert "another GPU" in stand_in.autotune("emit", script, *SHAPE, STAND_IN_SM=80, code=None).stderr
+
+
+def test_a_template_may_include_cudas_headers(compiler, tmp_path):
+    includes = "".join(f"#include <{name}>\n" for name in ("cuda_bf16.h", "mma.h", "cuda/std/cstdint"))
+    (built,) = compiler.json("build", copy_pick(tmp_path, cuda=includes), *SHAPE)
+    assert built["launches"]
