@@ -27,13 +27,21 @@ endforeach()
 kw_objects(kw_test_support support/*.c)
 target_link_libraries(kw_test_support PUBLIC PkgConfig::CMOCKA PkgConfig::LUA)
 
-# One program for each file. The Python tests run them.
+# One program for each file. The Python tests run them, from the plain build only on a GPU; it links them slowly.
+option(KERNWRIGHT_TEST_PROGRAMS "Build the programs of tests/unit, tests/runtime and tests/gpu by default" ON)
 file(GLOB programs CONFIGURE_DEPENDS unit/test_*.c runtime/test_*.c gpu/*.c)
 foreach(source IN LISTS programs)
   get_filename_component(name ${source} NAME_WE)
   add_executable(${name} ${source})
-  target_link_libraries(${name} PRIVATE kw_test_support kw_internal)
   add_dependencies(${name} stand_in)
+  if(name STREQUAL "test_threads") # TSan's build is of this alone, and need not compile the tuner
+    target_link_libraries(${name} PRIVATE kw_test_support kw_base kw_jit)
+  else()
+    target_link_libraries(${name} PRIVATE kw_test_support kw_internal)
+  endif()
+  if(NOT KERNWRIGHT_TEST_PROGRAMS)
+    set_target_properties(${name} PROPERTIES EXCLUDE_FROM_ALL ON)
+  endif()
 endforeach()
 
 # These two carry made-up shipped winners for the pick kernel. Their own table of files displaces the library's.

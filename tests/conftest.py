@@ -14,6 +14,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "gpu" in item.fixturenames:
             item.add_marker(pytest.mark.gpu)
+    # An idle worker takes tests from the end of another's queue. At the front, these stay together and build one wheel.
+    items.sort(key=lambda item: item.path.name != "test_wheel.py")
 
 
 @pytest.fixture

@@ -92,7 +92,8 @@ def copy_python(machine, root, nvrtc):
     unwanted = shutil.ignore_patterns("*-packages", "test", "config-*", "__pycache__", "_sqlite3*")
     shutil.copytree(library, root / library.relative_to("/"), ignore=unwanted)
 
-    programs = [Path(sys.executable).resolve(), *root.rglob("lib-dynload/*.so"), *nvrtc]
+    modules = [library / "lib-dynload" / copy.name for copy in root.rglob("lib-dynload/*.so")]
+    programs = [Path(sys.executable).resolve(), *modules, *nvrtc]
     files = {programs[0], *map(Path, re.findall(r"(/\S+) \(0x", machine.execute("ldd", *programs).stdout))}
     for file in files:
         (root / file.parent.relative_to("/")).mkdir(parents=True, exist_ok=True)
