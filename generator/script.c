@@ -219,11 +219,22 @@ static kw_status count_tensor_bytes(const kw_problem *problem, double *bytes, kw
     return KW_OK;
 }
 
-kw_status kw_problem_cost(const kw_problem *problem, const json_t *valid, kw_cost *out, kw_error *err)
+static json_t *valid_to_json(const kw_problem *problem, const int64_t *valid)
+{
+    const kw_signature *signature = problem->script->signature;
+    json_t *counts = json_object();
+
+    for (int i = 0; i < signature->arg_count; i++)
+        if (signature->args[i].hints.steers && kw_argument_is_present(&signature->args[i], problem->shape.values))
+            json_object_set_new(counts, signature->args[i].name, json_integer(valid[i]));
+    return counts;
+}
+
+kw_status kw_problem_cost(const kw_problem *problem, const int64_t *valid, kw_cost *out, kw_error *err)
 {
     json_t *answer;
 
-    KW_TRY(ask(problem, "cost", json_pack("[O]", valid), &answer, err));
+    KW_TRY(ask(problem, "cost", json_pack("[o]", valid_to_json(problem, valid)), &answer, err));
     *out = (kw_cost){kw_json_number(answer, "bytes"), kw_json_number(answer, "flops")};
     json_decref(answer);
     if (out->bytes > 0)

@@ -76,10 +76,10 @@ kw_status kw_problem_generate_support(const kw_problem *problem, const json_t *v
 /* The plan of "reference", "probe", or a named input generator. */
 kw_status kw_problem_support_plan(const kw_problem *problem, const char *name, json_t **out, kw_error *err);
 
-/* How each result is compared with the reference's, as generator/lua/main.lua describes it. */
+/* How each result is compared with the reference's, for kw_comparison_parse to read. */
 kw_status kw_problem_comparisons(const kw_problem *problem, json_t **out, kw_error *err);
 
-/* `valid` counts the entries of 0 or more in each steering input. */
-kw_status kw_problem_cost(const kw_problem *problem, const json_t *valid, kw_cost *out, kw_error *err);
+/* `valid` counts the entries of 0 or more in each steering input, by argument. */
+kw_status kw_problem_cost(const kw_problem *problem, const int64_t *valid, kw_cost *out, kw_error *err);
 
 #endif

@@ -4,10 +4,31 @@
 
 #include "tuner/trials/job.h"
 
-/* docs/tuning.md describes the result's fields and the verdict's rules. */
-kw_status kw_explain(kw_session *session, const kw_job *job, json_t *variant, json_t **out, kw_error *err);
+typedef struct kw_launch_facts {
+    const char *function;
+    int64_t blocks, registers, spill_bytes, smem_bytes;
+    int threads, blocks_per_sm;
+    double occupancy; /* the share of the GPU's thread slots that the launch can fill, given its resources and grid */
+} kw_launch_facts;
 
-/* Adds `limit` and `verdict` to such a result, from its measurements alone. */
-void kw_explain_judge(json_t *result);
+typedef struct kw_explanation {
+    kw_trial trial;
+    double empty_ns, probe_ns;
+    double bytes, flops;
+    int launch_count;
+    kw_launch_facts launches[KW_MAX_STEPS]; /* their names belong to the trial's plan */
+    const char *limit;                      /* "launch", "memory", "latency" or "compute" */
+    kw_text verdict;
+} kw_explanation;
+
+/* Free `out` after a failure too. */
+kw_status kw_explain(kw_session *session, const kw_job *job, json_t *variant, kw_explanation *out, kw_error *err);
+void kw_explanation_free(kw_explanation *explanation);
+
+/* Sets `limit` and `verdict` from the measurements alone, by the rules in docs/tuning.md. */
+void kw_explanation_judge(kw_explanation *explanation);
+
+/* docs/tuning.md describes its fields. */
+json_t *kw_explanation_to_json(const kw_session *session, const kw_job *job, const kw_explanation *explanation);
 
 #endif

@@ -2,17 +2,14 @@
 #ifndef KW_TUNER_TUNE_H
 #define KW_TUNER_TUNE_H
 
+#include "tuner/stored_winner.h"
 #include "tuner/trials/first_round.h"
 
 /*
- * Answers from the database when it can, and otherwise searches, holds the finals and records the winner. The
- * result has kernel, key, device, profile, timing, variant, resources, median_us, spread_us, gb_per_s, finalists and
- * from_database; after a search also trials, resumed, outcomes, seconds, unchecked and any first_failure.
+ * Answers from the database when it can, and otherwise searches, holds the finals and records the winner. Free `out`
+ * after a failure too.
  */
-kw_status kw_tune(kw_session *session, const kw_job *job, const kw_effort *effort, json_t **out, kw_error *err);
-
-/* The same result for the stored winner, whatever its timing mode and inputs; *out is NULL when there is none. */
-kw_status kw_tune_read_winner(kw_session *session, const kw_job *job, json_t **out, kw_error *err);
+kw_status kw_tune(kw_session *session, const kw_job *job, const kw_effort *effort, kw_tuning *out, kw_error *err);
 
 /* The variant that sweeps start from: the profile's winner, else the default profile's, else one tuned now. */
 kw_status kw_tune_need_winner(kw_session *session, const kw_job *job, const kw_effort *effort, json_t **variant,

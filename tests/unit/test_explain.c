@@ -2,7 +2,7 @@
 #include "tests/support/expect.h"
 
 #include "tuner/explain.h"
-#include "tuner/trials/finals.h"
+#include "tuner/trials/statistics.h"
 
 #include <string.h>
 
@@ -10,14 +10,19 @@
 static void expect_verdict(double median_us, double probe_us, double occupancy, int spill_bytes, const char *limit,
                            const char *said, const char *unsaid)
 {
-    json_t *result = json_pack("{s:f, s:f, s:f, s:[{s:f}, {s:i}]}", "median_us", median_us, "launch_us", 1.0,
-                               "probe_us", probe_us, "launches", "occupancy", occupancy, "spill_bytes", spill_bytes);
+    kw_explanation result = {
+        .trial.median_ns = 1e3 * median_us,
+        .empty_ns = 1e3,
+        .probe_ns = 1e3 * probe_us,
+        .launch_count = 2,
+        .launches = {{.occupancy = occupancy}, {.spill_bytes = spill_bytes}},
+    };
 
-    kw_explain_judge(result);
-    assert_string_equal(kw_json_string(result, "limit"), limit);
-    assert_non_null(strstr(kw_json_string(result, "verdict"), said));
-    assert_null(strstr(kw_json_string(result, "verdict"), unsaid));
-    json_decref(result);
+    kw_explanation_judge(&result);
+    assert_string_equal(result.limit, limit);
+    assert_non_null(strstr(result.verdict.data, said));
+    assert_null(strstr(result.verdict.data, unsaid));
+    kw_explanation_free(&result);
 }
 
 static void a_tiny_call_is_limited_by_its_launch(void **state)
@@ -50,13 +55,10 @@ static void a_large_gap_is_the_kernels_own_work(void **state)
 
 static void an_outlier_moves_neither_median_nor_spread(void **state)
 {
-    json_t *samples = json_pack("[fffff]", 12.0, 900.0, 10.0, 13.0, 11.0);
-    double median, spread;
+    const kw_samples samples = {5, {12, 900, 10, 13, 11}};
 
     (void)state;
-    kw_samples_summarize(samples, &median, &spread);
-    assert_true(median == 12 && spread == 2);
-    json_decref(samples);
+    assert_true(kw_samples_median(&samples) == 12 && kw_samples_spread(&samples) == 2);
 }
 
 static void the_margin_is_both_spreads_and_at_least_one_percent(void **state)

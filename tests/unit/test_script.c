@@ -135,13 +135,14 @@ static void a_stale_hint_keeps_what_is_still_valid(void **state)
 static void cost_is_the_scripts_or_the_tensors(void **state)
 {
     static const char *const mistakes[] = {"byte = 1", "bytes = '1'", "bytes = 0 / 0", "flops = -1", "1, 2"};
-    json_t *valid = json_pack("{s:i}", "picks", 5);
+    const int64_t valid[KW_MAX_ARGS] = {[1] = 5};
     kw_problem problem;
     kw_cost cost;
 
     (void)state;
-    expect_ok(open_small("cost = function(s, valid) return { bytes = s.n * valid.picks, flops = 3 } end", "", &problem,
-                         &err));
+    expect_ok(open_small("args = { output('y', f32, { n }), input('picks', i32, { n }, { steers = true }) }, "
+                         "cost = function(s, valid) return { bytes = s.n * valid.picks, flops = 3 } end",
+                         "", &problem, &err));
     expect_ok(kw_problem_cost(&problem, valid, &cost, &err));
     assert_true(cost.bytes == 40 && cost.flops == 3);
     kw_script_close(problem.script);
@@ -159,7 +160,6 @@ static void cost_is_the_scripts_or_the_tensors(void **state)
         kw_script_close(problem.script);
         json_decref(field);
     }
-    json_decref(valid);
 }
 
 static void the_tuner_gets_plans_and_tolerances(void **state)

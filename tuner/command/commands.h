@@ -44,6 +44,9 @@ kw_status kw_setup_job(const kw_setup *setup, int nth, kw_job *out, kw_error *er
 kw_status kw_setup_try_jobs(const kw_setup *setup, kw_status (*check)(kw_setup *, const kw_job *, kw_error *),
                             kw_error *err);
 
+/* Prints "KERNEL SHAPE on DEVICE", with no newline. */
+void kw_setup_print_job(const kw_setup *setup, const kw_job *job);
+
 /* Every --set, as one object that the caller owns, even after a failure. */
 kw_status kw_setup_settings(const kw_setup *setup, json_t **out, kw_error *err);
 

@@ -3,6 +3,7 @@
 #include "generator/nearest.h"
 #include "tuner/command/commands.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 /* One word of a shell line, whatever it holds. */
@@ -18,24 +19,22 @@ static void append_word(kw_text *line, const char *word)
 }
 
 /* This same command under ncu, which profiles the variant's first launches in the worker and then ends it. */
-static json_t *ncu_line(const kw_setup *setup, const json_t *launches)
+static json_t *ncu_line(const kw_setup *setup, const kw_explanation *explanation)
 {
     static const kw_option kept[] = {KW_OPT_SHAPE, KW_OPT_SET,    KW_OPT_PROFILE,
                                      KW_OPT_INPUT, KW_OPT_TIMING, KW_OPT_DEVICE};
     const kw_request *request = setup->request;
     kw_text line = {0};
-    const json_t *launch;
     const char *value;
-    size_t i;
 
     kw_text_printf(&line, "ncu --set full --clock-control none --target-processes all --kernel-name 'regex:^(");
-    json_array_foreach (launches, i, launch)
-        kw_text_printf(&line, "%s%s", i ? "|" : "", kw_json_string(launch, "function"));
-    kw_text_printf(&line, ")$' --launch-count %zu --kill yes", json_array_size(launches));
+    for (int i = 0; i < explanation->launch_count; i++)
+        kw_text_printf(&line, "%s%s", i ? "|" : "", explanation->launches[i].function);
+    kw_text_printf(&line, ")$' --launch-count %d --kill yes", explanation->launch_count);
     append_word(&line, request->program);
     kw_text_printf(&line, " explain --timeout 10m --db");
     append_word(&line, setup->session.store->path);
-    for (i = 0; i < KW_COUNT(kept); i++) {
+    for (size_t i = 0; i < KW_COUNT(kept); i++) {
         for (int nth = 0; (value = kw_request_value(request, kept[i], nth)); nth++) {
             append_word(&line, kw_option_name(kept[i]));
             append_word(&line, value);
@@ -50,56 +49,75 @@ static json_t *ncu_line(const kw_setup *setup, const json_t *launches)
     return text;
 }
 
-static void print_times(const json_t *result)
+static json_t *add_time(json_t *table, const char *what, double ns)
 {
-    json_t *table = json_pack("[[ssss]]", "", "time (us)", "GB/s", "TFLOP/s"), *row = kw_columns_add_row(table);
+    json_t *row = kw_columns_add_row(table);
 
-    kw_columns_add(row, "empty launch");
-    kw_columns_add(row, "%.2f", kw_json_number(result, "launch_us"));
-    row = kw_columns_add_row(table);
-    kw_columns_add(row, "%s",
-                   strcmp(kw_json_string(result, "probe"), "script") == 0 ? "reading the same addresses"
-                                                                          : "reading as many bytes");
-    kw_columns_add(row, "%.2f", kw_json_number(result, "probe_us"));
-    kw_columns_add(row, "%.0f", kw_json_number(result, "probe_gb_per_s"));
-    row = kw_columns_add_row(table);
-    kw_columns_add(row, "the variant");
-    kw_columns_add(row, "%.2f", kw_json_number(result, "median_us"));
-    kw_columns_add(row, "%.0f", kw_json_number(result, "gb_per_s"));
-    if (json_object_get(result, "tflop_per_s"))
-        kw_columns_add(row, "%.1f", kw_json_number(result, "tflop_per_s"));
+    kw_columns_add(row, "%s", what);
+    kw_columns_add(row, "%.2f", ns / 1e3);
+    return row;
+}
+
+static void print_times(const kw_explanation *explanation, bool has_probe)
+{
+    json_t *table = json_pack("[[ssss]]", "", "time (us)", "GB/s", "TFLOP/s");
+    double ns = explanation->trial.median_ns;
+
+    add_time(table, "empty launch", explanation->empty_ns);
+    json_t *row =
+        add_time(table, has_probe ? "reading the same addresses" : "reading as many bytes", explanation->probe_ns);
+    kw_columns_add(row, "%.0f", kw_gb_per_s(explanation->bytes, explanation->probe_ns));
+    row = add_time(table, "the variant", ns);
+    kw_columns_add(row, "%.0f", kw_gb_per_s(explanation->bytes, ns));
+    if (explanation->flops > 0)
+        kw_columns_add(row, "%.1f", explanation->flops / ns / 1e3);
     kw_console_print_table(table);
 }
 
-static void print_launches(const json_t *launches)
+static void print_launches(const kw_explanation *explanation)
 {
-    static const char *const fields[] = {"function",    "blocks",     "threads",      "registers",
-                                         "spill_bytes", "smem_bytes", "blocks_per_sm"};
     json_t *table = json_pack("[[ssssssss]]", "function", "blocks", "threads", "registers", "spills", "shared",
-                              "fit on an SM", "occupancy"),
-           *launch;
-    size_t i;
+                              "fit on an SM", "occupancy");
 
-    json_array_foreach (launches, i, launch) {
+    for (int i = 0; i < explanation->launch_count; i++) {
+        const kw_launch_facts *launch = &explanation->launches[i];
+        const int64_t counts[] = {launch->blocks,      launch->threads,    launch->registers,
+                                  launch->spill_bytes, launch->smem_bytes, launch->blocks_per_sm};
         json_t *row = kw_columns_add_row(table);
-        for (size_t field = 0; field < KW_COUNT(fields); field++)
-            kw_columns_add_value(row, json_object_get(launch, fields[field]));
-        kw_columns_add(row, "%.0f%%", 100 * kw_json_number(launch, "occupancy"));
+        kw_columns_add(row, "%s", launch->function);
+        for (size_t column = 0; column < KW_COUNT(counts); column++)
+            kw_columns_add(row, "%" PRId64, counts[column]);
+        kw_columns_add(row, "%.0f%%", 100 * launch->occupancy);
     }
     kw_console_print_table(table);
 }
 
-static void print_explanation(const json_t *result)
+static void print_explanation(const kw_setup *setup, const kw_job *job, const kw_explanation *explanation,
+                              const char *ncu)
 {
-    kw_console_print("%s %s on %s (profile %s)\n", kw_json_string(result, "kernel"), kw_json_string(result, "shape"),
-                     kw_json_string(result, "device"), kw_json_string(result, "profile"));
-    kw_console_print_pairs("variant: ", json_object_get(result, "variant"));
+    kw_setup_print_job(setup, job);
+    kw_console_print(" (profile %s)\n", job->profile);
+    kw_console_print_pairs("variant: ", explanation->trial.variant);
     kw_console_print("\n");
-    print_times(result);
+    print_times(explanation, setup->script->description.has_probe);
     kw_console_print("\n");
-    print_launches(json_object_get(result, "launches"));
-    kw_console_print("\n%s\n\nTo profile it:\n  %s\n", kw_json_string(result, "verdict"),
-                     kw_json_string(result, "ncu"));
+    print_launches(explanation);
+    kw_console_print("\n%s\n\nTo profile it:\n  %s\n", kw_text_string(&explanation->verdict), ncu);
+}
+
+static kw_status explain_variant(kw_setup *setup, const kw_job *job, json_t *variant, json_t **result, kw_error *err)
+{
+    kw_explanation explanation;
+
+    kw_status status = kw_explain(&setup->session, job, variant, &explanation, err);
+    if (status == KW_OK) {
+        json_t *ncu = ncu_line(setup, &explanation);
+        print_explanation(setup, job, &explanation, ncu ? json_string_value(ncu) : "");
+        *result = kw_explanation_to_json(&setup->session, job, &explanation);
+        json_object_set_new(*result, "ncu", ncu);
+    }
+    kw_explanation_free(&explanation);
+    return status;
 }
 
 static kw_status explain(kw_setup *setup, json_t **result, kw_error *err)
@@ -115,10 +133,8 @@ static kw_status explain(kw_setup *setup, json_t **result, kw_error *err)
         status = kw_tune_need_winner(&setup->session, &job, &effort, &winner, err);
     if (status == KW_OK)
         status = kw_problem_nearest(&job.problem, winner, settings, &variant, err);
-    if (status == KW_OK && (status = kw_explain(&setup->session, &job, variant, result, err)) == KW_OK) {
-        json_object_set_new(*result, "ncu", ncu_line(setup, json_object_get(*result, "launches")));
-        print_explanation(*result);
-    }
+    if (status == KW_OK)
+        status = explain_variant(setup, &job, variant, result, err);
     json_decref(variant);
     json_decref(winner);
     json_decref(settings);

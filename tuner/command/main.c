@@ -1,6 +1,7 @@
 /* The autotune command. */
 #include "generator/embedded.h"
 #include "tuner/command/commands.h"
+#include "tuner/worker/serve.h"
 
 #include <signal.h>
 #include <stdlib.h>
@@ -128,6 +129,7 @@ int main(int argc, char **argv)
     if (argc == 2 && strcmp(argv[1], KW_WORKER_FLAG) == 0)
         return kw_worker_serve();
     end_with_parent();
+    signal(SIGCHLD, SIG_DFL); /* ignored, as a parent may leave it, it would hide what ended a worker */
     signal(SIGXFSZ, SIG_IGN); /* a file-size limit is then an error of SQLite's, like a full disk */
     error.status = kw_request_parse(commands, argc, argv, &request, &error);
     kw_console_open(request.given & KW_OPT(JSON));

@@ -138,6 +138,16 @@ kw_status kw_setup_try_jobs(const kw_setup *setup, kw_status (*check)(kw_setup *
     return status;
 }
 
+void kw_setup_print_job(const kw_setup *setup, const kw_job *job)
+{
+    const kw_signature *signature = setup->script->signature;
+    kw_text shape = {0};
+
+    kw_shape_append(&shape, signature, &job->problem.shape, KW_FORM_SHAPE);
+    kw_console_print("%s %s on %s", signature->name, kw_text_string(&shape), setup->session.device.name);
+    kw_text_free(&shape);
+}
+
 kw_status kw_setup_settings(const kw_setup *setup, json_t **out, kw_error *err)
 {
     const char *text;

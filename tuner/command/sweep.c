@@ -33,81 +33,97 @@ static kw_status vary(const kw_script *script, const char *text, json_t **change
     return status;
 }
 
-static void add_point(json_t *row, const json_t *point, double slowest_us)
+static void add_point(json_t *row, const kw_sweep *sweep, const kw_sweep_point *point, double slowest_ns)
 {
-    const json_t *also = json_object_get(point, "also_changed");
-    double time = kw_json_number(point, "median_us");
+    const kw_trial *trial = &sweep->trials.items[point->trial];
     kw_text note = {0};
 
-    if (time > 0) {
-        kw_columns_add(row, "%.2f", time);
-        kw_columns_add(row, "%.2f", kw_json_number(point, "spread_us"));
-        kw_columns_add(row, "%.0f", kw_json_number(point, "gb_per_s"));
-        if (json_object_get(point, "ratio"))
-            kw_columns_add(row, "%+.1f%%", 100 * (kw_json_number(point, "ratio") - 1));
+    if (trial->outcome == KW_OUTCOME_OK) {
+        kw_columns_add(row, "%.2f", trial->median_ns / 1e3);
+        kw_columns_add(row, "%.2f", trial->spread_ns / 1e3);
+        kw_columns_add(row, "%.0f", kw_gb_per_s(sweep->bytes, trial->median_ns));
+        if (point->is_compared)
+            kw_columns_add(row, "%+.1f%%", 100 * (point->ratio - 1));
         else
             kw_columns_add(row, "-");
-        kw_columns_add(row, "%s", kw_json_flag(point, "beyond_noise") ? "*" : "");
+        kw_columns_add(row, "%s", point->is_beyond_noise ? "*" : "");
         for (int i = 0; i < BAR_WIDTH; i++)
-            kw_text_append(&note, i < ceil(BAR_WIDTH * time / slowest_us) ? "#" : " ", 1);
+            kw_text_append(&note, i < ceil(BAR_WIDTH * trial->median_ns / slowest_ns) ? "#" : " ", 1);
     } else {
         for (int i = 0; i < 5; i++)
             kw_columns_add(row, "%s", i < 4 ? "-" : "");
-        kw_text_printf(&note, "%s: %.300s", kw_json_string(point, "outcome"), kw_json_string(point, "message"));
+        kw_text_printf(&note, "%s: %.300s", kw_outcome_names[trial->outcome], kw_text_string(&trial->message));
     }
-    if (json_object_size(also) > 0) {
+    if (json_object_size(point->also_changed) > 0) {
         kw_text_printf(&note, "  with ");
-        kw_json_append_pairs(&note, also);
+        kw_json_append_pairs(&note, point->also_changed);
     }
     kw_columns_add(row, "%s", kw_text_string(&note));
     kw_text_free(&note);
 }
 
-static void print_sweep(const json_t *sweep)
+static double slowest_point_ns(const kw_sweep *sweep)
 {
-    json_t *points = json_object_get(sweep, "points"), *base = json_object_get(sweep, "base"), *point, *value;
-    json_t *table = json_array(), *header = kw_columns_add_row(table);
-    double slowest_us = 0;
+    double slowest_ns = 0;
+
+    for (size_t i = 0; i < sweep->point_count; i++) {
+        const kw_trial *trial = &sweep->trials.items[sweep->points[i].trial];
+        if (trial->outcome == KW_OUTCOME_OK)
+            slowest_ns = fmax(slowest_ns, trial->median_ns);
+    }
+    return slowest_ns;
+}
+
+static void print_points(const kw_sweep *sweep)
+{
+    static const char *const titles[] = {"time (us)", "spread", "GB/s", "vs winner"};
+    json_t *table = json_array(), *header = kw_columns_add_row(table), *value;
+    double slowest_ns = slowest_point_ns(sweep);
     const char *name;
-    size_t i;
 
-    kw_console_print("%s %s on %s (profile %s, %s L2)\n", kw_json_string(sweep, "kernel"),
-                     kw_json_string(sweep, "shape"), kw_json_string(sweep, "device"), kw_json_string(sweep, "profile"),
-                     kw_json_string(sweep, "timing"));
-    kw_console_print_pairs("winner: ", json_object_get(base, "variant"));
-    if (json_object_get(base, "median_us"))
-        kw_console_print("timed now at %.2f us\n\n", kw_json_number(base, "median_us"));
-    else
-        kw_console_print("it failed now: %s; tune again with --force\n\n", kw_json_string(base, "message"));
-
-    json_object_foreach (json_object_get(json_array_get(points, 0), "set"), name, value)
+    json_object_foreach ((json_t *)sweep->points[0].set, name, value)
         kw_columns_add(header, "%s", name);
-    json_t *titles = json_pack("[ssss]", "time (us)", "spread", "GB/s", "vs winner");
-    json_array_extend(header, titles);
-    json_decref(titles);
-    json_array_foreach (points, i, point)
-        slowest_us = fmax(slowest_us, kw_json_number(point, "median_us"));
-    json_array_foreach (points, i, point) {
+    for (size_t i = 0; i < KW_COUNT(titles); i++)
+        kw_columns_add(header, "%s", titles[i]);
+    for (const kw_sweep_point *point = sweep->points; point < sweep->points + sweep->point_count; point++) {
         json_t *row = kw_columns_add_row(table);
-        json_object_foreach (json_object_get(point, "set"), name, value)
+        json_object_foreach ((json_t *)point->set, name, value)
             kw_columns_add_value(row, value);
-        add_point(row, point, slowest_us);
+        add_point(row, sweep, point, slowest_ns);
     }
     kw_console_print_table(table);
+}
+
+static void print_sweep(const kw_setup *setup, const kw_job *job, const kw_sweep *sweep)
+{
+    const kw_trial *base = &sweep->trials.items[0];
+
+    kw_setup_print_job(setup, job);
+    kw_console_print(" (profile %s, %s L2)\n", job->profile, kw_job_timing(job));
+    kw_console_print_pairs("winner: ", base->variant);
+    if (base->outcome == KW_OUTCOME_OK)
+        kw_console_print("timed now at %.2f us\n\n", base->median_ns / 1e3);
+    else
+        kw_console_print("it failed now: %s; tune again with --force\n\n", kw_text_string(&base->message));
+    print_points(sweep);
     kw_console_print("\n* differs from the winner by more than noise\n");
 }
 
 static kw_status sweep_job(kw_setup *setup, const kw_job *job, const json_t *changes, json_t **result, kw_error *err)
 {
     kw_effort effort;
+    kw_sweep sweep;
     json_t *winner;
 
     KW_TRY(kw_setup_effort(setup->request, &effort, err));
     KW_TRY(kw_tune_need_winner(&setup->session, job, &effort, &winner, err));
-    kw_status status = kw_sweep(&setup->session, job, winner, changes, false, result, err);
+    kw_status status = kw_sweep_run(&setup->session, job, winner, changes, false, &sweep, err);
+    if (status == KW_OK) {
+        *result = kw_sweep_to_json(&setup->session, job, &sweep);
+        print_sweep(setup, job, &sweep);
+    }
+    kw_sweep_free(&sweep);
     json_decref(winner);
-    if (status == KW_OK)
-        print_sweep(*result);
     return status;
 }
 

@@ -5,79 +5,75 @@
 
 #include <string.h>
 
-static bool differs_among(const json_t *finalists, const char *name, const json_t *value)
+static bool finalists_differ_in(const kw_tuning *tuning, const kw_parameter *parameter)
 {
-    const json_t *finalist;
-    size_t i;
+    const json_t *winners = kw_variant_get(tuning->winner.variant, parameter);
 
-    json_array_foreach (finalists, i, finalist)
-        if (!json_equal(json_object_get(json_object_get(finalist, "variant"), name), value))
+    for (size_t i = 0; i < tuning->finalist_count; i++)
+        if (!json_equal(kw_variant_get(tuning->finalists[i].variant, parameter), winners))
             return true;
     return false;
 }
 
-/* A column for each parameter in which the finalists differ. */
-static void print_finalists(const json_t *result)
+static void add_finalist(json_t *row, const kw_space *space, const kw_tuning *tuning, const kw_finalist *finalist)
 {
-    json_t *winner = json_object_get(result, "variant"), *finalists = json_copy(json_object_get(result, "finalists")),
-           *finalist, *value;
-    json_t *table = json_pack("[[ssss]]", "", "time (us)", "spread", "GB/s");
-    const char *name;
-    size_t i;
-
-    if (json_array_size(finalists) == 0) /* an exported database keeps no trials */
-        json_array_append(finalists, (json_t *)result);
-    json_object_foreach (winner, name, value)
-        if (differs_among(finalists, name, value))
-            kw_columns_add(json_array_get(table, 0), "%s", name);
-    json_array_foreach (finalists, i, finalist) {
-        json_t *row = kw_columns_add_row(table), *variant = json_object_get(finalist, "variant");
-        kw_columns_add(row, "%s", json_equal(variant, winner) ? "winner" : "");
-        kw_columns_add(row, "%.2f", kw_json_number(finalist, "median_us"));
-        kw_columns_add(row, "%.2f", kw_json_number(finalist, "spread_us"));
-        kw_columns_add(row, "%.0f", kw_json_number(finalist, "gb_per_s"));
-        json_object_foreach (winner, name, value)
-            if (differs_among(finalists, name, value))
-                kw_columns_add_value(row, json_object_get(variant, name));
-    }
-    kw_console_print_table(table);
-    json_decref(finalists);
+    kw_columns_add(row, "%s", json_equal(finalist->variant, tuning->winner.variant) ? "winner" : "");
+    kw_columns_add(row, "%.2f", finalist->median_ns / 1e3);
+    kw_columns_add(row, "%.2f", finalist->spread_ns / 1e3);
+    kw_columns_add(row, "%.0f", kw_gb_per_s(tuning->bytes, finalist->median_ns));
+    KW_FOR_EACH_PARAMETER (parameter, space)
+        if (finalists_differ_in(tuning, parameter))
+            kw_columns_add_value(row, kw_variant_get(finalist->variant, parameter));
 }
 
-static void print_search(const json_t *result)
+/* A column for each parameter in which the finalists differ. */
+static void print_finalists(const kw_space *space, const kw_tuning *tuning)
 {
-    const char *name, *separator = ": ";
-    json_t *count;
+    json_t *table = json_pack("[[ssss]]", "", "time (us)", "spread", "GB/s");
 
-    kw_console_print("%lld trials in %.1f s", kw_json_integer(result, "trials"), kw_json_number(result, "seconds"));
-    json_object_foreach (json_object_get(result, "outcomes"), name, count) {
-        if (json_integer_value(count) > 0) {
-            kw_console_print("%s%lld %s", separator, json_integer_value(count), name);
+    KW_FOR_EACH_PARAMETER (parameter, space)
+        if (finalists_differ_in(tuning, parameter))
+            kw_columns_add(json_array_get(table, 0), "%s", parameter->name);
+    for (size_t i = 0; i < tuning->finalist_count; i++)
+        add_finalist(kw_columns_add_row(table), space, tuning, &tuning->finalists[i]);
+    if (tuning->finalist_count == 0)
+        add_finalist(kw_columns_add_row(table), space, tuning, &tuning->winner);
+    kw_console_print_table(table);
+}
+
+static void print_search(const kw_tally *tally, double seconds)
+{
+    const char *separator = ": ";
+
+    kw_console_print("%d trials in %.1f s", tally->trials, seconds);
+    for (int outcome = 0; outcome < KW_OUTCOME_COUNT; outcome++) {
+        if (tally->outcomes[outcome] > 0) {
+            kw_console_print("%s%d %s", separator, tally->outcomes[outcome], kw_outcome_names[outcome]);
             separator = ", ";
         }
     }
     kw_console_print("\n");
-    if (json_object_get(result, "first_failure"))
-        kw_console_print("first failure: %s\n", kw_json_string(result, "first_failure"));
+    if (tally->first_failure.size > 0)
+        kw_console_print("first failure: %s\n", tally->first_failure.data);
 }
 
-static void print_result(const json_t *result, const char *database)
+static void print_tuning(const kw_session *session, const kw_job *job, const kw_tuning *tuning)
 {
     static bool follows_another;
+    const kw_script *script = job->problem.script;
 
     kw_console_print("%s", follows_another ? "\n" : "");
     follows_another = true;
-    kw_console_print("%s %s on %s (profile %s, %s L2)\n", kw_json_string(result, "kernel"),
-                     kw_json_string(result, "key"), kw_json_string(result, "device"), kw_json_string(result, "profile"),
-                     kw_json_string(result, "timing"));
-    if (kw_json_flag(result, "from_database"))
-        kw_console_print("already tuned; --force tunes again\n");
+    kw_console_print("%s %s on %s (profile %s, %s L2)\n", script->signature->name, kw_text_string(&tuning->key),
+                     session->device.name, job->profile, tuning->timing);
+    if (tuning->searched)
+        print_search(&tuning->tally, tuning->seconds);
     else
-        print_search(result);
+        kw_console_print("already tuned; --force tunes again\n");
     kw_console_print("\n");
-    print_finalists(result);
-    kw_console_print_pairs("\nwinner: ", json_object_get(result, "variant"));
-    kw_console_print("stored in %s\n", database);
+    print_finalists(script->space, tuning);
+    kw_console_print_pairs("\nwinner: ", tuning->winner.variant);
+    kw_console_print("stored in %s\n", session->store->path);
 }
 
 static kw_status build_untimed(kw_session *session, const kw_job *job, json_t *results, kw_error *err)
@@ -95,27 +91,34 @@ static kw_status build_untimed(kw_session *session, const kw_job *job, json_t *r
 /* What only the target and the database can tell: that some variant applies, and that there are inputs to tune on. */
 static kw_status check_job(kw_setup *setup, const kw_job *job, kw_error *err)
 {
-    json_t *variant, *winner;
     const char *generator;
+    kw_tuning stored;
+    json_t *variant;
 
     KW_TRY(kw_problem_nearest(&job->problem, NULL, NULL, &variant, err));
     json_decref(variant);
-    KW_TRY(kw_tune_read_winner(&setup->session, job, &winner, err));
-    bool is_tuned = winner && strcmp(kw_json_string(winner, "timing"), kw_job_timing(job)) == 0;
-    json_decref(winner);
+    kw_status status = kw_stored_winner_read(&setup->session, job, &stored, err);
+    bool is_tuned = stored.winner.variant && strcmp(stored.timing, kw_job_timing(job)) == 0;
+    kw_tuning_free(&stored);
+    KW_TRY(status);
     return is_tuned && !(setup->request->given & KW_OPT(FORCE)) ? KW_OK : kw_job_generator(job, &generator, err);
 }
 
 static kw_status tune_one(kw_setup *setup, const kw_job *job, json_t **result, kw_error *err)
 {
     kw_effort effort;
+    kw_tuning tuning;
 
     KW_TRY(kw_setup_effort(setup->request, &effort, err));
-    KW_TRY(kw_tune(&setup->session, job, &effort, result, err));
-    kw_console_lock();
-    print_result(*result, setup->session.store->path);
-    kw_console_unlock();
-    return KW_OK;
+    kw_status status = kw_tune(&setup->session, job, &effort, &tuning, err);
+    if (status == KW_OK) {
+        *result = kw_tuning_to_json(&setup->session, job, &tuning);
+        kw_console_lock();
+        print_tuning(&setup->session, job, &tuning);
+        kw_console_unlock();
+    }
+    kw_tuning_free(&tuning);
+    return status;
 }
 
 static kw_status tune_all(kw_setup *setup, json_t **results, kw_error *err)

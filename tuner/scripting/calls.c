@@ -114,13 +114,17 @@ static kw_status sweep(call *c, kw_error *err)
     const json_t *asked = json_object_get(c->request, "changes");
     json_t *changes = json_array(), *base = NULL;
     kw_status status = KW_OK;
+    kw_sweep result = {0};
 
     for (size_t i = 0; status == KW_OK && i < json_array_size(asked); i++) {
         json_array_append_new(changes, json_object());
         status = read_settings(c, json_array_get(asked, i), json_array_get(changes, i), err);
     }
     if (status == KW_OK && (status = choose_variant(c, &base, err)) == KW_OK)
-        status = kw_sweep(c->session, &c->job, base, changes, kw_json_flag(c->request, "thorough"), &c->answer, err);
+        status = kw_sweep_run(c->session, &c->job, base, changes, kw_json_flag(c->request, "thorough"), &result, err);
+    if (status == KW_OK)
+        c->answer = kw_sweep_to_json(c->session, &c->job, &result);
+    kw_sweep_free(&result);
     json_decref(base);
     json_decref(changes);
     return status;
@@ -128,23 +132,38 @@ static kw_status sweep(call *c, kw_error *err)
 
 static kw_status explain(call *c, kw_error *err)
 {
+    kw_explanation result = {0};
     json_t *variant = NULL;
 
     kw_status status = choose_variant(c, &variant, err);
     if (status == KW_OK)
-        status = kw_explain(c->session, &c->job, variant, &c->answer, err);
+        status = kw_explain(c->session, &c->job, variant, &result, err);
+    if (status == KW_OK)
+        c->answer = kw_explanation_to_json(c->session, &c->job, &result);
+    kw_explanation_free(&result);
     json_decref(variant);
+    return status;
+}
+
+/* Takes over `tuning`, and passes `status` on. */
+static kw_status answer_tuning(call *c, kw_status status, kw_tuning *tuning)
+{
+    if (status == KW_OK && tuning->winner.variant)
+        c->answer = kw_tuning_to_json(c->session, &c->job, tuning);
+    kw_tuning_free(tuning);
     return status;
 }
 
 static kw_status tune(call *c, kw_error *err)
 {
-    return kw_tune(c->session, &c->job, &c->effort, &c->answer, err);
+    kw_tuning result;
+    return answer_tuning(c, kw_tune(c->session, &c->job, &c->effort, &result, err), &result);
 }
 
 static kw_status winner(call *c, kw_error *err)
 {
-    return kw_tune_read_winner(c->session, &c->job, &c->answer, err);
+    kw_tuning result;
+    return answer_tuning(c, kw_stored_winner_read(c->session, &c->job, &result, err), &result);
 }
 
 static kw_status input(call *c, kw_error *err)

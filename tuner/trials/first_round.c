@@ -52,15 +52,15 @@ static kw_point point_of(const kw_space *space, const json_t *variant, const kw_
 
 static bool allows(void *user, const kw_point *point)
 {
-    first_round *e = user;
+    first_round *r = user;
 
-    if (e->script_error.status != KW_OK)
+    if (r->script_error.status != KW_OK)
         return false;
-    json_t *variant = variant_at(e->space, point);
-    bool prunes = !kw_point_equal(point, &e->start) && !kw_point_equal(point, &e->fallback);
-    kw_status status = kw_problem_decline(e->problem, variant, prunes, &e->reason, &e->script_error);
+    json_t *variant = variant_at(r->space, point);
+    bool prunes = !kw_point_equal(point, &r->start) && !kw_point_equal(point, &r->fallback);
+    kw_status status = kw_problem_decline(r->problem, variant, prunes, &r->reason, &r->script_error);
     json_decref(variant);
-    return status == KW_OK && e->reason.size == 0;
+    return status == KW_OK && r->reason.size == 0;
 }
 
 static kw_axis axis_of(const kw_space *space, const kw_parameter *parameter)
@@ -77,210 +77,183 @@ static kw_axis axis_of(const kw_space *space, const kw_parameter *parameter)
     };
 }
 
-static kw_status create_search(first_round *e, const kw_effort *effort, kw_error *err)
+static kw_status create_search(first_round *r, const kw_effort *effort, kw_error *err)
 {
     kw_search_options options = {
-        .axis_count = e->space->count,
+        .axis_count = r->space->count,
         .allows = allows,
-        .user = e,
+        .user = r,
         .strategy = effort->strategy,
         .seed = effort->seed,
         .max_trials = effort->max_trials,
     };
 
     for (int i = 0; i < options.axis_count; i++)
-        options.axes[i] = axis_of(e->space, &e->space->parameters[i]);
-    KW_TRY(kw_search_create(&options, &e->search, err));
-    e->start = kw_search_settle(e->search, point_of(e->space, e->runner->default_variant, &(kw_point){{0}}));
+        options.axes[i] = axis_of(r->space, &r->space->parameters[i]);
+    KW_TRY(kw_search_create(&options, &r->search, err));
+    r->start = kw_search_settle(r->search, point_of(r->space, r->runner->default_variant, &(kw_point){{0}}));
     return KW_OK;
 }
 
 /* Another key's winner may not apply here as it is. Then it is tried with ever more of the default's values. */
-static void hint(first_round *e, const json_t *variant)
+static void hint(first_round *r, const json_t *variant)
 {
-    kw_point point = point_of(e->space, variant, &e->start);
+    kw_point point = point_of(r->space, variant, &r->start);
 
-    for (int i = 0; i < e->space->count && !allows(e, &point); i++)
-        point.at[i] = e->start.at[i];
-    kw_search_hint(e->search, &point);
+    for (int i = 0; i < r->space->count && !allows(r, &point); i++)
+        point.at[i] = r->start.at[i];
+    kw_search_hint(r->search, &point);
 }
 
 /* Each value that brings parameters of its own starts a family of variants, with its own default. */
-static kw_status hint_from_families(first_round *e, kw_error *err)
+static kw_status hint_from_families(first_round *r, kw_error *err)
 {
-    KW_FOR_EACH_PARAMETER (parameter, e->space) {
+    KW_FOR_EACH_PARAMETER (parameter, r->space) {
         json_t *variant;
         if (!parameter->gate)
             continue;
         json_t *given = json_object();
         kw_variant_set(given, parameter->gate, parameter->gate_value);
-        kw_status status = kw_problem_preferred(e->problem, given, &variant, err);
+        kw_status status = kw_problem_preferred(r->problem, given, &variant, err);
         json_decref(given);
         KW_TRY(status);
-        const kw_point point = point_of(e->space, variant, &e->start);
-        kw_search_hint(e->search, &point);
+        const kw_point point = point_of(r->space, variant, &r->start);
+        kw_search_hint(r->search, &point);
         json_decref(variant);
     }
     return KW_OK;
 }
 
 /* What an untuned call would run comes first, so that even the shortest search does no worse. */
-static kw_status hint_from_fallback(first_round *e, kw_error *err)
+static kw_status hint_from_fallback(first_round *r, kw_error *err)
 {
-    KW_TRY(kw_hints_fallback(e->runner->session, e->runner->job, &e->findings->fallback, err));
-    e->fallback = kw_search_settle(e->search, point_of(e->space, e->findings->fallback, &e->start));
-    kw_search_hint(e->search, &e->fallback);
+    KW_TRY(kw_hints_fallback(r->runner->session, r->runner->job, &r->findings->fallback, err));
+    r->fallback = kw_search_settle(r->search, point_of(r->space, r->findings->fallback, &r->start));
+    kw_search_hint(r->search, &r->fallback);
     return KW_OK;
 }
 
-static kw_status hint_from_winners(first_round *e, kw_error *err)
+static kw_status hint_from_winners(first_round *r, kw_error *err)
 {
     json_t *variants = json_array();
 
-    kw_status status = kw_hints_nearest_winners(e->runner->session, e->runner->job, variants, err);
+    kw_status status = kw_hints_nearest_winners(r->runner->session, r->runner->job, variants, err);
     for (size_t i = 0; status == KW_OK && i < json_array_size(variants); i++)
-        hint(e, json_array_get(variants, i));
+        hint(r, json_array_get(variants, i));
     json_decref(variants);
     return status;
 }
 
-static void note_failure(kw_findings *findings, const json_t *variant, kw_outcome outcome, const char *message)
+static kw_status learn(first_round *r, const json_t *variant, kw_outcome outcome, double median_ns, const char *message,
+                       kw_error *err)
 {
-    if (findings->first_failure.size > 0)
-        return;
-    kw_json_append_pairs(&findings->first_failure, variant);
-    kw_text_printf(&findings->first_failure, " (%s): %s", kw_outcome_names[outcome], message);
-}
+    kw_point point = point_of(r->space, variant, &r->start);
+    json_t *ordered = variant_at(r->space, &point);
 
-void kw_findings_reject(kw_findings *findings, const json_t *variant, kw_outcome outcome, const char *message)
-{
-    note_failure(findings, variant, outcome, message);
-    for (size_t i = 0; i < json_array_size(findings->timed); i++) {
-        if (json_equal(json_object_get(json_array_get(findings->timed, i), "variant"), variant)) {
-            json_array_remove(findings->timed, i);
-            findings->outcomes[KW_OUTCOME_OK]--;
-            findings->outcomes[outcome]++;
-            return;
-        }
-    }
-}
-
-static void learn(first_round *e, const json_t *variant, kw_outcome outcome, double median_ns, const char *message)
-{
-    kw_findings *findings = e->findings;
-    kw_point point = point_of(e->space, variant, &e->start);
-    json_t *ordered = variant_at(e->space, &point);
-    size_t place = 0;
-
-    kw_search_report(e->search, &point, outcome == KW_OUTCOME_OK ? median_ns : INFINITY);
-    findings->trials++;
-    findings->outcomes[outcome]++;
-    while (place < json_array_size(findings->timed) &&
-           kw_json_number(json_array_get(findings->timed, place), "median_ns") <= median_ns)
-        place++;
-    if (outcome == KW_OUTCOME_OK)
-        json_array_insert_new(findings->timed, place,
-                              json_pack("{s:O, s:f}", "variant", ordered, "median_ns", median_ns));
-    else
-        note_failure(findings, ordered, outcome, message);
+    kw_search_report(r->search, &point, outcome == KW_OUTCOME_OK ? median_ns : INFINITY);
+    kw_status status = kw_findings_add(r->findings, ordered, outcome, median_ns, message, err);
     json_decref(ordered);
+    return status;
 }
 
 /* Runs that went on side by side may each have tried a variant. It counts once, and any failure stands. */
-static void recall(first_round *e, const json_t *trial, json_t *seen)
+static kw_status recall(first_round *r, const json_t *trial, json_t *seen, kw_error *err)
 {
     const json_t *variant = json_object_get(trial, "variant");
     const char *message = kw_json_string(trial, "message");
     kw_outcome outcome = kw_outcome_parse(kw_json_string(trial, "outcome"));
+    kw_status status = KW_OK;
     kw_text name = {0};
 
     kw_json_append(&name, variant);
     if (strcmp(kw_json_string(trial, "stage"), "search") == 0 && !json_object_get(seen, kw_text_string(&name))) {
         json_object_set_new(seen, kw_text_string(&name), json_true());
-        learn(e, variant, outcome, kw_json_number(trial, "median_ns"), message);
+        status = learn(r, variant, outcome, kw_json_number(trial, "median_ns"), message, err);
     } else if (outcome != KW_OUTCOME_OK) {
-        kw_findings_reject(e->findings, variant, outcome, message);
+        kw_findings_reject(r->findings, variant, outcome, message);
     }
     kw_text_free(&name);
+    return status;
 }
 
-static kw_status resume(first_round *e, kw_error *err)
+static kw_status resume(first_round *r, kw_error *err)
 {
-    json_t *trials, *trial;
-    size_t i;
+    kw_tally *tally = &r->findings->tally;
+    kw_status status = KW_OK;
+    json_t *trials;
 
-    KW_TRY(kw_run_read_unfinished(e->runner->session->store, &e->runner->run, &trials, err));
+    KW_TRY(kw_run_read_unfinished(r->runner->session->store, &r->runner->run, &trials, err));
     json_t *seen = json_object();
-    json_array_foreach (trials, i, trial)
-        recall(e, trial, seen);
+    for (size_t i = 0; status == KW_OK && i < json_array_size(trials); i++)
+        status = recall(r, json_array_get(trials, i), seen, err);
     json_decref(seen);
     json_decref(trials);
-    if ((e->findings->resumed = e->findings->trials) > 0)
-        kw_session_tell(e->runner->session, KW_NEWS_NOTE, "resuming after %d trials", e->findings->resumed);
-    return KW_OK;
+    tally->resumed = tally->trials;
+    if (tally->resumed > 0)
+        kw_session_tell(r->runner->session, KW_NEWS_NOTE, "resuming after %d trials", tally->resumed);
+    return status;
 }
 
-static double best_ns(const kw_findings *findings)
+static kw_status try_briefly(first_round *r, kw_trial *trial, kw_error *err)
 {
-    return kw_json_number(json_array_get(findings->timed, 0), "median_ns");
+    double cutoff_ns = SLOW_RATIO * kw_findings_best_ns(r->findings);
+    const kw_visit brief = {.check = true, .samples = BRIEF_SAMPLES, .cutoff_ns = cutoff_ns};
+    kw_reply reply;
+
+    if (trial->outcome == KW_OUTCOME_OK) {
+        KW_TRY(kw_runner_visit(r->runner, trial, brief, &reply, err));
+        kw_trial_set_time(trial, &reply.samples);
+    }
+    KW_TRY(kw_runner_record(r->runner, "search", trial, err));
+    return learn(r, trial->variant, trial->outcome, trial->median_ns, kw_text_string(&trial->message), err);
 }
 
-static kw_status try_oldest(first_round *e, kw_error *err)
+static kw_status try_oldest(first_round *r, kw_error *err)
 {
-    const kw_visit brief = {.check = true, .samples = BRIEF_SAMPLES, .cutoff_ns = SLOW_RATIO * best_ns(e->findings)};
-    kw_runner *runner = e->runner;
-    kw_status status = KW_OK;
     kw_trial trial;
 
-    kw_runner_take(runner, &trial);
-    if (trial.outcome == KW_OUTCOME_OK && (status = kw_runner_load(runner, NULL, NULL, err)) == KW_OK) {
-        json_t *reply;
-        kw_runner_visit(runner, &trial, brief, &reply, NULL);
-        kw_samples_summarize(json_object_get(reply, "samples"), &trial.median_ns, &trial.spread_ns);
-        json_decref(reply);
-    }
-    if (status == KW_OK && (status = kw_runner_record(runner, "search", &trial, err)) == KW_OK)
-        learn(e, trial.variant, trial.outcome, trial.median_ns, kw_text_string(&trial.message));
+    kw_runner_take(r->runner, &trial);
+    kw_status status = try_briefly(r, &trial, err);
     kw_trial_free(&trial);
     return status;
 }
 
-static kw_status propose(first_round *e, kw_error *err)
+static kw_status propose(first_round *r, kw_error *err)
 {
     kw_point point;
 
-    while (kw_search_next(e->search, &point) == KW_SEARCH_TRY) {
-        json_t *variant = variant_at(e->space, &point);
-        kw_status status = kw_runner_submit(e->runner, variant, err);
+    while (kw_search_next(r->search, &point) == KW_SEARCH_TRY) {
+        json_t *variant = variant_at(r->space, &point);
+        kw_status status = kw_runner_submit(r->runner, variant, err);
         json_decref(variant);
         KW_TRY(status);
     }
-    return e->script_error.status == KW_OK ? KW_OK
-                                           : kw_fail(err, e->script_error.status, "%s", e->script_error.message);
+    return r->script_error.status == KW_OK ? KW_OK
+                                           : kw_fail(err, r->script_error.status, "%s", r->script_error.message);
 }
 
-static kw_status explore(first_round *e, const kw_effort *effort, double deadline, kw_error *err)
+static kw_status run(first_round *r, const kw_effort *effort, double deadline, kw_error *err)
 {
-    const kw_findings *found = e->findings;
+    const kw_tally *found = &r->findings->tally;
 
-    KW_TRY(create_search(e, effort, err));
-    KW_TRY(resume(e, err));
-    KW_TRY(hint_from_fallback(e, err));
-    kw_search_hint(e->search, &e->start);
-    KW_TRY(hint_from_families(e, err));
-    KW_TRY(hint_from_winners(e, err));
+    KW_TRY(create_search(r, effort, err));
+    KW_TRY(resume(r, err));
+    KW_TRY(hint_from_fallback(r, err));
+    kw_search_hint(r->search, &r->start);
+    KW_TRY(hint_from_families(r, err));
+    KW_TRY(hint_from_winners(r, err));
     while (kw_clock_seconds() < deadline) {
-        KW_TRY(propose(e, err));
-        if (!e->runner->queue ||
+        KW_TRY(propose(r, err));
+        if (!r->runner->queue ||
             (found->trials >= HOPELESS_COMPILES && found->outcomes[KW_OUTCOME_COMPILE_ERROR] == found->trials))
             break;
-        KW_TRY(try_oldest(e, err));
+        KW_TRY(try_oldest(r, err));
         if (found->outcomes[KW_OUTCOME_OK] > 0)
-            kw_session_tell(e->runner->session, KW_NEWS_PROGRESS, "trial %d of at most %d, %d failed, best %.2f us",
+            kw_session_tell(r->runner->session, KW_NEWS_PROGRESS, "trial %d of at most %d, %d failed, best %.2f us",
                             found->trials, effort->max_trials, found->trials - found->outcomes[KW_OUTCOME_OK],
-                            best_ns(found) / 1e3);
+                            kw_findings_best_ns(r->findings) / 1e3);
         else
-            kw_session_tell(e->runner->session, KW_NEWS_PROGRESS, "trial %d of at most %d, all failed", found->trials,
+            kw_session_tell(r->runner->session, KW_NEWS_PROGRESS, "trial %d of at most %d, all failed", found->trials,
                             effort->max_trials);
     }
     return KW_OK;
@@ -290,20 +263,12 @@ kw_status kw_first_round_run(kw_runner *runner, const kw_effort *effort, double 
                              kw_error *err)
 {
     const kw_problem *problem = &runner->job->problem;
-    first_round e = {.runner = runner, .problem = problem, .space = problem->script->space, .findings = out};
+    first_round r = {.runner = runner, .problem = problem, .space = problem->script->space, .findings = out};
 
-    *out = (kw_findings){.timed = json_array()};
-    kw_status status = explore(&e, effort, deadline, err);
+    *out = (kw_findings){0};
+    kw_status status = run(&r, effort, deadline, err);
     kw_runner_drain(runner);
-    kw_search_free(e.search);
-    kw_text_free(&e.reason);
+    kw_search_free(r.search);
+    kw_text_free(&r.reason);
     return status;
-}
-
-void kw_findings_free(kw_findings *findings)
-{
-    json_decref(findings->timed);
-    json_decref(findings->fallback);
-    kw_text_free(&findings->first_failure);
-    *findings = (kw_findings){0};
 }

@@ -1,8 +1,9 @@
-/* The first stage of tuning: a search that checks and briefly times many variants. */
+/* The first round of tuning: a search that checks and briefly times many variants. */
 #ifndef KW_TUNER_TRIALS_FIRST_ROUND_H
 #define KW_TUNER_TRIALS_FIRST_ROUND_H
 
 #include "tuner/search/search.h"
+#include "tuner/trials/findings.h"
 #include "tuner/trials/runner.h"
 
 enum {
@@ -17,20 +18,8 @@ typedef struct kw_effort {
     bool force;            /* tune even when there is a winner */
 } kw_effort;
 
-typedef struct kw_findings {
-    json_t *timed;    /* {variant, median_ns} of each variant that passed, fastest first */
-    json_t *fallback; /* the variant that an untuned call would compile: the shipped winner, or else the default */
-    int outcomes[KW_OUTCOME_COUNT];
-    int trials, resumed;
-    kw_text first_failure;
-} kw_findings;
-
 /* Carries on from any run that was cut short, and starts no trial after `deadline`. Free `out` after a failure too. */
 kw_status kw_first_round_run(kw_runner *runner, const kw_effort *effort, double deadline, kw_findings *out,
                              kw_error *err);
-void kw_findings_free(kw_findings *findings);
-
-/* For a variant that fails a later check: it leaves `timed`, and its trial counts under this outcome. */
-void kw_findings_reject(kw_findings *findings, const json_t *variant, kw_outcome outcome, const char *message);
 
 #endif

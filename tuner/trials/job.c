@@ -1,6 +1,7 @@
 #include "tuner/trials/job.h"
 
 #include "cache/keys.h"
+#include "runtime/jit/fallback.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -29,7 +30,7 @@ kw_status kw_job_init(const kw_session *session, kw_script *script, const char *
 {
     static const char *const timings[] = {"cold", "warm"};
 
-    *out = (kw_job){.problem = {.script = script, .target = session->device.target}, .pages = json_object()};
+    *out = (kw_job){.problem = {.script = script, .target = session->device.target}};
     int mode = timing ? kw_names_find(timing, timings, KW_COUNT(timings)) : 0;
     if (mode < 0)
         return kw_names_unknown("the tuner", "timing mode", timing, timings, KW_COUNT(timings), err);
@@ -47,8 +48,6 @@ void kw_job_free(kw_job *job)
 {
     for (int i = 0; i < KW_MAX_ARGS; i++)
         kw_array_free(&job->given[i]);
-    json_decref(job->pages);
-    job->pages = NULL;
 }
 
 kw_status kw_job_find_steering(const kw_job *job, const char *name, int *position, kw_error *err)
@@ -138,8 +137,7 @@ static kw_status adopt_pages(const kw_session *session, kw_job *job, const kw_ar
                         outside, arg->name, symbols->names[dim], values[dim]);
     KW_TRY(bound_pages(job, dim, &pages, err));
     job->problem.shape.values[dim] = pages;
-    json_object_set_new(job->pages, arg->name,
-                        json_pack("{s:I, s:I}", "count", (json_int_t)pages, "unit", (json_int_t)unit));
+    job->pages[arg - job->problem.script->signature->args] = (kw_pages){pages, unit};
     return KW_OK;
 }
 
@@ -210,4 +208,13 @@ void kw_job_append_inputs(kw_text *text, const kw_job *job)
         kw_hash_add(&hash, job->given[i].values, job->given[i].count * sizeof(int64_t));
     if (kw_job_has_given(job))
         kw_text_printf(text, "+%s", hash.hex);
+}
+
+json_t *kw_job_to_json(const kw_session *session, const kw_job *job)
+{
+    const kw_key key = kw_problem_key(&job->problem);
+
+    return json_pack("{s:s, s:o, s:s, s:s, s:s}", "kernel", key.signature->name, "shape",
+                     kw_key_text(&key, KW_FORM_SHAPE), "device", session->device.name, "profile", job->profile,
+                     "timing", kw_job_timing(job));
 }

@@ -12,7 +12,7 @@ typedef struct kw_job {
     char profile[KW_NAME_BYTES];
     bool cold;                   /* each call finds its inputs outside L2 */
     kw_array given[KW_MAX_ARGS]; /* the user's own values for steering inputs, by position */
-    json_t *pages;               /* for each of those that names pages: {count, unit} */
+    kw_pages pages[KW_MAX_ARGS]; /* that each of those points into */
 } kw_job;
 
 /* `profile` and `timing` may be NULL. Free `out` after a failure too. */
@@ -33,6 +33,9 @@ kw_status kw_job_generator(const kw_job *job, const char **out, kw_error *err);
 
 /* Names the inputs: the generator, then a hash of any given values. */
 void kw_job_append_inputs(kw_text *text, const kw_job *job);
+
+/* {kernel, shape, device, profile, timing}, with which the JSON of a sweep or an explanation starts. */
+json_t *kw_job_to_json(const kw_session *session, const kw_job *job);
 
 static inline const char *kw_job_timing(const kw_job *job)
 {

@@ -76,7 +76,6 @@ void kw_runner_close(kw_runner *runner)
     runner->session->loaded = NULL;
     kw_text_free(&runner->inputs);
     json_decref(runner->default_variant);
-    json_decref(runner->valid);
     json_decref(runner->unchecked);
     kw_cubin_free(&runner->support);
     *runner = (kw_runner){0};
@@ -128,91 +127,112 @@ void kw_runner_drain(kw_runner *runner)
     }
 }
 
-static json_t *values_to_json(const kw_signature *signature, const kw_shape *shape)
+static bool holds(const kw_runner *runner, const kw_test_case *test_case)
 {
-    json_t *values = json_array();
+    const kw_test_case *loaded = &runner->loaded;
 
-    for (int i = 0; i < signature->dim_count; i++)
-        json_array_append_new(values, json_integer(shape->values[i]));
-    return values;
+    if (runner->session->loaded != runner || runner->loaded_own != !test_case)
+        return false;
+    return !test_case || (memcmp(&loaded->shape, &test_case->shape, sizeof loaded->shape) == 0 &&
+                          loaded->generator == test_case->generator && loaded->hostile == test_case->hostile &&
+                          loaded->padded == test_case->padded);
 }
 
-static kw_status describe_test_case(const kw_runner *runner, const kw_test_case *test_case, json_t **out, kw_error *err)
+/* The caller frees the order's generator and comparisons, after a failure too. */
+static kw_status write_load_order(const kw_runner *runner, kw_order *out, kw_error *err)
 {
-    const kw_script *script = runner->job->problem.script;
-    json_t *generator = NULL, *comparisons;
+    const kw_test_case *wanted = &runner->loaded;
+    const kw_job *job = runner->job;
 
+    *out = (kw_order){
+        .kind = KW_ORDER_LOAD,
+        .cubin = {runner->support.code.data, runner->support.code.size},
+        .plan = runner->support.plan,
+        .workload.shape = wanted->shape,
+        .workload.repeatable = job->problem.script->description.repeatable,
+        .workload.hostile = wanted->hostile,
+        .workload.padded = wanted->padded,
+        .workload.signature = job->problem.script->signature->json,
+    };
+    for (int i = 0; runner->loaded_own && i < KW_MAX_ARGS; i++) {
+        out->workload.given[i] = (kw_blob){job->given[i].values, job->given[i].count * sizeof(int64_t)};
+        out->workload.pages[i] = job->pages[i];
+    }
     /* A plan holds run-time dimensions as symbols, so the job's own problem gives the plans of every test case. */
-    if (test_case->generator)
-        KW_TRY(kw_problem_support_plan(&runner->job->problem, test_case->generator, &generator, err));
-    kw_status status = kw_problem_comparisons(&runner->job->problem, &comparisons, err);
-    if (status != KW_OK) {
-        json_decref(generator);
-        return status;
-    }
-    *out = json_pack("{s:s, s:O, s:o, s:O, s:o*, s:o, s:O, s:b, s:b}", "do", "load", "signature",
-                     script->signature->json, "values", values_to_json(script->signature, &test_case->shape),
-                     "reference", runner->support.plan, "generator", generator, "comparisons", comparisons,
-                     "repeatable", json_boolean(script->description.repeatable), "hostile", test_case->hostile,
-                     "padded", test_case->padded);
-    return *out ? KW_OK : kw_fail_memory(err);
+    if (wanted->generator)
+        KW_TRY(kw_problem_support_plan(&job->problem, wanted->generator, &out->workload.generator, err));
+    return kw_problem_comparisons(&job->problem, &out->workload.comparisons, err);
 }
 
-/* Returns the number of blobs. */
-static int attach_given(const kw_job *job, json_t *request, kw_blob *blobs)
+static kw_status send_load_order(kw_runner *runner, const kw_order *order, bool *fits, kw_error *err)
 {
-    json_t *positions = json_object();
-    int count = 1;
+    kw_session *session = runner->session;
+    kw_answer answer = KW_ANSWER_DISTURBED;
+    kw_reply reply;
 
-    for (int i = 0; i < KW_MAX_ARGS; i++) {
-        if (!job->given[i].values)
-            continue;
-        json_object_set_new(positions, job->problem.script->signature->args[i].name, json_integer(count));
-        blobs[count++] = (kw_blob){job->given[i].values, job->given[i].count * sizeof(int64_t)};
+    for (int attempt = 1; answer == KW_ANSWER_DISTURBED; attempt++) {
+        KW_TRY(kw_session_need_worker(session, err));
+        answer = kw_worker_ask(&session->worker, order, fmax(LOAD_SECONDS, session->options.trial_seconds), &reply);
+        if (answer == KW_ANSWER_DISTURBED)
+            KW_TRY(kw_session_allow_retry(session, attempt, &reply.error, err));
     }
-    json_object_set_new(request, "given", positions);
-    json_object_set(request, "pages", job->pages);
-    return count;
+    const kw_error *why = &reply.error;
+    if (fits && answer == KW_ANSWER_REFUSED && (why->status == KW_ERROR_SYSTEM || why->status == KW_ERROR_INPUT)) {
+        *fits = false;
+        return KW_OK;
+    }
+    if (answer != KW_ANSWER_OK)
+        return kw_fail(err, why->status, "cannot make the inputs and run the reference of %s: %s",
+                       runner->job->problem.script->signature->name, why->message);
+    session->loaded = runner;
+    if (runner->loaded_own)
+        memcpy(runner->valid, reply.valid, sizeof runner->valid);
+    return KW_OK;
 }
 
 kw_status kw_runner_load(kw_runner *runner, const kw_test_case *test_case, bool *fits, kw_error *err)
 {
-    kw_blob blobs[KW_MAX_BLOBS] = {{runner->support.code.data, runner->support.code.size}};
     kw_test_case own = {.shape = runner->job->problem.shape};
-    kw_session *session = runner->session;
-    json_t *request;
-    kw_message reply;
-    kw_error why;
+    kw_order order;
 
-    KW_TRY(kw_session_need_worker(session, err));
-    if (!test_case && session->loaded == runner)
+    if (fits)
+        *fits = true;
+    KW_TRY(kw_session_need_worker(runner->session, err));
+    if (holds(runner, test_case))
         return KW_OK;
     KW_TRY(kw_job_generator(runner->job, &own.generator, err));
-    KW_TRY(describe_test_case(runner, test_case ? test_case : &own, &request, err));
-    int count = test_case ? 1 : attach_given(runner->job, request, blobs);
-    session->loaded = NULL;
-    kw_answer answer = kw_worker_ask(&session->worker, request, blobs, count,
-                                     fmax(LOAD_SECONDS, session->options.trial_seconds), &reply, &why);
+    runner->session->loaded = NULL;
+    runner->loaded = test_case ? *test_case : own;
+    runner->loaded_own = !test_case;
 
-    bool too_large = answer == KW_ANSWER_REFUSED && (why.status == KW_ERROR_SYSTEM || why.status == KW_ERROR_INPUT);
-    if (fits)
-        *fits = !too_large;
-    if (answer != KW_ANSWER_OK && !(fits && too_large))
-        return kw_fail(err, why.status, "cannot make the inputs and run the reference of %s: %s",
-                       runner->job->problem.script->signature->name, why.message);
-    if (!test_case) {
-        session->loaded = runner;
-        json_decref(runner->valid);
-        runner->valid = json_incref(json_object_get(reply.body, "valid"));
-    }
-    kw_message_free(&reply);
-    return KW_OK;
+    kw_status status = write_load_order(runner, &order, err);
+    if (status == KW_OK)
+        status = send_load_order(runner, &order, fits, err);
+    json_decref(order.workload.generator);
+    json_decref(order.workload.comparisons);
+    return status;
 }
 
-static json_t *timed_request(const kw_runner *runner, const char *what, kw_visit visit)
+/* Gives an order that needs a workload. *answer is never KW_ANSWER_DISTURBED. */
+static kw_status ask(kw_runner *runner, const kw_test_case *test_case, const kw_order *order, kw_answer *answer,
+                     kw_reply *reply, kw_error *err)
 {
-    return json_pack("{s:s, s:b, s:i, s:f, s:b, s:f}", "do", what, "check", visit.check, "samples", visit.samples,
-                     "cutoff_ns", visit.cutoff_ns, "cold", runner->job->cold, "bytes", runner->run.bytes);
+    kw_session *session = runner->session;
+
+    for (int attempt = 1;; attempt++) {
+        KW_TRY(kw_runner_load(runner, test_case, NULL, err));
+        *answer = kw_worker_ask(&session->worker, order, session->options.trial_seconds, reply);
+        if (!session->worker.pid || reply->spoilt)
+            session->loaded = NULL;
+        if (*answer != KW_ANSWER_DISTURBED)
+            return KW_OK;
+        KW_TRY(kw_session_allow_retry(session, attempt, &reply->error, err));
+    }
+}
+
+static kw_timing_order timing_of(const kw_runner *runner, int samples, double cutoff_ns)
+{
+    return (kw_timing_order){samples, cutoff_ns, runner->job->cold, runner->run.bytes};
 }
 
 static kw_outcome outcome_of_failure(kw_answer answer, kw_status status)
@@ -223,32 +243,26 @@ static kw_outcome outcome_of_failure(kw_answer answer, kw_status status)
     return status == KW_ERROR_SCRIPT ? KW_OUTCOME_COMPILE_ERROR : KW_OUTCOME_DECLINED;
 }
 
-void kw_runner_visit(kw_runner *runner, kw_trial *trial, kw_visit visit, json_t **reply, bool *intact)
+kw_status kw_runner_visit(kw_runner *runner, kw_trial *trial, kw_visit visit, kw_reply *reply, kw_error *err)
 {
-    const kw_blob code = {trial->cubin.code.data, trial->cubin.code.size};
-    json_t *request = timed_request(runner, "trial", visit);
-    kw_session *session = runner->session;
-    kw_message message;
-    kw_error why;
+    const kw_order order = {
+        .kind = KW_ORDER_TRIAL,
+        .cubin = {trial->cubin.code.data, trial->cubin.code.size},
+        .plan = trial->cubin.plan,
+        .check = visit.check,
+        .timing = timing_of(runner, visit.samples, visit.cutoff_ns),
+    };
+    kw_answer answer;
 
-    json_object_set(request, "plan", trial->cubin.plan);
-    kw_answer answer =
-        kw_worker_ask(&session->worker, request, &code, 1, session->options.trial_seconds, &message, &why);
+    KW_TRY(ask(runner, visit.test_case, &order, &answer, reply, err));
     if (answer != KW_ANSWER_OK) {
-        trial->outcome = outcome_of_failure(answer, why.status);
-        kw_text_printf(&trial->message, "%s", why.message);
-    } else if (json_object_get(message.body, "fault")) {
+        trial->outcome = outcome_of_failure(answer, reply->error.status);
+        kw_text_printf(&trial->message, "%s", reply->error.message);
+    } else if (*reply->fault) {
         trial->outcome = KW_OUTCOME_WRONG;
-        kw_text_printf(&trial->message, "%s", kw_json_string(message.body, "fault"));
+        kw_text_printf(&trial->message, "%s", reply->fault);
     }
-    bool kept = session->worker.pid && !kw_json_flag(message.body, "spoilt");
-    if (!kept)
-        session->loaded = NULL;
-    if (intact)
-        *intact = kept;
-    if (reply)
-        *reply = json_incref(message.body);
-    kw_message_free(&message);
+    return KW_OK;
 }
 
 kw_status kw_runner_record(kw_runner *runner, const char *stage, const kw_trial *trial, kw_error *err)
@@ -256,8 +270,8 @@ kw_status kw_runner_record(kw_runner *runner, const char *stage, const kw_trial 
     kw_store *store = runner->session->store;
 
     if (trial->outcome >= KW_OUTCOME_WRONG && json_equal(trial->variant, runner->incumbent)) {
-        KW_TRY(kw_run_drop_winner(store, &runner->run, runner->incumbent,
-                                  err)); /* first, so that no kill can leave it in use */
+        /* First, so that no kill can leave it in use. */
+        KW_TRY(kw_run_drop_winner(store, &runner->run, runner->incumbent, err));
         runner->incumbent = NULL;
         kw_session_tell(runner->session, KW_NEWS_WARNING, "the stored winner failed (%s), and is removed",
                         kw_outcome_names[trial->outcome]);
@@ -265,82 +279,53 @@ kw_status kw_runner_record(kw_runner *runner, const char *stage, const kw_trial 
     return kw_run_add_trial(store, &runner->run, stage, trial, err);
 }
 
-/* Takes over `request`. */
-static kw_status ask_own(kw_runner *runner, json_t *request, const char *doing, kw_message *reply, kw_error *err)
+kw_status kw_runner_record_if_failed(kw_runner *runner, const kw_trial *trial, kw_error *err)
 {
-    kw_session *session = runner->session;
-    kw_error why;
+    return trial->outcome == KW_OUTCOME_OK ? KW_OK : kw_runner_record(runner, "final", trial, err);
+}
 
-    kw_status status = kw_runner_load(runner, NULL, NULL, err);
-    if (status != KW_OK) {
-        json_decref(request);
-        return status;
-    }
-    if (kw_worker_ask(&session->worker, request, NULL, 0, session->options.trial_seconds, reply, &why) != KW_ANSWER_OK)
-        return kw_fail(err, why.status, "cannot %s: %s", doing, why.message);
+/* For an order on the job's own workload that no variant can be blamed for. */
+static kw_status demand(kw_runner *runner, const kw_order *order, const char *doing, kw_reply *reply, kw_error *err)
+{
+    kw_answer answer;
+
+    KW_TRY(ask(runner, NULL, order, &answer, reply, err));
+    if (answer != KW_ANSWER_OK)
+        return kw_fail(err, reply->error.status, "cannot %s: %s", doing, reply->error.message);
     return KW_OK;
 }
 
-kw_status kw_runner_time_floor(kw_runner *runner, const char *which, int samples, json_t *out, kw_error *err)
+kw_status kw_runner_time_floor(kw_runner *runner, kw_floor which, int count, kw_samples *samples, kw_error *err)
 {
     const kw_problem *problem = &runner->job->problem;
-    bool empty = strcmp(which, "empty") == 0;
-    json_t *plan = NULL;
-    kw_message reply;
+    kw_order order = {.kind = KW_ORDER_TIME_EMPTY, .timing = timing_of(runner, count, 0)};
+    kw_reply reply;
 
-    if (!empty && problem->script->description.has_probe)
-        KW_TRY(kw_problem_support_plan(problem, "probe", &plan, err));
-    json_t *request = timed_request(runner, plan ? "trial" : "probe", (kw_visit){.samples = samples});
-    json_object_update_new(request, json_pack("{s:o*, s:b}", "plan", plan, "empty", empty));
-    KW_TRY(ask_own(runner, request, "time the probe", &reply, err));
-    json_array_extend(out, json_object_get(reply.body, "samples"));
-    kw_message_free(&reply);
-    return KW_OK;
+    if (which == KW_FLOOR_PROBE)
+        order.kind = problem->script->description.has_probe ? KW_ORDER_TRIAL : KW_ORDER_TIME_READING;
+    if (order.kind == KW_ORDER_TRIAL)
+        KW_TRY(kw_problem_support_plan(problem, "probe", &order.plan, err));
+    kw_status status = demand(runner, &order, "time the probe", &reply, err);
+    if (status == KW_OK)
+        kw_samples_add_all(samples, &reply.samples);
+    json_decref(order.plan);
+    return status;
 }
 
 kw_status kw_runner_read_input(kw_runner *runner, const char *name, kw_array *out, kw_error *err)
 {
     const kw_problem *problem = &runner->job->problem;
-    kw_message reply;
+    kw_order order = {.kind = KW_ORDER_READ};
+    kw_reply reply;
     int64_t elements;
-    int position;
 
     *out = (kw_array){0};
-    KW_TRY(kw_job_find_steering(runner->job, name, &position, err));
-    const kw_argument *arg = &problem->script->signature->args[position];
+    KW_TRY(kw_job_find_steering(runner->job, name, &order.argument, err));
+    const kw_argument *arg = &problem->script->signature->args[order.argument];
     KW_TRY(kw_argument_extents(arg, problem->shape.values, out->extents, &elements, err));
-    KW_TRY(ask_own(runner, json_pack("{s:s, s:s}", "do", "read", "name", arg->name), "read the input", &reply, err));
+    KW_TRY(demand(runner, &order, "read the input", &reply, err));
     out->rank = arg->rank;
     out->count = (size_t)elements;
-    out->values = (int64_t *)reply.blobs[0].data;
-    reply.blobs[0] = (kw_text){0};
-    kw_message_free(&reply);
+    out->values = reply.values.data;
     return KW_OK;
-}
-
-static int ascending(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
-static double quantile(const double *sorted, size_t count, double share)
-{
-    double place = share * (double)(count - 1);
-    size_t below = (size_t)place, above = below + 1 < count ? below + 1 : below;
-    return sorted[below] + (place - (double)below) * (sorted[above] - sorted[below]);
-}
-
-void kw_samples_summarize(const json_t *samples, double *median, double *spread)
-{
-    double sorted[256];
-    size_t count = json_array_size(samples) < KW_COUNT(sorted) ? json_array_size(samples) : KW_COUNT(sorted);
-
-    *median = *spread = 0;
-    if (count == 0)
-        return;
-    for (size_t i = 0; i < count; i++)
-        sorted[i] = json_number_value(json_array_get(samples, i));
-    qsort(sorted, count, sizeof *sorted, ascending);
-    *median = quantile(sorted, count, 0.5);
-    *spread = quantile(sorted, count, 0.75) - quantile(sorted, count, 0.25);
 }

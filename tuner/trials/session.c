@@ -10,7 +10,8 @@
 #include <string.h>
 
 enum {
-    START_SECONDS = 120
+    START_SECONDS = 120,
+    MOST_ATTEMPTS = 3
 };
 
 kw_status kw_session_open(const kw_session_options *options, kw_session *out, kw_error *err)
@@ -93,11 +94,36 @@ static kw_status compile_helpers(kw_session *session, kw_error *err)
     return status;
 }
 
+kw_status kw_session_allow_retry(const kw_session *session, int attempt, const kw_error *why, kw_error *err)
+{
+    if (attempt == MOST_ATTEMPTS)
+        return kw_fail(err, KW_ERROR_SYSTEM,
+                       "%s, on the last of %d tries; no variant is blamed for it, and the same command resumes",
+                       why->message, attempt);
+    kw_session_tell(session, KW_NEWS_WARNING, "%s; trying again with a new one", why->message);
+    return KW_OK;
+}
+
+static kw_status start_worker(kw_session *session, kw_error *err)
+{
+    const kw_text *code = &session->helpers.code;
+    const kw_order order = {
+        .kind = KW_ORDER_START, .device = session->options.ordinal, .cubin = {code->data, code->size}};
+    kw_reply reply;
+
+    for (int attempt = 1;; attempt++) {
+        KW_TRY(kw_worker_start(&session->worker, err));
+        kw_answer answer = kw_worker_ask(&session->worker, &order, START_SECONDS, &reply);
+        if (answer == KW_ANSWER_OK)
+            return KW_OK;
+        if (answer != KW_ANSWER_DISTURBED)
+            return kw_fail(err, KW_ERROR_CUDA, "the worker could not start: %s", reply.error.message);
+        KW_TRY(kw_session_allow_retry(session, attempt, &reply.error, err));
+    }
+}
+
 kw_status kw_session_need_worker(kw_session *session, kw_error *err)
 {
-    kw_message reply;
-    kw_error why;
-
     if (!session->has_gpu)
         return kw_fail(err, KW_ERROR_NO_GPU, "this needs a GPU: %s", session->no_gpu.message);
     if (session->worker.pid)
@@ -111,11 +137,5 @@ kw_status kw_session_need_worker(kw_session *session, kw_error *err)
         KW_TRY(compile_helpers(session, err));
     }
     session->loaded = NULL;
-    KW_TRY(kw_worker_start(&session->worker, err));
-    const kw_blob helpers = {session->helpers.code.data, session->helpers.code.size};
-    json_t *request = json_pack("{s:s, s:i}", "do", "start", "device", session->options.ordinal);
-    if (kw_worker_ask(&session->worker, request, &helpers, 1, START_SECONDS, &reply, &why) != KW_ANSWER_OK)
-        return kw_fail(err, KW_ERROR_CUDA, "the worker could not start: %s", why.message);
-    kw_message_free(&reply);
-    return KW_OK;
+    return start_worker(session, err);
 }

@@ -32,7 +32,7 @@ typedef struct kw_session {
     kw_pool *pool;
     kw_worker worker;
     kw_cubin helpers;
-    const void *loaded; /* whose own workload the worker holds, or NULL */
+    const void *loaded; /* the runner whose workload the worker holds, or NULL */
 } kw_session;
 
 /* Having no GPU is not a failure. Close `out` after a failure too. */
@@ -46,6 +46,12 @@ kw_status kw_session_need_writable(const kw_session *session, kw_error *err);
 
 /* Starts the worker unless it runs. Fails when there is no GPU. */
 kw_status kw_session_need_worker(kw_session *session, kw_error *err);
+
+/*
+ * For an order whose `attempt`th try, from 1, was KW_ANSWER_DISTURBED. Warns that it will be tried again; or after a
+ * few tries fails, so that nothing is recorded.
+ */
+kw_status kw_session_allow_retry(const kw_session *session, int attempt, const kw_error *why, kw_error *err);
 
 /* Begins to compile a job's unit, unless the database has its cubin. Wait for it with kw_pool_wait. */
 kw_status kw_session_compile(kw_session *session, kw_compile_job *job, kw_error *err);

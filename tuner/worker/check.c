@@ -32,7 +32,7 @@ static kw_status run_poisoned(kw_workload *workload, const kw_program *program, 
 static kw_status check_results(kw_workload *workload, size_t pass, uint64_t *first_digests, kw_text *fault,
                                kw_error *err)
 {
-    bool repeatable = kw_json_flag(workload->request.body, "repeatable") && passes[pass].poison == passes[0].poison;
+    bool repeatable = workload->order.workload.repeatable && passes[pass].poison == passes[0].poison;
 
     KW_FOR_EACH_TENSOR (tensor, workload) {
         uint64_t digest, *first = &first_digests[tensor - workload->tensors];
@@ -79,12 +79,12 @@ static kw_status find_damage(kw_workload *workload, kw_text *damage, kw_error *e
     return KW_OK;
 }
 
-kw_status kw_check(kw_workload *workload, const kw_program *program, kw_finding *out, kw_error *err)
+kw_status kw_check(kw_workload *workload, const kw_program *program, kw_check_result *out, kw_error *err)
 {
     uint64_t digests[KW_MAX_ARGS] = {0};
     kw_text damage = {0};
 
-    *out = (kw_finding){0};
+    *out = (kw_check_result){0};
     KW_TRY(kw_workload_fit_workspace(workload, program, err));
     for (size_t pass = 0; pass < KW_COUNT(passes) && out->fault.size == 0; pass++) {
         KW_TRY(run_poisoned(workload, program, &passes[pass], err));
@@ -93,7 +93,7 @@ kw_status kw_check(kw_workload *workload, const kw_program *program, kw_finding 
     kw_status status = find_damage(workload, &damage, err);
     if (damage.size > 0) { /* the cause, where a mismatch may be only its effect */
         kw_text_free(&out->fault);
-        *out = (kw_finding){damage, true};
+        *out = (kw_check_result){damage, true};
     }
     return status == KW_OK ? kw_text_status(&out->fault, err) : status;
 }

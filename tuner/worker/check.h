@@ -4,11 +4,11 @@
 
 #include "tuner/worker/workload.h"
 
-typedef struct kw_finding {
+typedef struct kw_check_result {
     kw_text fault; /* empty when the variant is right */
     bool spoilt;   /* it wrote where it should not, so the workload cannot be trusted any more */
-} kw_finding;
+} kw_check_result;
 
-kw_status kw_check(kw_workload *workload, const kw_program *program, kw_finding *out, kw_error *err);
+kw_status kw_check(kw_workload *workload, const kw_program *program, kw_check_result *out, kw_error *err);
 
 #endif

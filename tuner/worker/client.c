@@ -1,7 +1,5 @@
 #include "tuner/worker/client.h"
 
-#include "core/clock.h"
-
 #include <errno.h>
 #include <signal.h>
 #include <spawn.h>
@@ -49,13 +47,14 @@ kw_status kw_worker_start(kw_worker *worker, kw_error *err)
 /* Gives the worker `patience` seconds to end by itself. Returns its wait status. */
 static int reap(kw_worker *worker, double patience)
 {
-    kw_message unexpected;
+    kw_wire wire = {worker->socket, patience, KW_WIRE_OK};
+    char unexpected;
     int status = 0;
 
     shutdown(worker->socket, SHUT_WR);
-    if (kw_wire_receive(worker->socket, &unexpected, kw_clock_seconds() + patience) != KW_WIRE_CLOSED)
+    kw_wire_receive(&wire, &unexpected, 1);
+    if (wire.state != KW_WIRE_CLOSED)
         kill(worker->pid, SIGKILL);
-    kw_message_free(&unexpected);
     while (waitpid(worker->pid, &status, 0) < 0 && errno == EINTR)
         continue;
     close(worker->socket);
@@ -69,34 +68,65 @@ void kw_worker_stop(kw_worker *worker)
         reap(worker, 5);
 }
 
-kw_answer kw_worker_ask(kw_worker *worker, json_t *request, const kw_blob *blobs, int blob_count, double seconds,
-                        kw_message *reply, kw_error *why)
+/* Whether the worker has a change of this kind to report. With WNOWAIT it can be asked again. */
+static bool has_changed(const kw_worker *worker, int kinds)
 {
-    double deadline = kw_clock_seconds() + seconds;
+    siginfo_t change = {0};
+    return waitid(P_PID, (id_t)worker->pid, &change, kinds | WNOHANG) == 0 && change.si_pid != 0;
+}
 
-    *reply = (kw_message){0};
-    kw_wire_result result = kw_wire_send(worker->socket, request, blobs, blob_count, deadline);
-    json_decref(request);
-    if (result == KW_WIRE_OK)
-        result = kw_wire_receive(worker->socket, reply, deadline);
-    if (result == KW_WIRE_LATE) {
-        reap(worker, 0);
-        kw_error_set(why, KW_ERROR_CUDA, "it did not end within %g s", seconds);
-        return KW_ANSWER_LATE;
+static kw_answer end_late(kw_worker *worker, double seconds, kw_error *why)
+{
+    bool was_stopped = has_changed(worker, WSTOPPED | WCONTINUED | WNOWAIT);
+
+    reap(worker, 0);
+    if (was_stopped) {
+        kw_error_set(why, KW_ERROR_SYSTEM, "the worker was suspended");
+        return KW_ANSWER_DISTURBED;
     }
-    if (result == KW_WIRE_CLOSED) {
-        int status = reap(worker, 5);
-        kw_error_set(why, KW_ERROR_CUDA, "the worker died: %s",
-                     WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "it exited");
-        return KW_ANSWER_CRASHED;
+    kw_error_set(why, KW_ERROR_CUDA, "it did not end within %g s", seconds);
+    return KW_ANSWER_LATE;
+}
+
+/* The signal that something else sent to end a worker with this wait status, or 0 if it ended by itself. */
+static int outside_signal(int status)
+{
+    if (WIFSIGNALED(status))
+        return kw_signal_is_fault(WTERMSIG(status)) ? 0 : WTERMSIG(status);
+    int sent = WEXITSTATUS(status) - KW_WORKER_EXIT_SIGNALLED;
+    return kw_signal_is_fault(sent) ? sent : 0;
+}
+
+static kw_answer end_dead(kw_worker *worker, kw_error *why)
+{
+    int status = reap(worker, 5);
+    int sent = outside_signal(status);
+
+    if (sent) {
+        kw_error_set(why, KW_ERROR_SYSTEM, "the worker was ended from outside (%s%s)", strsignal(sent),
+                     sent == SIGKILL ? ", as when the host runs out of memory" : "");
+        return KW_ANSWER_DISTURBED;
     }
-    if (!json_object_get(reply->body, "error"))
+    kw_error_set(why, KW_ERROR_CUDA, "the worker died: %s",
+                 WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "it exited");
+    return KW_ANSWER_CRASHED;
+}
+
+kw_answer kw_worker_ask(kw_worker *worker, const kw_order *order, double seconds, kw_reply *reply)
+{
+    kw_wire wire = {worker->socket, seconds, KW_WIRE_OK};
+
+    has_changed(worker, WCONTINUED); /* forgets a pause that is over, since it cannot delay this order */
+    kw_order_send(&wire, order);
+    kw_reply_receive(&wire, reply);
+    if (wire.state == KW_WIRE_LATE)
+        return end_late(worker, seconds, &reply->error);
+    if (wire.state == KW_WIRE_CLOSED)
+        return end_dead(worker, &reply->error);
+    if (reply->error.status == KW_OK)
         return KW_ANSWER_OK;
-
-    bool fatal = kw_json_flag(reply->body, "fatal");
-    kw_error_set(why, (kw_status)kw_json_integer(reply->body, "status"), "%s", kw_json_string(reply->body, "error"));
-    kw_message_free(reply);
-    if (fatal)
-        kw_worker_stop(worker);
-    return fatal ? KW_ANSWER_CRASHED : KW_ANSWER_REFUSED;
+    if (!reply->fatal)
+        return KW_ANSWER_REFUSED;
+    kw_worker_stop(worker);
+    return KW_ANSWER_CRASHED;
 }

@@ -5,15 +5,9 @@
 #ifndef KW_TUNER_WORKER_CLIENT_H
 #define KW_TUNER_WORKER_CLIENT_H
 
-#include "tuner/worker/wire.h"
+#include "tuner/worker/protocol.h"
 
 #include <sys/types.h>
-
-#define KW_WORKER_FLAG "--internal-worker"
-
-enum {
-    KW_WORKER_SOCKET = 3
-};
 
 /* {0} is a worker that is not running. */
 typedef struct kw_worker {
@@ -25,18 +19,15 @@ typedef enum kw_answer {
     KW_ANSWER_OK,
     KW_ANSWER_REFUSED, /* the worker lives on */
     KW_ANSWER_CRASHED,
-    KW_ANSWER_LATE
+    KW_ANSWER_LATE,
+    KW_ANSWER_DISTURBED /* a signal from outside ended it or held it up, which says nothing about the order */
 } kw_answer;
 
 /* The worker is killed when the thread that started it ends. */
 kw_status kw_worker_start(kw_worker *worker, kw_error *err);
 void kw_worker_stop(kw_worker *worker);
 
-/* Takes over `request`. Anything but KW_ANSWER_OK fills in `why`; after a crash or lateness the worker is stopped. */
-kw_answer kw_worker_ask(kw_worker *worker, json_t *request, const kw_blob *blobs, int blob_count, double seconds,
-                        kw_message *reply, kw_error *why);
-
-/* The worker's own main function (serve.c). */
-int kw_worker_serve(void);
+/* Anything but KW_ANSWER_OK fills in reply->error, and anything but that or a refusal leaves the worker stopped. */
+kw_answer kw_worker_ask(kw_worker *worker, const kw_order *order, double seconds, kw_reply *reply);
 
 #endif

@@ -36,16 +36,15 @@ static void describe_mismatch(const kw_tensor_data *tensor, const kw_comparison 
 }
 
 /* Puts an address where the plan passes 0 for expected() or faults(). */
-static void lend(const kw_workload *workload, const kw_program *check, const json_t *loan, kw_ready *ready)
+static void lend(const kw_workload *workload, const kw_program *check, const kw_loan *loan, kw_ready *ready)
 {
-    const char *name = kw_json_string(loan, "expected");
     CUdeviceptr address = workload->gpu->scratch;
 
-    if (ready->recipe != &check->recipes[kw_json_integer(loan, "step")])
+    if (ready->recipe != &check->recipes[loan->step])
         return;
-    if (*name)
-        address = workload->tensors[kw_signature_find_arg(workload->signature, name)].expected.data;
-    memcpy((char *)ready->buffer + ready->recipe->offsets[kw_json_integer(loan, "param")], &address, sizeof address);
+    if (loan->expected != KW_LOAN_FAULTS)
+        address = workload->tensors[loan->expected].expected.data;
+    memcpy((char *)ready->buffer + ready->recipe->offsets[loan->param], &address, sizeof address);
 }
 
 static kw_status run_own_check(const kw_workload *workload, const kw_tensor_data *tensor, kw_text *fault, kw_error *err)
@@ -54,16 +53,14 @@ static kw_status run_own_check(const kw_workload *workload, const kw_tensor_data
     kw_frame frame = kw_workload_frame(workload, 0);
     kw_verdict verdict = {.first_row = ~0ull};
     kw_ready launches[KW_MAX_STEPS];
-    const json_t *loan;
-    size_t i;
     int count;
 
     frame.workspace = workload->check_workspace.data;
     frame.workspace_bytes = workload->check_workspace.bytes;
     KW_TRY(kw_program_prepare(&tensor->check, &frame, launches, &count, err));
-    json_array_foreach (json_object_get(tensor->comparison, "lent"), i, loan)
+    for (int i = 0; i < tensor->comparison.loan_count; i++)
         for (int step = 0; step < count; step++)
-            lend(workload, &tensor->check, loan, &launches[step]);
+            lend(workload, &tensor->check, &tensor->comparison.loans[i], &launches[step]);
     KW_TRY(kw_gpu_upload(gpu, gpu->scratch, &verdict, sizeof verdict, err));
     KW_TRY(kw_ready_launch(launches, (size_t)count, gpu->stream, err));
     KW_TRY(kw_gpu_download(gpu, &verdict, gpu->scratch, sizeof verdict, err));
@@ -77,19 +74,19 @@ static kw_status run_own_check(const kw_workload *workload, const kw_tensor_data
 
 kw_status kw_compare_result(const kw_workload *workload, const kw_tensor_data *tensor, kw_text *fault, kw_error *err)
 {
-    const json_t *chosen = tensor->comparison;
+    const kw_result_comparison *chosen = &tensor->comparison;
     int rank = tensor->arg->rank;
     kw_verdict verdict;
     kw_comparison how = {
-        .row_length = kw_json_flag(chosen, "by_row") && rank > 0 ? tensor->extents[rank - 1] : 1,
-        .abs = kw_json_number(chosen, "abs"),
-        .rel = kw_json_number(chosen, "rel"),
+        .row_length = chosen->tolerance.by_row && rank > 0 ? tensor->extents[rank - 1] : 1,
+        .abs = chosen->tolerance.abs,
+        .rel = chosen->tolerance.rel,
         .element = kw_element_of(tensor->type),
         .rank = rank,
         /* Ordinary inputs that gave NaN would prove nothing. */
-        .nan_matches_nan = kw_json_flag(workload->request.body, "hostile"),
-        .exact = kw_json_flag(chosen, "exact"),
-        .as_set = kw_json_flag(chosen, "as_set"),
+        .nan_matches_nan = workload->order.workload.hostile,
+        .exact = chosen->exact,
+        .as_set = chosen->as_set,
     };
 
     if (tensor->elements == 0)

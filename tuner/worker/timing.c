@@ -61,7 +61,7 @@ static kw_status capture(const kw_timing *timing, stopwatch *watch, kw_error *er
 }
 
 /* An untimed replay goes first and keeps the GPU busy, so that the others' launches cost nothing. */
-static kw_status replay(const kw_timing *timing, stopwatch *watch, int count, json_t *samples, kw_error *err)
+static kw_status replay(const kw_timing *timing, stopwatch *watch, int count, kw_samples *samples, kw_error *err)
 {
     for (int i = 0; i <= count; i++) {
         KW_TRY(kw_cuda(kw_cu.GraphLaunch(watch->executable, timing->gpu->stream), "launch a graph", err));
@@ -71,12 +71,12 @@ static kw_status replay(const kw_timing *timing, stopwatch *watch, int count, js
     for (int i = 0; i < count; i++) {
         double ns;
         KW_TRY(elapsed_ns(watch, i, &ns, err));
-        json_array_append_new(samples, json_real(fmax(ns / watch->calls, 1)));
+        kw_samples_add(samples, fmax(ns / watch->calls, 1));
     }
     return KW_OK;
 }
 
-static kw_status measure(const kw_timing *timing, stopwatch *watch, json_t *samples, kw_error *err)
+static kw_status measure(const kw_timing *timing, stopwatch *watch, kw_samples *samples, kw_error *err)
 {
     int sets = timing->set_count,
         wanted = timing->sample_count < KW_MAX_SAMPLES ? timing->sample_count : KW_MAX_SAMPLES;
@@ -85,8 +85,10 @@ static kw_status measure(const kw_timing *timing, stopwatch *watch, json_t *samp
     KW_TRY(time_one_call(timing, watch, &once_ns, err));
     KW_TRY(time_one_call(timing, watch, &again_ns, err));
     once_ns = fmax(1, fmin(once_ns, again_ns));
-    if (timing->cutoff_ns > 0 && once_ns > 4 * timing->cutoff_ns + LAUNCH_ALLOWANCE_NS)
-        return json_array_append_new(samples, json_real(once_ns)) == 0 ? KW_OK : kw_fail_memory(err);
+    if (timing->cutoff_ns > 0 && once_ns > 4 * timing->cutoff_ns + LAUNCH_ALLOWANCE_NS) {
+        kw_samples_add(samples, once_ns);
+        return KW_OK;
+    }
 
     /* A call so slow that this cuts the rotation short is not waiting for memory. */
     int whole_rounds = sets == 1 ? KW_MAX_SETS : (LEAST_CALLS + sets - 1) / sets * sets;
@@ -94,13 +96,13 @@ static kw_status measure(const kw_timing *timing, stopwatch *watch, json_t *samp
     KW_TRY(capture(timing, watch, err));
     if (timing->cutoff_ns > 0) {
         KW_TRY(replay(timing, watch, 1, samples, err));
-        if (--wanted == 0 || json_number_value(json_array_get(samples, 0)) > timing->cutoff_ns)
+        if (--wanted == 0 || samples->ns[0] > timing->cutoff_ns)
             return KW_OK;
     }
     return replay(timing, watch, wanted, samples, err);
 }
 
-kw_status kw_timing_run(const kw_timing *timing, json_t *samples, kw_error *err)
+kw_status kw_timing_run(const kw_timing *timing, kw_samples *samples, kw_error *err)
 {
     stopwatch watch = {0};
 

@@ -2,12 +2,8 @@
 #ifndef KW_TUNER_WORKER_TIMING_H
 #define KW_TUNER_WORKER_TIMING_H
 
-#include "core/json.h"
+#include "tuner/trials/statistics.h"
 #include "tuner/worker/gpu.h"
-
-enum {
-    KW_MAX_SAMPLES = 32
-};
 
 typedef struct kw_timing {
     const kw_gpu *gpu;
@@ -21,7 +17,6 @@ typedef struct kw_timing {
 /* How many sets of this many bytes push one another out of L2. */
 int kw_timing_sets(const kw_gpu *gpu, double bytes);
 
-/* Adds each sample, in nanoseconds a call, to an array. */
-kw_status kw_timing_run(const kw_timing *timing, json_t *samples, kw_error *err);
+kw_status kw_timing_run(const kw_timing *timing, kw_samples *samples, kw_error *err);
 
 #endif

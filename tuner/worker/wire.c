@@ -5,83 +5,89 @@
 #include <errno.h>
 #include <math.h>
 #include <poll.h>
+#include <stdlib.h>
 #include <sys/socket.h>
 
-typedef struct header {
-    uint64_t blob_count;
-    uint64_t body_size;
-    uint64_t blob_sizes[KW_MAX_BLOBS];
-} header;
+#define SLICE_SECONDS 0.05
 
-/* Sends or receives all of `size` bytes. */
-static kw_wire_result move(int socket, void *bytes, size_t size, bool sending, double deadline)
+/* Waiting is in slices, and none counts for more than its length: Ctrl-Z or a suspended job uses up no time. */
+static void wait_until_ready(kw_wire *wire, short event)
 {
-    for (char *at = bytes; size > 0;) {
-        struct pollfd ready = {socket, sending ? POLLOUT : POLLIN, 0};
-        double left_ms = fmin(1000, fmax(0, ceil(1000 * (deadline - kw_clock_seconds()))));
-        if (poll(&ready, 1, (int)left_ms) == 0 && left_ms == 0)
-            return KW_WIRE_LATE;
+    struct pollfd wanted = {wire->socket, event, 0};
+    double slice = fmax(0, fmin(SLICE_SECONDS, wire->seconds_left));
+    double started = kw_clock_seconds();
 
-        ssize_t moved =
-            sending ? send(socket, at, size, MSG_DONTWAIT | MSG_NOSIGNAL) : recv(socket, at, size, MSG_DONTWAIT);
-        if (moved < 0 && (errno == EAGAIN || errno == EINTR))
-            continue;
-        if (moved <= 0)
-            return KW_WIRE_CLOSED;
-        at += moved;
-        size -= (size_t)moved;
+    int ready = poll(&wanted, 1, isinf(wire->seconds_left) ? -1 : (int)ceil(1000 * slice));
+    wire->seconds_left -= fmin(slice, kw_clock_seconds() - started);
+    if (ready == 0 && slice == 0)
+        wire->state = KW_WIRE_LATE;
+}
+
+static void move(kw_wire *wire, char *at, size_t size, bool sending)
+{
+    while (size > 0 && wire->state == KW_WIRE_OK) {
+        ssize_t moved = sending ? send(wire->socket, at, size, MSG_DONTWAIT | MSG_NOSIGNAL)
+                                : recv(wire->socket, at, size, MSG_DONTWAIT);
+        if (moved > 0) {
+            at += moved;
+            size -= (size_t)moved;
+        } else if (moved < 0 && (errno == EAGAIN || errno == EINTR)) {
+            wait_until_ready(wire, sending ? POLLOUT : POLLIN);
+        } else {
+            wire->state = KW_WIRE_CLOSED;
+        }
     }
-    return KW_WIRE_OK;
 }
 
-kw_wire_result kw_wire_send(int socket, const json_t *body, const kw_blob *blobs, int blob_count, double deadline)
+void kw_wire_send(kw_wire *wire, const void *bytes, size_t size)
+{
+    move(wire, (char *)bytes, size, true);
+}
+
+void kw_wire_receive(kw_wire *wire, void *bytes, size_t size)
+{
+    move(wire, bytes, size, false);
+}
+
+void kw_wire_send_blob(kw_wire *wire, kw_blob blob)
+{
+    kw_wire_send(wire, &blob.size, sizeof blob.size);
+    kw_wire_send(wire, blob.data, blob.size);
+}
+
+kw_blob kw_wire_receive_blob(kw_wire *wire)
+{
+    kw_blob blob = {0};
+
+    kw_wire_receive(wire, &blob.size, sizeof blob.size);
+    if (wire->state == KW_WIRE_OK && blob.size > 0 && !(blob.data = malloc(blob.size)))
+        wire->state = KW_WIRE_CLOSED;
+    kw_wire_receive(wire, blob.data, blob.size);
+    if (wire->state == KW_WIRE_OK)
+        return blob;
+    free(blob.data);
+    return (kw_blob){0};
+}
+
+void kw_wire_send_json(kw_wire *wire, const json_t *json)
 {
     kw_text text = {0};
 
-    kw_json_append(&text, body);
-    header head = {.blob_count = (uint64_t)blob_count, .body_size = text.size};
-    for (int i = 0; i < blob_count; i++)
-        head.blob_sizes[i] = blobs[i].size;
-
-    kw_wire_result result = text.failed ? KW_WIRE_CLOSED : move(socket, &head, sizeof head, true, deadline);
-    if (result == KW_WIRE_OK)
-        result = move(socket, text.data, text.size, true, deadline);
-    for (int i = 0; result == KW_WIRE_OK && i < blob_count; i++)
-        result = move(socket, (void *)blobs[i].data, blobs[i].size, true, deadline);
+    if (json)
+        kw_json_append(&text, json);
+    if (text.failed)
+        wire->state = KW_WIRE_CLOSED;
+    kw_wire_send_blob(wire, (kw_blob){text.data, text.size});
     kw_text_free(&text);
-    return result;
 }
 
-static kw_wire_result receive_text(int socket, size_t size, kw_text *out, double deadline)
+json_t *kw_wire_receive_json(kw_wire *wire)
 {
-    char *room = kw_text_grow(out, size);
-    return room ? move(socket, room, size, false, deadline) : KW_WIRE_CLOSED;
-}
+    kw_blob text = kw_wire_receive_blob(wire);
+    json_t *json = NULL;
 
-kw_wire_result kw_wire_receive(int socket, kw_message *out, double deadline)
-{
-    kw_text text = {0};
-    header head = {0};
-
-    *out = (kw_message){0};
-    kw_wire_result result = move(socket, &head, sizeof head, false, deadline);
-    if (result == KW_WIRE_OK)
-        result =
-            head.blob_count <= KW_MAX_BLOBS ? receive_text(socket, head.body_size, &text, deadline) : KW_WIRE_CLOSED;
-    for (; result == KW_WIRE_OK && out->blob_count < (int)head.blob_count; out->blob_count++)
-        result = receive_text(socket, head.blob_sizes[out->blob_count], &out->blobs[out->blob_count], deadline);
-    if (result == KW_WIRE_OK && !(out->body = json_loadb(text.data, text.size, 0, NULL)))
-        result = KW_WIRE_CLOSED;
-    kw_text_free(&text);
-    if (result != KW_WIRE_OK)
-        kw_message_free(out);
-    return result;
-}
-
-void kw_message_free(kw_message *message)
-{
-    json_decref(message->body);
-    for (int i = 0; i < message->blob_count; i++)
-        kw_text_free(&message->blobs[i]);
-    *message = (kw_message){0};
+    if (text.size > 0 && !(json = json_loadb(text.data, text.size, 0, NULL)))
+        wire->state = KW_WIRE_CLOSED;
+    free(text.data);
+    return json;
 }

@@ -1,35 +1,38 @@
-/* Messages between the tuner and its worker: a JSON object and some blobs, over a socket. Both ends are one binary. */
+/* Bytes between the tuner and its worker, over a socket. */
 #ifndef KW_TUNER_WORKER_WIRE_H
 #define KW_TUNER_WORKER_WIRE_H
 
 #include "core/json.h"
-#include "core/signature.h"
 
-enum {
-    KW_MAX_BLOBS = KW_MAX_ARGS + 1
-};
-
-typedef struct kw_blob {
-    const void *data;
-    size_t size;
-} kw_blob;
-
-/* A received message. Each blob is aligned as malloc aligns. */
-typedef struct kw_message {
-    json_t *body;
-    int blob_count;
-    kw_text blobs[KW_MAX_BLOBS];
-} kw_message;
-
-typedef enum kw_wire_result {
+typedef enum kw_wire_state {
     KW_WIRE_OK,
     KW_WIRE_CLOSED,
     KW_WIRE_LATE
-} kw_wire_result;
+} kw_wire_state;
 
-/* `deadline` is on kw_clock_seconds, or INFINITY. */
-kw_wire_result kw_wire_send(int socket, const json_t *body, const kw_blob *blobs, int blob_count, double deadline);
-kw_wire_result kw_wire_receive(int socket, kw_message *out, double deadline);
-void kw_message_free(kw_message *message);
+/* One exchange. Once `state` is not KW_WIRE_OK nothing more moves, so one check at the end is enough. */
+typedef struct kw_wire {
+    int socket;
+    double seconds_left; /* or INFINITY. Time for which this process is suspended does not count */
+    kw_wire_state state;
+} kw_wire;
+
+/* Bytes that may be borrowed or owned, as their holder says. */
+typedef struct kw_blob {
+    void *data;
+    size_t size;
+} kw_blob;
+
+/* Exactly `size` bytes. */
+void kw_wire_send(kw_wire *wire, const void *bytes, size_t size);
+void kw_wire_receive(kw_wire *wire, void *bytes, size_t size);
+
+/* A received blob is from malloc, or {0} if it is empty. */
+void kw_wire_send_blob(kw_wire *wire, kw_blob blob);
+kw_blob kw_wire_receive_blob(kw_wire *wire);
+
+/* An object, or NULL. */
+void kw_wire_send_json(kw_wire *wire, const json_t *json);
+json_t *kw_wire_receive_json(kw_wire *wire);
 
 #endif

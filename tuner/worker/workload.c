@@ -31,21 +31,18 @@ static kw_status lay_out(kw_workload *workload, const kw_argument *arg, bool pad
 
 static kw_status describe_arguments(kw_workload *workload, kw_error *err)
 {
-    const json_t *body = workload->request.body, *given = json_object_get(body, "given"), *value;
+    const kw_workload_order *order = &workload->order.workload;
     const kw_signature *signature = workload->signature;
-    size_t i;
 
-    json_array_foreach (json_object_get(body, "values"), i, value)
-        workload->frame.symbols[i] = json_integer_value(value);
+    memcpy(workload->frame.symbols, order->shape.values, (size_t)signature->dim_count * sizeof *order->shape.values);
     for (int at = 0; at < signature->arg_count; at++) {
         const kw_argument *arg = &signature->args[at];
         if (arg->role == KW_ROLE_SCALAR) {
             kw_scalar_bits(arg->type, arg->scalar.integer, arg->scalar.real, &workload->frame.args[at]);
         } else if (kw_argument_is_present(arg, workload->frame.symbols)) {
-            KW_TRY(lay_out(workload, arg, kw_json_flag(body, "padded"), &workload->tensors[at], err));
-            if (json_object_get(given, arg->name))
-                workload->tensors[at].given =
-                    (const void *)workload->request.blobs[kw_json_integer(given, arg->name)].data;
+            KW_TRY(lay_out(workload, arg, order->padded, &workload->tensors[at], err));
+            workload->tensors[at].given = order->given[at].data;
+            workload->tensors[at].pages = order->pages[at];
         }
     }
     return KW_OK;
@@ -91,14 +88,13 @@ kw_status kw_workload_fit_workspace(kw_workload *workload, const kw_program *pro
 /* Where a given tensor names pages, each set moves them all by one step, far from those of the sets just before. */
 static kw_status upload_given(const kw_workload *workload, const kw_tensor_data *tensor, int set, kw_error *err)
 {
-    const json_t *target = json_object_get(json_object_get(workload->request.body, "pages"), tensor->arg->name);
-    int64_t pages = kw_json_integer(target, "count"), unit = kw_json_integer(target, "unit");
+    int64_t pages = tensor->pages.count, unit = tensor->pages.entries;
     int64_t shift = (int64_t)(set * 0.6180339887498949 * (double)pages);
     kw_text narrow = {0};
 
     for (int64_t i = 0; i < tensor->elements; i++) {
         int64_t value = tensor->given[i];
-        if (target && value >= 0)
+        if (pages > 0 && value >= 0)
             value = (value / unit + shift) % pages * unit + value % unit;
         kw_text_append(&narrow, &value, (size_t)tensor->type->bytes);
     }
@@ -167,8 +163,9 @@ static kw_status open_checks(kw_workload *workload, kw_error *err)
     uint64_t offsets[KW_MAX_REGIONS], bytes, most_bytes = 0;
 
     KW_FOR_EACH_TENSOR (tensor, workload) {
-        tensor->comparison = json_object_get(json_object_get(workload->request.body, "comparisons"), tensor->arg->name);
-        json_t *plan = json_object_get(tensor->comparison, "plan");
+        kw_comparison_parse(workload->order.workload.comparisons, workload->signature, tensor->arg,
+                            &tensor->comparison);
+        json_t *plan = tensor->comparison.plan;
         if (!plan)
             continue;
         KW_TRY(kw_program_open(workload->support, plan, workload->signature, &tensor->check, err));
@@ -179,17 +176,16 @@ static kw_status open_checks(kw_workload *workload, kw_error *err)
     return most_bytes > 0 ? kw_buffer_allocate(workload->gpu, most_bytes, &workload->check_workspace, err) : KW_OK;
 }
 
-kw_status kw_workload_open(const kw_gpu *gpu, kw_message *request, kw_workload *out, kw_error *err)
+kw_status kw_workload_open(const kw_gpu *gpu, kw_order *order, kw_workload *out, kw_error *err)
 {
-    const json_t *body = request->body;
-    json_t *generator = json_object_get(body, "generator");
+    json_t *generator = order->workload.generator;
     kw_program reference;
 
-    *out = (kw_workload){.gpu = gpu, .request = *request, .set_count = 1};
-    *request = (kw_message){0};
-    KW_TRY(kw_signature_parse(json_object_get(body, "signature"), &out->signature, err));
+    *out = (kw_workload){.gpu = gpu, .order = *order, .set_count = 1};
+    *order = (kw_order){0};
+    KW_TRY(kw_signature_parse(out->order.workload.signature, &out->signature, err));
     KW_TRY(describe_arguments(out, err));
-    KW_TRY(kw_cuda(kw_cu.ModuleLoadData(&out->support, out->request.blobs[0].data), "load the reference", err));
+    KW_TRY(kw_cuda(kw_cu.ModuleLoadData(&out->support, out->order.cubin.data), "load the reference", err));
     if (generator) {
         KW_TRY(kw_program_open(out->support, generator, out->signature, &out->generator, err));
         KW_TRY(kw_program_check_complete(&out->generator, err));
@@ -200,7 +196,7 @@ kw_status kw_workload_open(const kw_gpu *gpu, kw_message *request, kw_workload *
     KW_TRY(open_checks(out, err));
     KW_TRY(make_inputs(out, 0, err));
 
-    KW_TRY(kw_program_open(out->support, json_object_get(body, "reference"), out->signature, &reference, err));
+    KW_TRY(kw_program_open(out->support, out->order.plan, out->signature, &reference, err));
     kw_status status = run_reference(out, &reference, err);
     kw_program_close(&reference);
     return status == KW_OK ? take_digests(out, err) : status;
@@ -223,7 +219,7 @@ void kw_workload_close(kw_workload *workload)
     if (workload->support)
         kw_cu.ModuleUnload(workload->support);
     kw_signature_free(workload->signature);
-    kw_message_free(&workload->request);
+    kw_order_free(&workload->order);
     *workload = (kw_workload){0};
 }
 

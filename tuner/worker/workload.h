@@ -2,9 +2,10 @@
 #ifndef KW_TUNER_WORKER_WORKLOAD_H
 #define KW_TUNER_WORKER_WORKLOAD_H
 
+#include "generator/comparison.h"
 #include "runtime/program.h"
 #include "tuner/worker/gpu.h"
-#include "tuner/worker/wire.h"
+#include "tuner/worker/protocol.h"
 
 enum {
     KW_MAX_SETS = 128
@@ -15,20 +16,21 @@ typedef struct kw_tensor_data {
     const kw_dtype *type;
     int64_t extents[KW_MAX_RANK], strides[KW_MAX_RANK], elements;
     size_t bytes;
-    bool shared;              /* one copy serves every set */
-    const int64_t *given;     /* the user's own values, or NULL */
-    kw_buffer first;          /* set 0, on which results are checked */
-    kw_buffer others;         /* sets 1 and up, end to end */
-    kw_buffer expected;       /* what the reference wrote */
-    kw_buffer original;       /* an inout argument before any kernel ran */
-    const json_t *comparison; /* of a result, from generator/lua/main.lua */
-    kw_program check;         /* its plan is NULL unless the script checks this result itself */
-    uint64_t digest;          /* of an input's `first`, or of a result's `expected` */
+    bool shared;          /* one copy serves every set */
+    const int64_t *given; /* the user's own values, or NULL */
+    kw_pages pages;       /* that those point into */
+    kw_buffer first;      /* set 0, on which results are checked */
+    kw_buffer others;     /* sets 1 and up, end to end */
+    kw_buffer expected;   /* what the reference wrote */
+    kw_buffer original;   /* an inout argument before any kernel ran */
+    kw_result_comparison comparison;
+    kw_program check; /* its plan is NULL unless the script checks this result itself */
+    uint64_t digest;  /* of an input's `first`, or of a result's `expected` */
 } kw_tensor_data;
 
 typedef struct kw_workload {
     const kw_gpu *gpu;
-    kw_message request; /* as tuner/trials/runner.c writes it; owns the given values */
+    kw_order order; /* that made it; owns the given values and the plans */
     kw_signature *signature;
     CUmodule support;
     kw_program generator; /* its plan is NULL when the random fill is all there is */
@@ -45,8 +47,8 @@ typedef struct kw_workload {
         if (tensor->arg)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-/* Takes over the request. Makes set 0, and runs the reference on it. Close `out` after a failure too. */
-kw_status kw_workload_open(const kw_gpu *gpu, kw_message *request, kw_workload *out, kw_error *err);
+/* Takes over the order. Makes set 0, and runs the reference on it. Close `out` after a failure too. */
+kw_status kw_workload_open(const kw_gpu *gpu, kw_order *order, kw_workload *out, kw_error *err);
 void kw_workload_close(kw_workload *workload);
 
 /* Makes up to `wanted` sets in all, as memory allows. Only the first call that asks for several has an effect. */

@@ -1,0 +1,68 @@
+/* A struct goes first. What its pointers lead to follows, and the receiver replaces each of them. */
+#include "tuner/worker/protocol.h"
+
+#include <signal.h>
+#include <stdlib.h>
+
+bool kw_signal_is_fault(int number)
+{
+    return number == SIGSEGV || number == SIGBUS || number == SIGFPE || number == SIGILL || number == SIGTRAP ||
+           number == SIGABRT || number == SIGSYS;
+}
+
+void kw_order_send(kw_wire *wire, const kw_order *order)
+{
+    kw_wire_send(wire, order, sizeof *order);
+    kw_wire_send_blob(wire, order->cubin);
+    kw_wire_send_json(wire, order->plan);
+    if (order->kind != KW_ORDER_LOAD)
+        return;
+    kw_wire_send_json(wire, order->workload.signature);
+    kw_wire_send_json(wire, order->workload.comparisons);
+    kw_wire_send_json(wire, order->workload.generator);
+    for (int i = 0; i < KW_MAX_ARGS; i++)
+        kw_wire_send_blob(wire, order->workload.given[i]);
+}
+
+void kw_order_receive(kw_wire *wire, kw_order *out)
+{
+    *out = (kw_order){0};
+    kw_wire_receive(wire, out, sizeof *out);
+    out->cubin = kw_wire_receive_blob(wire);
+    out->plan = kw_wire_receive_json(wire);
+    if (out->kind != KW_ORDER_LOAD) {
+        out->workload = (kw_workload_order){0};
+        return;
+    }
+    out->workload.signature = kw_wire_receive_json(wire);
+    out->workload.comparisons = kw_wire_receive_json(wire);
+    out->workload.generator = kw_wire_receive_json(wire);
+    for (int i = 0; i < KW_MAX_ARGS; i++)
+        out->workload.given[i] = kw_wire_receive_blob(wire);
+}
+
+void kw_order_free(kw_order *order)
+{
+    free(order->cubin.data);
+    json_decref(order->plan);
+    json_decref(order->workload.signature);
+    json_decref(order->workload.comparisons);
+    json_decref(order->workload.generator);
+    for (int i = 0; i < KW_MAX_ARGS; i++)
+        free(order->workload.given[i].data);
+    *order = (kw_order){0};
+}
+
+void kw_reply_send(kw_wire *wire, const kw_reply *reply)
+{
+    kw_wire_send(wire, reply, sizeof *reply);
+    kw_wire_send_blob(wire, reply->values);
+}
+
+void kw_reply_receive(kw_wire *wire, kw_reply *out)
+{
+    kw_wire_receive(wire, out, sizeof *out);
+    out->values = kw_wire_receive_blob(wire);
+    if (wire->state != KW_WIRE_OK)
+        *out = (kw_reply){0};
+}
