@@ -1,6 +1,6 @@
 # One extension serves every Python from 3.10 on. It holds its own copy of libkernwright, since a wheel has no symlinks.
 set(package ${CMAKE_CURRENT_BINARY_DIR}/kernwright)
-add_library(_native MODULE native.c arrays.c calls.c streams.c)
+add_library(_native MODULE native.c arrays.c calls.c driver.c layout.c streams.c)
 target_compile_definitions(_native PRIVATE Py_LIMITED_API=0x030A0000)
 target_link_libraries(_native PRIVATE Python::Module kw_base kw_jit)
 # The process may have a Lua, an SQLite or a libkernwright of its own, and neither copy may bind to the other.

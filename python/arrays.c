@@ -1,6 +1,7 @@
 #include "arrays.h"
 
 #include "dlpack.h"
+#include "driver.h"
 
 #include <string.h>
 
@@ -9,6 +10,7 @@ enum {
     KIND_NUMBER,
     KIND_OPTION,
     KIND_ARRAY,
+    KIND_BITS = 2, /* above them, a bit for each axis whose extent is a run-time matter */
     MAX_WORDS = 1024,
     CACHED_TYPES = 4
 };
@@ -50,6 +52,23 @@ static const dl_exchange *exchange_of(PyObject *array)
     return exchange;
 }
 
+/* The exporter gives a capsule, or a capsule and the type code that its tensor should have had. */
+static bool read_export(PyObject *exported, dl_tensor *out)
+{
+    PyObject *capsule = exported;
+    unsigned char code = 0;
+
+    if (PyTuple_CheckExact(exported) && !PyArg_ParseTuple(exported, "Ob", &capsule, &code))
+        return false;
+    const dl_tensor *tensor = PyCapsule_GetPointer(capsule, "dltensor");
+    if (!tensor)
+        return false;
+    *out = *tensor;
+    if (capsule != exported)
+        out->type_code = code;
+    return true;
+}
+
 /* *keeper owns the extents and strides, or is NULL when the array itself does. */
 static bool view(PyObject *array, dl_tensor *out, PyObject **keeper)
 {
@@ -59,12 +78,10 @@ static bool view(PyObject *array, dl_tensor *out, PyObject **keeper)
     if (exchange)
         return exchange->view(array, out) == 0;
     *keeper = PyObject_CallFunctionObjArgs(exporter, array, NULL);
-    const dl_tensor *tensor = *keeper ? PyCapsule_GetPointer(*keeper, "dltensor") : NULL;
-    if (tensor)
-        *out = *tensor;
-    else
-        Py_CLEAR(*keeper);
-    return tensor != NULL;
+    if (*keeper && read_export(*keeper, out))
+        return true;
+    Py_CLEAR(*keeper);
+    return false;
 }
 
 static const void *address_of(const dl_tensor *tensor)
@@ -84,6 +101,32 @@ bool kw_py_array_address(PyObject *array, const void **out)
     return true;
 }
 
+PyObject *kw_py_integers(const int64_t *numbers, int count)
+{
+    PyObject *tuple = PyTuple_New(count);
+
+    for (int i = 0; tuple && i < count; i++) {
+        PyObject *number = PyLong_FromLongLong(numbers[i]);
+        if (!number || PyTuple_SetItem(tuple, i, number) != 0)
+            Py_CLEAR(tuple);
+    }
+    return tuple;
+}
+
+PyObject *kw_py_describe(PyObject *module, PyObject *array)
+{
+    PyObject *keeper;
+    dl_tensor t;
+
+    (void)module;
+    if (!view(array, &t, &keeper))
+        return NULL;
+    PyObject *description = Py_BuildValue("(iiiiN)", t.device_type, t.device_id, t.type_code,
+                                          t.type_bits * t.type_lanes, kw_py_integers(t.extents, t.rank));
+    Py_XDECREF(keeper);
+    return description;
+}
+
 typedef struct words {
     int count;
     int64_t at[MAX_WORDS];
@@ -97,30 +140,35 @@ static bool has_room(const words *out, Py_ssize_t count)
     return false;
 }
 
-static bool add_array(words *out, PyObject *array, const void **address)
+/* Axes past KW_PY_MAX_RANK are left out: no kernel has such a rank, so no layout is ever stored for one. */
+static bool add_array(words *out, PyObject *value, unsigned run_time_axes, kw_py_array *array)
 {
+    enum {
+        HEAD_WORDS = 4
+    };
     PyObject *keeper;
     dl_tensor t;
 
-    if (!view(array, &t, &keeper))
+    if (!has_room(out, HEAD_WORDS + KW_PY_MAX_RANK) || !view(value, &t, &keeper))
         return false;
-    *address = address_of(&t);
-    /* The type stands for the framework, whose stream and allocator a prepared call holds. */
-    const int64_t head[] = {KIND_ARRAY,  (intptr_t)Py_TYPE(array),   t.device_type, t.device_id,
-                            t.type_code, t.type_bits * t.type_lanes, t.rank};
-    bool fits = has_room(out, (Py_ssize_t)(sizeof head / sizeof *head) + 2 * (Py_ssize_t)t.rank);
-    if (fits) {
-        memcpy(out->at + out->count, head, sizeof head);
-        out->count += sizeof head / sizeof *head;
-        uint64_t packed = 1;
-        for (int axis = t.rank - 1; axis >= 0; packed *= (uint64_t)t.extents[axis--]) {
-            out->at[out->count + axis] = t.extents[axis];
-            out->at[out->count + t.rank + axis] = t.strides ? t.strides[axis] : (int64_t)packed;
-        }
-        out->count += 2 * t.rank;
+    /* The type stands for the framework, whose stream and allocator a layout holds. */
+    const int64_t head[HEAD_WORDS] = {KIND_ARRAY | (int64_t)t.rank << 8, (intptr_t)Py_TYPE(value),
+                                      t.device_type | (int64_t)t.device_id << 32,
+                                      t.type_code | t.type_bits << 8 | (int64_t)t.type_lanes << 16};
+    memcpy(out->at + out->count, head, sizeof head);
+    out->count += HEAD_WORDS;
+
+    array->address = address_of(&t);
+    array->has_strides = t.strides != NULL;
+    array->rank = t.rank < KW_PY_MAX_RANK ? t.rank : KW_PY_MAX_RANK;
+    for (int axis = 0; axis < array->rank; axis++) {
+        array->extents[axis] = t.extents[axis];
+        array->strides[axis] = t.strides ? t.strides[axis] : 0;
+        if (!(run_time_axes >> axis & 1))
+            out->at[out->count++] = t.extents[axis];
     }
     Py_XDECREF(keeper);
-    return fits;
+    return true;
 }
 
 /* An option picks the kernel, so its value is part of the layout. */
@@ -143,7 +191,19 @@ static bool add_option(words *out, PyObject *value)
     return added;
 }
 
-PyObject *kw_py_read_values(PyObject *kinds, PyObject *values, const void *addresses[KW_PY_MAX_VALUES])
+static bool add_value(words *out, PyObject *value, unsigned char kind, kw_py_array *array)
+{
+    if (value != Py_None && kind == KIND_OPTION)
+        return add_option(out, value);
+    if (value != Py_None && kind != KIND_NUMBER)
+        return add_array(out, value, kind >> KIND_BITS, array);
+    if (!has_room(out, 1))
+        return false;
+    out->at[out->count++] = value == Py_None ? KIND_NONE : KIND_NUMBER;
+    return true;
+}
+
+PyObject *kw_py_read_values(PyObject *kinds, PyObject *values, kw_py_array arrays[KW_PY_MAX_VALUES])
 {
     Py_ssize_t count = PyTuple_Size(values);
     words out;
@@ -151,28 +211,11 @@ PyObject *kw_py_read_values(PyObject *kinds, PyObject *values, const void *addre
     if (count < 0 || count > KW_PY_MAX_VALUES || PyBytes_Size(kinds) != count)
         return PyErr_Format(PyExc_TypeError, "expected a byte for each value, and a tuple of up to %d values",
                             KW_PY_MAX_VALUES);
-    const char *kind = PyBytes_AsString(kinds);
-    out.count = 0;
-    for (Py_ssize_t i = 0; i < count; i++) {
-        PyObject *value = PyTuple_GetItem(values, i);
-        bool added = has_room(&out, 1);
-        addresses[i] = NULL;
-        if (added && (value == Py_None || kind[i] == KIND_NUMBER))
-            out.at[out.count++] = value == Py_None ? KIND_NONE : KIND_NUMBER;
-        else if (added)
-            added = kind[i] == KIND_OPTION ? add_option(&out, value) : add_array(&out, value, &addresses[i]);
-        if (!added)
+    const unsigned char *kind = (const unsigned char *)PyBytes_AsString(kinds);
+    out.at[0] = (int64_t)kw_py_context_id();
+    out.count = 1;
+    for (Py_ssize_t i = 0; i < count; i++)
+        if (!add_value(&out, PyTuple_GetItem(values, i), kind[i], &arrays[i]))
             return NULL;
-    }
     return PyBytes_FromStringAndSize((const char *)out.at, (Py_ssize_t)(out.count * sizeof *out.at));
-}
-
-PyObject *kw_py_layout(PyObject *module, PyObject *args)
-{
-    const void *addresses[KW_PY_MAX_VALUES];
-    PyObject *kinds, *values;
-
-    (void)module;
-    return PyArg_ParseTuple(args, "SO!", &kinds, &PyTuple_Type, &values) ? kw_py_read_values(kinds, values, addresses)
-                                                                         : NULL;
 }

@@ -1,86 +1,132 @@
 #include "calls.h"
 
-#include "arrays.h"
-
-#include <stdlib.h>
+#include "driver.h"
+#include "layout.h"
 
 enum {
-    MAX_ARGS = 48,
-    MAX_RANK = 8
+    /* Sizes add none, so only ever new contexts or classes of array come near it. Past it, the oldest one goes. */
+    MOST_LAYOUTS = 4096
 };
 
-/* Everything about a call that its layout decides. */
-typedef struct prepared {
-    const kw_kernel *kernel;
+/* One call on its way to the launch. `made` is the outputs that it allocated, and then any workspace. */
+typedef struct call {
+    kw_py_layout *layout;
+    PyObject *values;
+    Py_ssize_t value_count;
     long long epoch;
-    size_t count, workspace_bytes;
-    PyObject *entries, *hooks; /* own the names, and the three functions */
-    PyObject *allocate, *stream, *pick_results;
-    kw_arg args[MAX_ARGS];
-    Py_ssize_t positions[MAX_ARGS];
-    int64_t strides[MAX_ARGS][MAX_RANK];
-} prepared;
+    kw_py_array arrays[KW_PY_MAX_VALUES];
+    int64_t sizes[KW_PY_MAX_SIZES];
+    int made_count;
+    PyObject *made[KW_PY_MAX_ARGS + 1];
+    const void *made_addresses[KW_PY_MAX_ARGS + 1];
+    kw_arg args[KW_PY_MAX_DIMS + KW_PY_MAX_ARGS];
+    kw_call launch;
+} call;
 
-static void free_prepared(PyObject *capsule)
+static bool remember(PyObject *layouts, PyObject *name, PyObject *capsule)
 {
-    prepared *call = PyCapsule_GetPointer(capsule, NULL);
+    Py_ssize_t position = 0;
+    PyObject *oldest;
 
-    Py_XDECREF(call->entries);
-    Py_XDECREF(call->hooks);
-    free(call);
-}
-
-static bool read_entry(PyObject *entry, prepared *call)
-{
-    size_t i = call->count++;
-    kw_arg *arg = &call->args[i];
-    PyObject *numbers;
-    int kind;
-
-    if (!PyArg_ParseTuple(entry, "sinO!", &arg->name, &kind, &call->positions[i], &PyTuple_Type, &numbers))
-        return false;
-    arg->kind = (kw_arg_kind)kind;
-    for (; arg->rank < PyTuple_Size(numbers) && arg->rank < MAX_RANK; arg->rank++)
-        call->strides[i][arg->rank] = PyLong_AsLongLong(PyTuple_GetItem(numbers, arg->rank));
-    if (kind == KW_ARG_TENSOR)
-        arg->strides = arg->rank ? call->strides[i] : NULL;
-    else
-        arg->as.integer = call->strides[i][0];
-    return !PyErr_Occurred();
-}
-
-static bool fill(prepared *call, PyObject *args)
-{
-    PyObject *kernel, *entries, *finish;
-    kw_error err;
-
-    if (!PyArg_ParseTuple(args, "OO!LO", &kernel, &PyTuple_Type, &entries, &call->epoch, &finish) ||
-        !(call->kernel = PyCapsule_GetPointer(kernel, "kw_kernel")))
-        return false;
-    call->entries = Py_NewRef(entries);
-    for (Py_ssize_t i = 0; i < PyTuple_Size(entries) && i < MAX_ARGS; i++)
-        if (!read_entry(PyTuple_GetItem(entries, i), call))
+    if (PyDict_Size(layouts) >= MOST_LAYOUTS && PyDict_Next(layouts, &position, &oldest, NULL)) {
+        Py_INCREF(oldest);
+        int failed = PyDict_DelItem(layouts, oldest);
+        Py_DECREF(oldest);
+        if (failed)
             return false;
-    if (kw_call_workspace_bytes(&(kw_call){call->kernel, call->args, call->count, NULL, 0}, &call->workspace_bytes,
-                                &err) != KW_OK)
-        return kw_py_raise(&err) != NULL;
-    call->hooks = PyObject_CallFunction(finish, "n", (Py_ssize_t)call->workspace_bytes);
-    return call->hooks && PyArg_ParseTuple(call->hooks, "OOO", &call->allocate, &call->stream, &call->pick_results);
+    }
+    return PyDict_SetItem(layouts, name, capsule) == 0;
 }
 
-PyObject *kw_py_prepare(PyObject *module, PyObject *args)
+static bool measure(call *c, PyObject *capsule)
 {
-    prepared *call = calloc(1, sizeof *call);
-    PyObject *capsule = call ? PyCapsule_New(call, NULL, free_prepared) : NULL;
+    c->layout = PyCapsule_GetPointer(capsule, NULL);
+    return c->layout && kw_py_layout_measure(c->layout, c->values, c->arrays, c->sizes);
+}
 
-    (void)module;
-    if (!capsule) {
-        free(call);
-        return PyErr_NoMemory();
+/* Python checks the call in full, and so says which argument was at fault if one could not be read or measured. */
+static PyObject *learn_layout(call *c, PyObject *layouts, PyObject *name, PyObject *learn)
+{
+    if (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_Exception))
+        return NULL;
+    PyErr_Clear();
+    PyObject *recipe = PyObject_CallFunctionObjArgs(learn, c->values, NULL);
+    PyObject *capsule = recipe ? kw_py_layout_make(recipe) : NULL;
+    Py_XDECREF(recipe);
+    if (capsule && name && measure(c, capsule) && remember(layouts, name, capsule))
+        return capsule;
+    Py_XDECREF(capsule);
+    if (!PyErr_Occurred())
+        PyErr_SetString(PyExc_ValueError, "the call's values are too long, or changed while they were read");
+    return NULL;
+}
+
+/* Starts a call from the arguments of `run`. Returns the capsule that owns its layout. */
+static PyObject *find_layout(call *c, PyObject *const *args, Py_ssize_t count)
+{
+    c->made_count = 0;
+    if (count != 5 || !PyDict_CheckExact(args[0]) || !PyTuple_CheckExact(args[3]) || !PyLong_CheckExact(args[4])) {
+        PyErr_SetString(PyExc_TypeError, "expected layouts, kinds, a function, values and an epoch");
+        return NULL;
     }
-    if (!fill(call, args))
-        Py_CLEAR(capsule);
+    PyObject *layouts = args[0], *kinds = args[1], *learn = args[2];
+    c->values = args[3];
+    c->value_count = PyTuple_Size(c->values);
+    c->epoch = PyLong_AsLongLong(args[4]);
+
+    PyObject *name = kw_py_read_values(kinds, c->values, c->arrays);
+    PyObject *capsule = name ? Py_XNewRef(PyDict_GetItem(layouts, name)) : NULL;
+
+    if (!capsule || !measure(c, capsule)) {
+        Py_XDECREF(capsule);
+        capsule = learn_layout(c, layouts, name, learn);
+    }
+    Py_XDECREF(name);
     return capsule;
+}
+
+static bool allocate_one(call *c, PyObject *allocate, const int64_t *extents, int rank, PyObject *dtype)
+{
+    int64_t strides[KW_PY_MAX_RANK];
+    uint64_t packed = 1;
+
+    for (int axis = rank - 1; axis >= 0; axis--) {
+        strides[axis] = (int64_t)packed;
+        packed *= (uint64_t)(extents[axis] > 1 ? extents[axis] : 1);
+    }
+    PyObject *shape = kw_py_integers(extents, rank);
+    PyObject *steps = shape ? kw_py_integers(strides, rank) : NULL;
+    PyObject *array = steps ? PyObject_CallFunctionObjArgs(allocate, shape, steps, dtype, NULL) : NULL;
+    Py_XDECREF(shape);
+    Py_XDECREF(steps);
+    if (!array)
+        return false;
+    c->made[c->made_count++] = array;
+    return kw_py_array_address(array, &c->made_addresses[c->made_count - 1]);
+}
+
+static bool allocate_all(call *c)
+{
+    const kw_py_layout *layout = c->layout;
+    const int64_t workspace_bytes = (int64_t)c->launch.workspace_bytes;
+
+    if (layout->output_count == 0 && workspace_bytes == 0)
+        return true;
+    PyObject *allocate = PyObject_CallNoArgs(layout->allocator);
+    bool ok = allocate != NULL;
+    for (const kw_py_output *output = layout->outputs; ok && output < layout->outputs + layout->output_count;
+         output++) {
+        int64_t extents[KW_PY_MAX_RANK];
+        for (int axis = 0; axis < output->rank; axis++)
+            extents[axis] = output->extents[axis] < 0 ? c->sizes[~output->extents[axis]] : output->extents[axis];
+        ok = allocate_one(c, allocate, extents, output->rank, output->dtype);
+    }
+    if (ok && workspace_bytes > 0) {
+        ok = allocate_one(c, allocate, &workspace_bytes, 1, layout->byte_type);
+        c->launch.workspace = ok ? (void *)c->made_addresses[layout->output_count] : NULL;
+    }
+    Py_XDECREF(allocate);
+    return ok;
 }
 
 static bool read_number(PyObject *value, kw_arg *arg)
@@ -97,74 +143,110 @@ static bool read_number(PyObject *value, kw_arg *arg)
     return false;
 }
 
-/* `all` is the values and then what was allocated; `addresses` holds those of the first `known` already. */
-static bool launch(const prepared *ready, PyObject *all, const void **addresses, Py_ssize_t known)
+/* The run-time dimensions are all that the workspace's size needs. */
+static bool pass_dims(call *c, const kw_kernel *kernel)
 {
-    const Py_ssize_t count = PyTuple_Size(all);
-    kw_arg filled[MAX_ARGS];
     kw_error err;
 
-    if (count < 1 || count > KW_PY_MAX_VALUES)
-        return PyErr_Format(PyExc_TypeError, "a call has 1 to %d values", KW_PY_MAX_VALUES) != NULL;
-    for (Py_ssize_t i = known; i < count; i++)
-        if (!kw_py_array_address(PyTuple_GetItem(all, i), &addresses[i]))
-            return false;
-    for (size_t i = 0; i < ready->count; i++) {
-        const Py_ssize_t position = ready->positions[i];
-        filled[i] = ready->args[i];
-        if (position < 0 || position >= count)
-            continue;
-        if (filled[i].kind == KW_ARG_TENSOR)
-            filled[i].as.data = addresses[position];
-        else if (!read_number(PyTuple_GetItem(all, position), &filled[i]))
-            return false;
+    c->launch = (kw_call){.kernel = kernel, .args = c->args, .arg_count = (size_t)c->layout->dim_count};
+    for (int i = 0; i < c->layout->dim_count; i++)
+        c->args[i] = kw_named(c->layout->dims[i].name, kw_int(c->sizes[i]));
+    return kw_call_workspace_bytes(&c->launch, &c->launch.workspace_bytes, &err) == KW_OK || kw_py_raise(&err) != NULL;
+}
+
+static bool pass_arguments(call *c)
+{
+    for (int i = 0; i < c->layout->argument_count; i++) {
+        const kw_py_argument *argument = &c->layout->arguments[i];
+        kw_arg *arg = &c->args[c->launch.arg_count++];
+        *arg = (kw_arg){.name = argument->name, .kind = (kw_arg_kind)argument->kind};
+        if (argument->position >= c->value_count) {
+            arg->as.data = c->made_addresses[argument->position - c->value_count];
+        } else if (arg->kind != KW_ARG_TENSOR) {
+            if (!read_number(PyTuple_GetItem(c->values, argument->position), arg))
+                return false;
+        } else if (argument->position >= 0) {
+            const kw_py_array *array = &c->arrays[argument->position];
+            arg->as.data = array->address;
+            arg->rank = array->rank;
+            arg->strides = array->has_strides ? array->strides : NULL;
+        }
     }
-    PyObject *number = PyObject_CallNoArgs(ready->stream);
+    return true;
+}
+
+static bool launch(const call *c)
+{
+    PyObject *number = PyObject_CallNoArgs(c->layout->stream);
     void *stream = number ? PyLong_AsVoidPtr(number) : NULL;
+    kw_error err;
+
     Py_XDECREF(number);
     if (PyErr_Occurred())
         return false;
-
-    void *workspace = ready->workspace_bytes ? (void *)addresses[count - 1] : NULL;
-    const kw_call call = {ready->kernel, filled, ready->count, workspace, ready->workspace_bytes};
     PyThreadState *state = PyEval_SaveThread(); /* a launch blocks when the stream's queue is full */
-    kw_status status = kw_call_launch(&call, stream, &err);
+    kw_status status = kw_call_launch(&c->launch, stream, &err);
     PyEval_RestoreThread(state);
     return status == KW_OK || kw_py_raise(&err) != NULL;
 }
 
-static PyObject *run(const prepared *ready, PyObject *values, const void **addresses)
+static bool tell_framework(const call *c)
 {
-    PyObject *made = PyObject_CallNoArgs(ready->allocate), *result = NULL;
-    PyObject *all = made ? PySequence_Concat(values, made) : NULL;
+    if (c->layout->after == Py_None)
+        return true;
+    PyObject *workspace = c->launch.workspace_bytes ? c->made[c->layout->output_count] : Py_None;
+    PyObject *result = PyObject_CallFunctionObjArgs(c->layout->after, c->values, workspace, NULL);
+    Py_XDECREF(result);
+    return result != NULL;
+}
 
-    if (all && launch(ready, all, addresses, PyTuple_Size(values)))
-        result = PyObject_CallFunctionObjArgs(ready->pick_results, all, NULL);
-    Py_XDECREF(all);
-    Py_XDECREF(made);
-    return result;
+static PyObject *result_at(const call *c, int i)
+{
+    const Py_ssize_t position = (Py_ssize_t)c->layout->results[i];
+
+    return Py_NewRef(position < c->value_count ? PyTuple_GetItem(c->values, position)
+                                               : c->made[position - c->value_count]);
+}
+
+static PyObject *pick_results(const call *c)
+{
+    const int count = c->layout->result_count;
+
+    if (count <= 1)
+        return count ? result_at(c, 0) : Py_NewRef(Py_None);
+    PyObject *results = PyTuple_New(count);
+    for (int i = 0; results && i < count; i++)
+        PyTuple_SetItem(results, i, result_at(c, i));
+    return results;
 }
 
 PyObject *kw_py_run(PyObject *module, PyObject *const *args, Py_ssize_t count)
 {
-    const void *addresses[KW_PY_MAX_VALUES];
+    PyObject *results = NULL;
+    call c; /* too large to clear on every call */
 
     (void)module;
-    if (count != 4)
-        return PyErr_Format(PyExc_TypeError, "run takes four arguments");
-    PyObject *layout = kw_py_read_values(args[1], args[2], addresses);
-    if (!layout && !PyErr_ExceptionMatches(PyExc_Exception))
-        return NULL;
-    PyErr_Clear(); /* preparing meets that error again, and says which argument it was */
-    PyObject *capsule = layout ? Py_XNewRef(PyDict_GetItem(args[0], layout)) : NULL;
-    const prepared *ready = capsule ? PyCapsule_GetPointer(capsule, NULL) : NULL;
-    bool is_current = ready && ready->epoch == PyLong_AsLongLong(args[3]);
-    PyObject *result = PyErr_Occurred() ? NULL
-                       : is_current     ? run(ready, args[2], addresses)
-                                        : Py_NewRef(Py_NotImplemented);
+    kw_py_free_released();
+    PyObject *capsule = find_layout(&c, args, count);
+    const kw_kernel *kernel = capsule ? kw_py_layout_kernel(c.layout, c.values, c.sizes, c.epoch) : NULL;
+    if (kernel && pass_dims(&c, kernel) && allocate_all(&c) && pass_arguments(&c) && launch(&c) && tell_framework(&c))
+        results = pick_results(&c);
+    for (int i = 0; i < c.made_count; i++)
+        Py_DECREF(c.made[i]);
     Py_XDECREF(capsule);
-    Py_XDECREF(layout);
-    return result;
+    return results;
+}
+
+PyObject *kw_py_rehearse(PyObject *module, PyObject *const *args, Py_ssize_t count)
+{
+    const kw_kernel *kernel;
+    call c;
+
+    (void)module;
+    PyObject *capsule = find_layout(&c, args, count);
+    PyObject *resolution = capsule ? kw_py_layout_resolve(c.layout, c.values, c.sizes, c.epoch, &kernel) : NULL;
+    Py_XDECREF(capsule);
+    return resolution;
 }
 
 /* Takes over `object`. -1 on an error. */

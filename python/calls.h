@@ -7,8 +7,8 @@
 #include <kernwright.h>
 
 /* kernwright/_native.pyi describes these. */
-PyObject *kw_py_prepare(PyObject *module, PyObject *args);
 PyObject *kw_py_run(PyObject *module, PyObject *const *args, Py_ssize_t count);
+PyObject *kw_py_rehearse(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *kw_py_is_plain(PyObject *module, PyObject *const *args, Py_ssize_t count);
 
 /* Raises ValueError for bad input, and otherwise kernwright.Error. Returns NULL. */

@@ -1,6 +1,7 @@
 /* kernwright._native: the public C API for Python. See _native.pyi. */
 #include "arrays.h"
 #include "calls.h"
+#include "driver.h"
 
 #include <string.h>
 
@@ -75,10 +76,12 @@ static PyMethodDef methods[] = {
     {"open_runtime", open_runtime, METH_NOARGS, NULL},
     {"signature", signature, METH_VARARGS, NULL},
     {"resolve", resolve, METH_VARARGS, NULL},
-    {"prepare", kw_py_prepare, METH_VARARGS, NULL},
     {"run", (PyCFunction)(void (*)(void))kw_py_run, METH_FASTCALL, NULL},
+    {"rehearse", (PyCFunction)(void (*)(void))kw_py_rehearse, METH_FASTCALL, NULL},
     {"is_plain", (PyCFunction)(void (*)(void))kw_py_is_plain, METH_FASTCALL, NULL},
-    {"layout", kw_py_layout, METH_VARARGS, NULL},
+    {"describe", kw_py_describe, METH_O, NULL},
+    {"context_device", kw_py_context_device, METH_NOARGS, NULL},
+    {"keep_for_graph", kw_py_keep_for_graph, METH_VARARGS, NULL},
     {"set_exporter", kw_py_set_exporter, METH_O, NULL},
     {0},
 };

@@ -1,13 +1,15 @@
 """Tuned CUDA kernels for PyTorch and CuPy arrays. Only `kernwright.ops` and `kernwright.nn` need PyTorch."""
 
 import importlib
+import sys
 from types import ModuleType
 from typing import TYPE_CHECKING
 
 from ._kernel import Kernel, load
 from ._native import Error
 from ._native import version as __version__
-from ._runtime import Resolution, tuning, use_profile
+from ._runtime import Resolution, use_profile
+from ._tuning import tuning
 
 __all__ = ["Error", "Kernel", "Resolution", "__version__", "load", "tuning", "use_profile"]
 
@@ -20,3 +22,8 @@ def __getattr__(name: str) -> ModuleType:
     if name in ("nn", "ops"):
         return importlib.import_module(f".{name}", __name__)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+# An exported program names its operators, and loads only once they are registered. PyTorch before 2.4 has no custom_op.
+if hasattr(sys.modules.get("torch.library"), "custom_op"):
+    importlib.import_module(".ops", __name__)

@@ -1,15 +1,13 @@
 """What differs between PyTorch and CuPy: allocating, streams, and copying to the host. Neither is imported here."""
 
 import ctypes
-import math
 import sys
 from collections.abc import Callable
 from functools import partial
-from itertools import starmap
 from typing import Any, Protocol
 
 from . import _native
-from ._layout import Array
+from ._array import FLOAT8_CODES
 
 _TYPE_NAMES = {
     "f64": "float64",
@@ -25,14 +23,21 @@ _TYPE_NAMES = {
 }
 
 
-class Framework(Protocol):
-    """For one device."""
+# Makes a contiguous array from its extents, its strides and its type.
+Allocate = Callable[[tuple[int, ...], tuple[int, ...], Any], Any]
+# Is given a call's values, and its workspace or None.
+AfterLaunch = Callable[[tuple[Any, ...], Any], None]
 
-    def allocator(self, likes: list[Array]) -> Callable[[], tuple[Any, ...]]: ...
+
+class Framework(Protocol):
+    """For one device, and the context that was current when it was made."""
+
+    def dtype(self, name: str) -> Any: ...
+    def allocator(self) -> Callable[[], Allocate]: ...
     def stream_getter(self) -> Callable[[], int]: ...
+    def after_launch(self, written: list[int]) -> AfterLaunch | None: ...
     def is_capturing(self) -> bool: ...
     def download(self, array: Any) -> bytes: ...
-    def mark_written(self, array: Any) -> None: ...
 
 
 def torch_dtype(name: str) -> Any:
@@ -44,30 +49,40 @@ def torch_type_name(dtype: Any) -> str:
     return next((short for short, long in _TYPE_NAMES.items() if long == long_name), long_name)
 
 
-def _contiguous_strides(extents: tuple[int, ...]) -> tuple[int, ...]:
-    return tuple(math.prod(max(1, n) for n in extents[axis + 1 :]) for axis in range(len(extents)))
-
-
 class _Torch:
     def __init__(self, device: int) -> None:
         self._torch: Any = sys.modules["torch"]
         self._device = device
 
-    def allocator(self, likes: list[Array]) -> Callable[[], tuple[Any, ...]]:
-        torch, device = self._torch, self._device
-        layouts = [(like.extents, _contiguous_strides(like.extents), torch_dtype(like.dtype)) for like in likes]
+    def dtype(self, name: str) -> Any:
+        return torch_dtype(name)
 
-        def plain() -> tuple[Any, ...]:
-            return tuple(torch.empty(extents, dtype=dtype, device=f"cuda:{device}") for extents, _, dtype in layouts)
+    def allocator(self) -> Callable[[], Allocate]:
+        torch, device = self._torch, self._device
+
+        def plain(extents: tuple[int, ...], _: tuple[int, ...], dtype: Any) -> Any:
+            return torch.empty(extents, dtype=dtype, device=f"cuda:{device}")
 
         try:  # what torch.compile's own code allocates with: quicker, but for the current device only
             quick, current_device = torch._C._dynamo.guards._empty_strided_cuda, torch._C._cuda_getDevice
         except AttributeError:
-            return plain
-        return lambda: tuple(starmap(quick, layouts)) if current_device() == device else plain()
+            return lambda: plain
+        return lambda: quick if current_device() == device else plain
 
     def stream_getter(self) -> Callable[[], int]:
         return partial(self._torch._C._cuda_getCurrentRawStream, self._device)
+
+    def after_launch(self, written: list[int]) -> AfterLaunch | None:
+        """Autograd counts writes. The workspace needs nothing, since PyTorch gives a graph its own pool of memory."""
+        torch = self._torch
+
+        def count_writes(values: tuple[Any, ...], _: Any) -> None:
+            for position in written:
+                array = values[position]
+                if isinstance(array, torch.Tensor) and not array.is_inference():
+                    torch.autograd.graph.increment_version(array)
+
+        return count_writes if written else None
 
     def is_capturing(self) -> bool:
         with self._torch.cuda.device(self._device):
@@ -77,34 +92,46 @@ class _Torch:
         host = (array if isinstance(array, self._torch.Tensor) else self._torch.from_dlpack(array)).cpu().contiguous()
         return ctypes.string_at(host.data_ptr(), host.nbytes)
 
-    def mark_written(self, array: Any) -> None:
-        if isinstance(array, self._torch.Tensor) and not array.is_inference():
-            self._torch.autograd.graph.increment_version(array)
-
 
 class _CuPy:
     def __init__(self, device: int) -> None:
         self._cupy: Any = sys.modules["cupy"]
         self._device = device
 
-    def allocator(self, likes: list[Array]) -> Callable[[], tuple[Any, ...]]:
-        def allocate() -> tuple[Any, ...]:
-            with self._cupy.cuda.Device(self._device):
-                return tuple(self._cupy.empty(like.extents, _TYPE_NAMES[like.dtype]) for like in likes)
+    def dtype(self, name: str) -> Any:
+        return _TYPE_NAMES[name]
 
-        return allocate
+    def allocator(self) -> Callable[[], Allocate]:
+        cupy, device = self._cupy, self._device
+
+        def here(extents: tuple[int, ...], _: tuple[int, ...], dtype: Any) -> Any:
+            return cupy.empty(extents, dtype)
+
+        def elsewhere(extents: tuple[int, ...], _: tuple[int, ...], dtype: Any) -> Any:
+            with cupy.cuda.Device(device):
+                return cupy.empty(extents, dtype)
+
+        # Selecting a device makes its primary context current, which would displace the caller's own.
+        allocate = here if _native.context_device() == device else elsewhere
+        return lambda: allocate
 
     def stream_getter(self) -> Callable[[], int]:
         return lambda: int(self._cupy.cuda.get_current_stream(self._device).ptr)
+
+    def after_launch(self, written: list[int]) -> AfterLaunch | None:
+        """CuPy's pool knows nothing of graphs, and would lend a captured workspace to the next array."""
+
+        def keep_workspace(_: tuple[Any, ...], workspace: Any) -> None:
+            if workspace is not None and self.is_capturing():
+                _native.keep_for_graph(self._cupy.cuda.get_current_stream(self._device).ptr, workspace)
+
+        return keep_workspace
 
     def is_capturing(self) -> bool:
         return bool(self._cupy.cuda.get_current_stream(self._device).is_capturing())
 
     def download(self, array: Any) -> bytes:
         return bytes(self._cupy.from_dlpack(array).get().tobytes())
-
-    def mark_written(self, array: Any) -> None:
-        """CuPy keeps no count of writes."""
 
 
 def _is_instance(array: object, module: str, name: str) -> bool:
@@ -119,10 +146,18 @@ def framework_of(array: object, name: str, device: int) -> Framework:
     raise TypeError(f'"{name}" decides the stream and the allocator, so it must be a PyTorch or CuPy array')
 
 
+def _export_tensor(tensor: Any) -> object:
+    """PyTorch's DLPack had no float8 until 2.10, so those types go as bytes, beside their own code."""
+    torch = sys.modules["torch"]
+    if tensor.itemsize == 1 and (code := FLOAT8_CODES.get(str(tensor.dtype).removeprefix("torch."))):
+        return torch.utils.dlpack.to_dlpack(tensor.view(torch.uint8)), code
+    return torch.utils.dlpack.to_dlpack(tensor)
+
+
 def _export(array: Any) -> object:
     """A DLPack capsule. The kernel runs on the stream that made the array, so nothing needs to wait."""
     if _is_instance(array, "torch", "Tensor"):
-        return sys.modules["torch"].utils.dlpack.to_dlpack(array)
+        return _export_tensor(array)
     on_host = array.__dlpack_device__()[0] == 1
     return array.__dlpack__() if on_host else array.__dlpack__(stream=-1)
 

@@ -1,38 +1,139 @@
-"""Decodes what `_native.layout` says of a call's values."""
+"""Checks a call once for its layout, and writes the recipe by which python/layout.c serves every size of it."""
 
-from dataclasses import dataclass
-from itertools import islice
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
 
-NONE, NUMBER, OPTION, ARRAY = range(4)
+from . import _native, _runtime, _tuning
+from ._array import Array, common_device, describe
+from ._frameworks import Framework, framework_of
+from ._runtime import Resolution, state
+from ._signature import Shape, Signature, evaluate, spell
 
-_GPU_MEMORY = (2, 13)  # DLPack's CUDA and managed devices
-_FAMILIES = {0: "i", 1: "u", 2: "f", 4: "bf", 5: "complex", 6: "bool"}
-_E4M3 = (10, 8)
+Values = tuple[Any, ...]
+Sizes = tuple[int, ...]
 
-
-@dataclass(frozen=True)
-class Array:
-    """`extents` may hold symbolic integers. `device` is None outside GPU memory."""
-
-    dtype: str
-    extents: tuple[Any, ...]
-    strides: tuple[int, ...] = ()
-    device: int | None = None
+_TENSOR, _INT, _FLOAT = 1, 2, 3  # kw_arg_kind
+_NOWHERE = -1
 
 
-def decode(layout: bytes) -> list[Array | None]:
-    """An entry for each value: None for all but arrays."""
-    words = iter(memoryview(layout).cast("q"))
-    arrays: list[Array | None] = []
-    for kind in words:
-        if kind == ARRAY:
-            _, device_type, device, code, bits, rank = islice(words, 6)
-            dtype = "e4m3" if (code, bits) == _E4M3 else f"{_FAMILIES.get(code, f'DLPack type {code} of width ')}{bits}"
-            extents, strides = tuple(islice(words, rank)), tuple(islice(words, rank))
-            arrays.append(Array(dtype, extents, strides, device if device_type in _GPU_MEMORY else None))
-            continue
-        if kind == OPTION:
-            tuple(islice(words, next(words)))
-        arrays.append(None)
-    return arrays
+class Recipe(NamedTuple):
+    """The fields of kw_py_layout, whose header explains the first five."""
+
+    dims: tuple[tuple[str, int, int, int], ...]
+    checks: tuple[tuple[int, int, int], ...]
+    arguments: tuple[tuple[str, int, int], ...]
+    outputs: tuple[tuple[Sizes, Any], ...]
+    results: tuple[int, ...]
+    byte_type: Any  # of the workspace
+    derive: Callable[[Sizes], Sizes] | None  # the other sizes, from the run-time dimensions
+    choose: Callable[[Values, Sizes], tuple[Resolution, object, Sizes, Sizes, bool]]
+    allocator: Callable[[], Callable[[Sizes, Sizes, Any], Any]]
+    stream: Callable[[], int]
+    after: Callable[[Values, Any], None] | None  # is given the workspace too, after each launch
+
+
+class _Layout:
+    def __init__(self, source: str, signature: Signature, names: list[str], values: Values) -> None:
+        self._source, self._signature = source, signature
+        self._types = set(map(type, values))  # kept alive, since the layout's name holds their addresses
+        self._positions = {name: i for i, name in enumerate(names) if values[i] is not None}
+        self._shape, arrays = signature.infer_call(names, values, describe)
+        self._arrays = list(arrays)
+        self._device = common_device(arrays)
+        first = self._arrays[0]
+        self._framework: Framework = framework_of(values[self._positions[first]], first, self._device)
+        self._written = [self._positions[name] for name in arrays if signature.arguments[name].role != "input"]
+        self._sizes: list[Any] = list(signature.run_time)  # as expressions
+        self._value_count = len(values)
+
+    def recipe(self) -> Recipe:
+        signature, framework = self._signature, self._framework
+        outputs = signature.outputs(self._shape)
+        fresh = [output for output in outputs if output.name not in self._positions]
+        positions = self._positions | {output.name: self._value_count + i for i, output in enumerate(fresh)}
+        allocations = tuple(
+            (tuple(map(self._extent, output.extents)), framework.dtype(signature.describe(output, self._shape).dtype))
+            for output in fresh
+        )
+        checks = tuple(
+            (positions[name], axis, self._size(extent))
+            for name in self._arrays
+            for axis, extent in enumerate(signature.arguments[name].extents)
+            if signature.varies(extent)
+        )
+        derived = self._sizes[len(signature.run_time) :]
+        return Recipe(
+            dims=tuple(map(self._dim, signature.run_time)),
+            checks=checks,
+            arguments=self._arguments(positions),
+            outputs=allocations,
+            results=tuple(positions[output.name] for output in outputs),
+            byte_type=framework.dtype("u8"),
+            derive=(lambda dims: self._evaluate(derived, self._shape_at(dims))) if derived else None,
+            choose=self._choose,
+            allocator=framework.allocator(),
+            stream=framework.stream_getter(),
+            after=framework.after_launch(self._written),
+        )
+
+    def _size(self, expression: Any) -> int:
+        if expression not in self._sizes:
+            self._sizes.append(expression)
+        return self._sizes.index(expression)
+
+    def _extent(self, expression: Any) -> int:
+        if self._signature.varies(expression):
+            return ~self._size(expression)
+        return self._evaluate([expression], self._shape)[0]
+
+    def _dim(self, name: str) -> tuple[str, int, int, int]:
+        if name in self._positions:
+            return name, self._positions[name], _NOWHERE, 0
+        for array in self._arrays:
+            if name in (extents := self._signature.arguments[array].extents):
+                return name, self._positions[array], extents.index(name), 0
+        return name, _NOWHERE, _NOWHERE, self._shape[name]
+
+    def _arguments(self, positions: dict[str, int]) -> tuple[tuple[str, int, int], ...]:
+        passed = []
+        for name, argument in self._signature.arguments.items():
+            if argument.role != "scalar":
+                if name in positions or not argument.optional:
+                    passed.append((name, _TENSOR, positions.get(name, _NOWHERE)))
+            elif name in positions:
+                passed.append((name, _FLOAT if argument.dtype.startswith("f") else _INT, positions[name]))
+            elif not argument.has_default:
+                raise TypeError(f'"{name}" must be a number, not None')
+        return tuple(passed)
+
+    def _shape_at(self, dims: Sizes) -> Shape:
+        return self._shape | dict(zip(self._signature.run_time, dims))
+
+    def _evaluate(self, expressions: list[Any], shape: Shape) -> Sizes:
+        extents = tuple([evaluate(expression, shape) for expression in expressions])
+        if min(extents) < 0:
+            raise ValueError(f"at {spell(shape)} an argument of {self._signature.name} has a negative extent")
+        return extents
+
+    def _steering_inputs(self, values: Values) -> dict[str, tuple[Array, bytes]]:
+        arrays = {n: values[self._positions[n]] for n in self._arrays if self._signature.arguments[n].steers}
+        return {name: (describe(name, array), self._framework.download(array)) for name, array in arrays.items()}
+
+    def _choose(self, values: Values, dims: Sizes) -> tuple[Resolution, object, Sizes, Sizes, bool]:
+        """The kernel, its bucket's least and greatest dimensions, and whether later calls in it may skip asking."""
+        signature, shape = self._signature, spell(self._shape_at(dims))
+        is_postponed = bool(state.tuners) and (0 in dims or self._framework.is_capturing())
+        if state.tuners and not is_postponed:
+            inputs = partial(self._steering_inputs, values)
+            _tuning.tune_if_needed(self._source, signature.default_profile, shape, self._device, inputs)
+        resolution, handle = _runtime.resolve(self._source, shape, self._device)
+        if resolution.revision != signature.revision:
+            raise _native.Error(f"{self._source} has changed since it was loaded; call kernwright.load again")
+        is_final = not is_postponed or (resolution.origin == "winner" and resolution.profile == state.profile)
+        return resolution, handle, *signature.bounds(resolution.key), is_final
+
+
+def learn(source: str, signature: Signature, names: list[str], values: Values) -> Recipe:
+    """Raises for a call that is wrong, naming the argument."""
+    return _Layout(source, signature, names, values).recipe()

@@ -1,6 +1,9 @@
 from collections.abc import Callable
 from typing import Any
 
+from ._layout import Recipe
+from ._runtime import Resolution
+
 version: str
 
 class Error(RuntimeError): ...
@@ -13,23 +16,40 @@ def resolve(
     runtime: object, kernel: bytes, shape: str, profile: str, device: int, forbid: int, /
 ) -> tuple[object, str, str, int, str, str, str] | None: ...
 
-# Each entry is (name, kw_arg_kind, position or -1, strides or a dimension's value). Positions count the call's values,
-# and then what it allocates. `finish` is given the workspace's bytes. It returns a function that allocates the missing
-# outputs and then any workspace, one that gives the stream, and one that picks the results from all positions.
-def prepare(
-    kernel: object,
-    entries: tuple[tuple[str, int, int, tuple[int, ...]], ...],
+# Runs a call, and returns its outputs. `kinds` has a byte for each value. `learn` is given the values when their
+# layout is not among `layouts`, or they do not fit it. A layout forgets its buckets' kernels when the epoch changes.
+def run(
+    layouts: dict[bytes, object],
+    kinds: bytes,
+    learn: Callable[[tuple[Any, ...]], Recipe],
+    values: tuple[object, ...],
     epoch: int,
-    finish: Callable[[int], tuple[Callable[[], tuple[Any, ...]], Callable[[], int], Callable[[tuple[Any, ...]], Any]]],
     /,
-) -> object: ...
+) -> Any: ...
 
-# Runs the call that was prepared for the values' layout in this epoch. Gives NotImplemented when there is none.
-def run(prepared: dict[bytes, object], kinds: bytes, values: tuple[object, ...], epoch: int, /) -> Any: ...
+# Resolves the same call afresh, for later calls too, and launches nothing.
+def rehearse(
+    layouts: dict[bytes, object],
+    kinds: bytes,
+    learn: Callable[[tuple[Any, ...]], Recipe],
+    values: tuple[object, ...],
+    epoch: int,
+    /,
+) -> Resolution: ...
 
 # Whether no probe is true, and each value is None, a number, a string, or just one of `types` with a false `flag`.
 def is_plain(
     values: tuple[object, ...], types: tuple[type, ...], flag: str | None, probes: tuple[Callable[[], object], ...], /
 ) -> bool: ...
-def layout(kinds: bytes, values: tuple[object, ...], /) -> bytes: ...
+
+# DLPack's (device type, device, type code, bits, extents).
+def describe(array: object, /) -> tuple[int, int, int, int, tuple[int, ...]]: ...
+
+# For arrays whose type has no exchange table. `export` gives a DLPack capsule, or one and a type code to read it as.
 def set_exporter(export: Callable[[object], object], /) -> None: ...
+
+# The GPU of this thread's current context, if it has one.
+def context_device() -> int | None: ...
+
+# Holds the object for as long as the graph that the stream is capturing, or one made from it, can run.
+def keep_for_graph(stream: int, kept: object, /) -> None: ...

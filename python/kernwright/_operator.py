@@ -6,9 +6,9 @@ from typing import Any
 
 import torch
 
+from ._array import Array
 from ._frameworks import torch_dtype, torch_type_name
 from ._kernel import Kernel
-from ._layout import Array
 from ._native import is_plain
 
 # Gives a built-in kernel by name: the real one, or one that only makes empty outputs of the right shapes.
@@ -59,6 +59,10 @@ class _Operator(torch.library.CustomOpDef):  # type: ignore[misc]
                 return self._body(_real, *args, **kwargs)
         return self._opoverload(*args, **kwargs)
 
+    def __reduce__(self) -> str:
+        """Like a function, it is pickled by name, and is its own copy."""
+        return str(self._body.__name__)
+
 
 def as_bytes(tensor: torch.Tensor) -> torch.Tensor:
     """Engines declare a cache of packed bytes as any one-byte type."""
@@ -74,7 +78,8 @@ def operator(schema: str, mutates: tuple[str, ...] = ()) -> Callable[[Callable[.
 
         defined = torch.library.custom_op(f"kernwright::{body.__name__}", real, mutates_args=mutates, schema=schema)
         defined.register_fake(partial(body, _fake))
-        defined.__class__, defined._body, defined.__doc__ = _Operator, body, body.__doc__
+        defined.__class__, defined._body = _Operator, body
+        defined.__module__, defined.__doc__ = body.__module__, body.__doc__
         return defined
 
     return define

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ._layout import Array
+from ._array import Array
 
 _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "+": operator.add,
@@ -30,13 +30,15 @@ def evaluate(expression: Any, shape: Shape) -> Any:
 
 
 def spell(shape: Shape) -> str:
-    return ",".join(f"{name}={value}" for name, value in shape.items())
+    return ",".join([f"{name}={value}" for name, value in shape.items()])
 
 
-def _check_text(dimension: dict[str, Any], value: Any) -> None:
+def _check_option(dimension: dict[str, Any], value: Any) -> None:
     """The runtime would read "8" as a number, but extents are worked out here."""
     if isinstance(value, str) and not isinstance(dimension.get("values", [0])[0], str):
         raise TypeError(f'"{dimension["name"]}" takes no text, such as {value!r}')
+    if "values" not in dimension and (isinstance(value, bool) or not hasattr(value, "__index__")):
+        raise ValueError(f'"{dimension["name"]}" must be a whole number, not {value!r}')
 
 
 def _check_limits(dimension: dict[str, Any], value: Any) -> None:
@@ -85,11 +87,42 @@ class Signature:
         self.positional = [name for name, arg in self.arguments.items() if arg.role != "output" and not arg.optional]
         self.run_time = [name for name, entry in self.dimensions.items() if entry["kind"] in ("bucket", "free")]
 
-    def infer(self, arrays: Mapping[str, Array | None], options: Shape) -> Shape:
+    def varies(self, expression: Any) -> bool:
+        """Whether it depends on a run-time dimension."""
+        if isinstance(expression, list):
+            return any(map(self.varies, expression[1:]))
+        return expression in self.run_time
+
+    def bounds(self, key: str) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """The least values of the run-time dimensions that fall under a key, and the greatest."""
+        spans = dict([pair.split("=") for pair in key.split(",") if pair])
+        least, most = [], []
+        for name in self.run_time:
+            dimension = self.dimensions[name]
+            ends = spans[name].split("..") if dimension["kind"] == "bucket" else (dimension["min"], dimension["max"])
+            least.append(int(ends[0]))
+            most.append(int(ends[-1]))
+        return tuple(least), tuple(most)
+
+    def infer_call(
+        self, names: list[str], values: tuple[Any, ...], describe: Callable[[str, Any], Array]
+    ) -> tuple[Shape, dict[str, Array]]:
+        """The call's shape, and its arrays by name."""
+        arrays: dict[str, Array | None] = {}
+        options: Shape = {}
+        for name, value in zip(names, values):
+            if name not in self.arguments:
+                if value is not None:
+                    options[name] = value
+            elif self.arguments[name].role != "scalar":
+                arrays[name] = None if value is None else describe(name, value)
+        return self._infer(arrays, options), {name: array for name, array in arrays.items() if array}
+
+    def _infer(self, arrays: Mapping[str, Array | None], options: Shape) -> Shape:
         """Every dimension's value. None for a required array stands for an empty one."""
         shape, sources = dict(options), dict.fromkeys(options, "the call")
         for name, value in options.items():
-            _check_text(self.dimensions[name], value)
+            _check_option(self.dimensions[name], value)
 
         def learn(dimension: str, value: Any, source: str) -> None:
             if dimension not in shape:

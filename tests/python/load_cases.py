@@ -13,15 +13,7 @@ import kernwright
 import numpy as np
 import pytest
 from harness import PICK
-
-ON_STAND_IN = "doubles" in cupy.__file__
-pick = kernwright.load(PICK)
-
-
-def inputs(rows=20, cols=8):
-    source = np.arange(16 * cols, dtype=np.float32).reshape(16, cols)
-    picks = (np.arange(rows, dtype=np.int32) * 5) % 16
-    return source, picks, cupy.asarray(source), cupy.asarray(picks), cupy.asarray(np.zeros(rows, np.int32))
+from pick_support import ON_STAND_IN, inputs, pick
 
 
 def runs():

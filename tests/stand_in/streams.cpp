@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <deque>
+#include <memory>
 
 #include "stand_in.h"
 
@@ -17,9 +18,14 @@ struct CUgraphNode_st {
 
 struct CUgraph_st {
   std::deque<CUgraphNode_st> nodes;
+  std::vector<std::shared_ptr<void>> objects;  // an executable shares its graph's
 };
 
 struct CUgraphExec_st : CUgraph_st {};
+
+struct CUuserObject_st {
+  std::shared_ptr<void> reference;
+};
 
 struct CUstream_st {
   CUcontext context;
@@ -144,10 +150,25 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
 }
 
 // By its versioned name, since the plain one means an older version in CUDA 12's header.
-extern "C" CUresult cuStreamGetCaptureInfo_v3(CUstream stream, CUstreamCaptureStatus* status, cuuint64_t*, CUgraph*,
-                                              const CUgraphNode** last, const CUgraphEdgeData**, size_t* count) {
+extern "C" CUresult cuStreamGetCaptureInfo_v3(CUstream stream, CUstreamCaptureStatus* status, cuuint64_t*,
+                                              CUgraph* graph, const CUgraphNode** last, const CUgraphEdgeData**,
+                                              size_t* count) {
+  if (!is_own(stream)) return CUDA_ERROR_INVALID_VALUE;
+  if (graph) *graph = stream->capture;
   *last = &stream->last, *count = stream->last != nullptr;
   return cuStreamIsCapturing(stream, status);
+}
+
+CUresult cuUserObjectCreate(CUuserObject* object, void* user, CUhostFn destroy, unsigned, unsigned) {
+  *object = new CUuserObject_st{{user, destroy}};
+  return CUDA_SUCCESS;
+}
+
+// Only with CU_GRAPH_USER_OBJECT_MOVE, and for an object's one reference.
+CUresult cuGraphRetainUserObject(CUgraph graph, CUuserObject object, unsigned, unsigned) {
+  graph->objects.push_back(object->reference);
+  delete object;
+  return CUDA_SUCCESS;
 }
 
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {

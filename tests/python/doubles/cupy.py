@@ -9,6 +9,7 @@ import numpy
 _pointer = ctypes.pythonapi.PyCapsule_GetPointer
 _pointer.restype, _pointer.argtypes = ctypes.c_void_p, [ctypes.py_object, ctypes.c_char_p]
 _CUDA, _DEVICE_OFFSET = 2, 8
+_driver = ctypes.CDLL("libcuda.so.1")
 
 
 class ndarray:
@@ -42,5 +43,25 @@ def from_dlpack(array):
     return array
 
 
-_stream = SimpleNamespace(ptr=0, capturing=False, is_capturing=lambda: _stream.capturing)
-cuda = SimpleNamespace(Device=lambda _: contextlib.nullcontext(), get_current_stream=lambda _=None: _stream)
+class ExternalStream:
+    def __init__(self, ptr):
+        self.ptr, self.capturing = ptr, False
+
+    def __enter__(self):
+        _streams.append(self)
+
+    def __exit__(self, *_):
+        _streams.pop()
+
+    def is_capturing(self):
+        status = ctypes.c_int()
+        _driver.cuStreamIsCapturing(ctypes.c_void_p(self.ptr), ctypes.byref(status))
+        return self.capturing or status.value != 0
+
+
+_streams = [ExternalStream(0)]
+cuda = SimpleNamespace(
+    Device=lambda _: contextlib.nullcontext(),
+    ExternalStream=ExternalStream,
+    get_current_stream=lambda _=None: _streams[-1],
+)

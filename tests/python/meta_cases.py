@@ -1,0 +1,111 @@
+"""Every operator and layer on tensors that have no memory. These need PyTorch, and no GPU."""
+
+import copy
+import os
+import pickle
+import subprocess
+import sys
+import warnings
+
+import kernwright
+import pytest
+import torch
+from kernwright import ops
+from kernwright._array import describe
+from kernwright.nn import BitLinear, TernaryLinear
+from torch import bfloat16, float8_e4m3fn, float32, int8, int32, uint8
+from torch._subclasses import FakeTensorMode
+
+# An operator's arguments for t tokens, and its results. A tuple is a tensor's type and then its extents.
+CALLS = {
+    "sparse_attention": lambda t: (
+        [(bfloat16, t, 16, 512), (bfloat16, t, 16, 64), (bfloat16, 9, 64, 512), (bfloat16, 9, 64, 64),
+         (int32, t, 32), 0.1],
+        [(bfloat16, t, 16, 512), (float32, t, 16)],
+    ),
+    "sparse_attention_fp8": lambda t: (
+        [(bfloat16, t, 16, 576), (float8_e4m3fn, 9, 64, 656), (torch.int64, t, 1, 32), 0.1],
+        [(bfloat16, t, 16, 512), (float32, t, 16)],
+    ),
+    "store_fp8_cache": lambda t: ([(bfloat16, t, 512), (bfloat16, t, 64), (uint8, 9, 64, 656), (int32, t)], []),
+    "topk": lambda t: ([(float32, t, 300), 8], [(float32, t, 8), (int32, t, 8)]),
+    "indexer": lambda t: (
+        [(float8_e4m3fn, t, 64, 128), (uint8, 9, 64 * 132), (float32, t, 64), (int32, t), (int32, t, 4), 8],
+        [(int32, t, 8)],
+    ),
+    "quantize_weights": lambda t: ([(bfloat16, t + 1, 32)], [(int8, t + 1, 32), (float32,)]),
+    "quantize_activations": lambda t: ([(bfloat16, 2, t, 32)], [(int8, 2, t, 32), (float32, 2, t)]),
+    "ternary_linear": lambda t: ([(bfloat16, 2, t, 32), (uint8, 3, 32), (float32,)], [(bfloat16, 2, t, 12)]),
+    "bit_linear": lambda t: ([(bfloat16, 2, t, 32), (float32, 12, 32)], [(bfloat16, 2, t, 12)]),
+}  # fmt: skip
+
+
+def check(name, function, tokens, device="meta"):
+    described, wanted = CALLS[name](tokens)
+    arguments = [torch.empty(a[1:], dtype=a[0], device=device) if isinstance(a, tuple) else a for a in described]
+    result = function(*arguments)
+    results = [] if result is None else [result] if isinstance(result, torch.Tensor) else result
+    assert [(tensor.dtype, *tensor.shape) for tensor in results] == wanted
+    assert all(tensor.device.type == device and tensor.is_contiguous() for tensor in results)
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_meta_and_fake_tensors(name):
+    for tokens in (0, 1, 5):
+        check(name, getattr(ops, name), tokens)
+    with FakeTensorMode(), warnings.catch_warnings():
+        warnings.simplefilter("error")  # such as for asking a fake tensor's address
+        check(name, getattr(ops, name), 5, "cpu" if name != "bit_linear" else "meta")
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_one_graph_serves_every_size(name):
+    graphs = []
+
+    def run(*arguments):
+        return getattr(kernwright.ops, name)(*arguments)
+
+    torch.compiler.reset()
+    compiled = torch.compile(run, fullgraph=True, backend=lambda graph, _: graphs.append(graph) or graph)
+    for tokens in (5, 7, 300):
+        check(name, compiled, tokens)
+    assert len(graphs) == 2  # the first has constant sizes
+
+
+@pytest.mark.parametrize("ste", ["round", "whole"])
+def test_the_layers_train_and_infer(ste):
+    layer, x = BitLinear(32, 10, device="meta", ste=ste), torch.empty(2, 3, 32, device="meta", requires_grad=True)
+    for run in (layer, torch.compile(layer, fullgraph=True, backend="aot_eager")):
+        gradients = torch.autograd.grad(run(x).sum(), (x, layer.weight, layer.bias))
+        assert [gradient.shape for gradient in gradients] == [x.shape, (10, 32), (10,)]
+    assert TernaryLinear(32, 10, device="meta")(x.detach()).shape == (2, 3, 10)
+
+
+def test_an_operator_is_copied_by_name():
+    for name in ops.__all__:
+        operator = getattr(ops, name)
+        assert copy.deepcopy(operator) is operator and pickle.loads(pickle.dumps(operator)) is operator
+
+
+@pytest.mark.parametrize(
+    ("dtype", "name"), [(float8_e4m3fn, "e4m3"), (torch.float8_e5m2, "float8_e5m2"), (uint8, "u8")]
+)
+def test_float8_is_read_whatever_pytorchs_dlpack_knows(dtype, name):
+    array = describe("q", torch.empty(4, 6, dtype=dtype).T)
+    assert (array.dtype, array.extents) == (name, (6, 4))
+
+
+def test_a_float8_query_is_refused_only_for_its_device():
+    with pytest.raises(ValueError, match='"q" is not on a GPU'):
+        check("indexer", ops.indexer, 5, "cpu")
+
+
+def test_an_exported_program_loads_after_importing_the_package_alone(tmp_path):
+    class Model(torch.nn.Module):
+        def forward(self, scores):
+            return ops.topk(scores, 3)
+
+    torch.export.save(torch.export.export(Model(), (torch.empty(2, 9),)), tmp_path / "model.pt2")
+    code = "import sys, torch, kernwright; print(torch.export.load(sys.argv[1]).graph)"
+    words = [sys.executable, "-c", code, os.fspath(tmp_path / "model.pt2")]
+    assert "kernwright.topk" in subprocess.check_output(words, text=True)
