@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from . import _native
 from ._arguments import dense
 from ._bitnet import as_rows, with_axes_of
 from ._frameworks import torch_dtype, torch_type_name
@@ -23,11 +24,21 @@ def result_dtype(x: Tensor) -> torch.dtype:
     return torch.get_autocast_dtype("cuda") if torch.is_autocast_enabled("cuda") else x.dtype
 
 
+def is_sharded(tensor: Tensor) -> bool:
+    """Whether it is a DTensor, whose class takes a second to import."""
+    return type(tensor) not in (Tensor, torch.nn.Parameter) and hasattr(tensor, "placements")
+
+
 def _check(x: Tensor, w: Tensor, bias: Tensor | None) -> None:
     """In the terms of the layer, whose tensors the kernels see reshaped, or not at all if there are no tokens."""
     for name, tensor in (("x", x), ("w", w), ("bias", bias))[: 2 if bias is None else 3]:
         if not isinstance(tensor, Tensor):
             raise TypeError(f'"{name}" must be a tensor, not this {type(tensor).__name__}')
+        if is_sharded(tensor):
+            raise TypeError(
+                f'"{name}" is a DTensor, and a BitLinear has no tensor parallelism: its weights share one scale, '
+                "and each token has one, which no shard can find alone. Use FSDP, or leave the layer out of the plan"
+            )
         if tensor.dtype not in _FLOAT_NAMES:
             raise TypeError(f'"{name}" is {torch_type_name(tensor.dtype)}; it must be bf16 or f16 or f32')
         if not (tensor.is_cuda or tensor.is_meta):
@@ -91,6 +102,8 @@ def _bit_linear_backward(
     """Returns dx if `packed` is given, and then dw if it is wanted."""
     if _is_empty(x):
         return [t.new_zeros(t.shape) for t, wanted in ((x, packed is not None), (w, wants_dw)) if wanted]
+    if _native.context_device() is None:
+        dy.new_zeros(1)  # a launch of PyTorch's own gives autograd's new thread the context that cuBLAS expects
     dy, rows = as_rows("dy", dy), as_rows("x", x)
     xq_grad, wq_grad = _operand_gradients(kernels, dy, rows if wants_dw else None, packed, mean, w.shape[1])
 

@@ -1,5 +1,6 @@
 """BitNet b1.58 layers for PyTorch: `BitLinear` to train, and `TernaryLinear` to infer."""
 
+import warnings
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -7,10 +8,14 @@ import torch
 from torch import Tensor
 from torch.nn import Linear, Module
 
-from ._bit_linear import bit_linear, check_ste, result_dtype
+from . import _conversion
+from ._bit_linear import bit_linear, check_ste, is_sharded, result_dtype
 from ._bitnet import quantize_weights, ternary_linear
+from ._packing import UnpackedOnUse, pack, read_weight, unpack
 
 __all__ = ["BitLinear", "TernaryLinear", "to_bit_linear", "to_ternary"]
+
+_SKIPPED = "_kernwright_skipped"  # marks what to_bit_linear was told to leave, so that to_ternary says nothing of it
 
 
 class BitLinear(Linear):  # type: ignore[misc]
@@ -40,12 +45,13 @@ class BitLinear(Linear):  # type: ignore[misc]
 class TernaryLinear(Module):  # type: ignore[misc]
     """Inference from 2-bit weights. Its buffers are `packed`, `scale` and `bias`, as `ops.ternary_linear` takes them.
 
-    A new one has weights of 0, ready for `load_state_dict`. `dtype` is that of the bias.
+    A new one has weights of 0, ready for `load_state_dict`. `dtype` is that of the bias, and of `weight`.
     """
 
     packed: Tensor
     scale: Tensor
     bias: Tensor | None
+    _dtype = torch.float32
 
     def __init__(
         self,
@@ -57,6 +63,7 @@ class TernaryLinear(Module):  # type: ignore[misc]
     ) -> None:
         super().__init__()
         self.in_features, self.out_features = in_features, out_features
+        self._dtype = dtype or torch.get_default_dtype()
         zeros = torch.full(((out_features + 3) // 4, in_features), 0b01010101, dtype=torch.uint8, device=device)
         # Not Hugging Face's names, so that a checkpoint whose scale is a divisor cannot load by accident.
         self.register_buffer("packed", zeros)
@@ -74,110 +81,158 @@ class TernaryLinear(Module):  # type: ignore[misc]
         """
         if linear_class not in ("bitlinear", "autobitlinear"):
             raise ValueError(f'"linear_class" is {linear_class!r}; it must be "bitlinear" or "autobitlinear"')
-        packed, outputs = _read_weight(weight.detach())
+        packed, outputs = read_weight(weight.detach())
         if weight_scale.numel() != 1:
             raise ValueError(f'"weight_scale" has the shape {tuple(weight_scale.shape)}; it needs one element')
         if bias is not None and bias.shape != (outputs,):
             raise ValueError(f'"bias" has the shape {tuple(bias.shape)}, but "weight" has {outputs} outputs')
 
         scale = weight_scale.detach().to(weight.device, torch.float32).reshape(())
+        dtype = next((t.dtype for t in (weight, weight_scale) if t.is_floating_point()), torch.float32)
         if linear_class == "bitlinear":
-            return _ternary(packed, 1 / scale, bias, outputs)
-        return _ternary(packed, scale, None if bias is None else bias.to(scale) * scale, outputs)
+            return _ternary(packed, 1 / scale, bias, outputs, dtype)
+        return _ternary(packed, scale, None if bias is None else bias.to(scale) * scale, outputs, dtype)
+
+    @property
+    def weight(self) -> Tensor:
+        """The codes times the scale, read-only. Asking its type, shape or device unpacks nothing."""
+        if torch.compiler.is_compiling():  # the compiler drops what nothing uses
+            return self._unpacked()
+        shape = (self.out_features, self.in_features)
+        return UnpackedOnUse(shape, self._weight_dtype(), self.packed.device, self._unpacked)
 
     def forward(self, input: Tensor) -> Tensor:
         dtype = result_dtype(input)
         x = input if dtype == input.dtype else input.float()  # so that the result is rounded only once
-        return ternary_linear(x, self.packed, self.scale, self.bias, self.out_features).to(dtype)
+        scale = self.scale.float()  # a loader may have cast the buffer
+        return ternary_linear(x, self.packed, scale, self.bias, self.out_features).to(dtype)
 
     def extra_repr(self) -> str:
         return f"in_features={self.in_features}, out_features={self.out_features}, bias={self.bias is not None}"
 
+    def register_parameter(self, name: str, param: Any) -> None:
+        if name == "weight":  # as transformers' tie_weights assigns it
+            warnings.warn('a TernaryLinear keeps its packed codes, and ignores a new "weight"', stacklevel=3)
+        else:
+            super().register_parameter(name, param)
+
+    def _weight_dtype(self) -> torch.dtype:
+        """A loader that casts every tensor in place shows its type in the scale."""
+        return self._dtype if self.scale.dtype == torch.float32 else self.scale.dtype
+
+    def _unpacked(self) -> Tensor:
+        return (unpack(self.packed, self.out_features) * self.scale.float()).to(self._weight_dtype())
+
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Any:
         """Casting a model leaves the scale in float32, since rounding it would shift every output."""
         exact = self.scale
+        self._dtype = fn(exact.new_empty(1, dtype=self._weight_dtype())).dtype
         super()._apply(fn, recurse)
         if self.scale.dtype != torch.float32:
             self.scale = exact.to(self.scale.device, torch.float32)
         return self
 
 
-def _pack(codes: Tensor) -> Tensor:
-    raised = torch.nn.functional.pad(codes, (0, 0, 0, -len(codes) % 4)).add(1).to(torch.uint8)
-    bands = raised.chunk(4)
-    return bands[0] | bands[1] << 2 | bands[2] << 4 | bands[3] << 6
-
-
-def _read_weight(weight: Tensor) -> tuple[Tensor, int]:
-    """The packed codes, and how many outputs they have."""
-    if weight.dim() != 2 or weight.numel() == 0:
-        raise ValueError(f'"weight" has the shape {tuple(weight.shape)}; it needs rows and columns')
-    if weight.dtype == torch.uint8:
-        if (weight & weight >> 1 & 0b01010101).any():
-            raise ValueError('"weight" is not packed ternary codes: a pair of its bits is 3')
-        return weight, 4 * len(weight)
-    if not ((weight == 0) | (weight.abs() == 1)).all():
-        raise ValueError('"weight" has values other than -1, 0 and 1; load it into a BitLinear, and use to_ternary')
-    return _pack(weight), len(weight)
-
-
-def _ternary(packed: Tensor, scale: Tensor, bias: Tensor | None, outputs: int) -> TernaryLinear:
-    dtype = None if bias is None else bias.dtype
-    layer = TernaryLinear(packed.shape[1], outputs, bias is not None, packed.device, dtype)
-    layer.load_state_dict({"packed": packed, "scale": scale} | ({} if bias is None else {"bias": bias}))
+def _ternary(packed: Tensor, scale: Tensor, bias: Tensor | None, outputs: int, dtype: torch.dtype) -> TernaryLinear:
+    """It takes `packed` over, and copies the others."""
+    layer = TernaryLinear(packed.shape[1], outputs, False, "meta", dtype)
+    layer.packed, layer.scale = packed.contiguous(), scale.clone()
+    layer.bias = None if bias is None else bias.detach().to(packed.device, copy=True)
     return layer
-
-
-def _stop_fast_paths(model: Module) -> None:
-    """In inference PyTorch's encoder would read its layers' weights itself, and so never quantize them."""
-    for module in model.modules():
-        if isinstance(module, torch.nn.TransformerEncoderLayer | torch.nn.TransformerEncoder) and any(
-            isinstance(inner, BitLinear) for inner in module.modules()
-        ):
-            if isinstance(module, torch.nn.TransformerEncoder):
-                module.use_nested_tensor = False
-            else:
-                module.activation_relu_or_gelu = 0  # only the fast path reads it
 
 
 def to_bit_linear(model: Module, *, ste: str = "round", skip: Iterable[str] = ()) -> Module:
     """Makes each `torch.nn.Linear` a `BitLinear` in place, with the same parameters and hooks. Returns the model.
 
-    `skip` names modules to leave, with all inside them, by their full names or their last parts: "lm_head". Subclasses
-    of `Linear` are left too, since they may compute something else.
+    `skip` names modules to leave, with all inside them, by their full names or their last parts: "lm_head". One warning
+    names whatever else stays unquantized, such as subclasses of `Linear`, which may compute something else.
     """
     check_ste(ste)
-    named = list(model.named_modules(remove_duplicate=False))
-    left: set[Module] = set()
-    for ending in [skip] if isinstance(skip, str) else skip:
-        matches = [module for name, module in named if f".{name}".endswith(f".{ending}")]
-        if not matches:
-            raise ValueError(f'"skip" names {ending!r}, which is not a module of the model')
-        left.update(inner for module in matches for inner in module.modules())
-    for _, module in named:
-        if type(module) is Linear and module not in left:
-            module.__class__, module.ste = BitLinear, ste
-    _stop_fast_paths(model)
+    left, report = _conversion.skipped(model, skip), _conversion.Report("to_bit_linear")
+    converted: dict[Module, Module] = {}
+    for name, module in model.named_modules():
+        if module in left or isinstance(module, BitLinear | TernaryLinear):
+            continue
+        if _conversion.class_of(module) is not Linear:
+            if reason := _conversion.why_foreign(module):
+                report.add(name, reason)
+        elif not _conversion.runs_its_own_forward(module):
+            report.add(name, _conversion.REPLACED_FORWARD)
+        else:
+            _conversion.change_class(module, BitLinear)
+            module.ste = ste
+            converted[module] = module
+    for module in left:
+        vars(module)[_SKIPPED] = True
+
+    layers = {module for module in model.modules() if isinstance(module, BitLinear | TernaryLinear)}
+    _conversion.rebind_forwards(model, converted)
+    if converted:
+        _conversion.forget_compiled_code()
+    _conversion.stop_fast_paths(model, layers)
+    _conversion.report_weight_reads(model, layers, left, report)
+    report.warn()
     return model
 
 
-def to_ternary(model: Module) -> Module:
+def _why_not_ternary(layer: BitLinear, may_be_offloaded: bool) -> str | None:
+    if (cls := _conversion.class_of(layer)) is not BitLinear:
+        return f"left, as {cls.__name__} is a subclass of BitLinear, and may compute something else"
+    if not _conversion.runs_its_own_forward(layer):
+        return _conversion.REPLACED_FORWARD
+    if any(map(is_sharded, layer.parameters())):
+        return "left, since its weight is a DTensor; convert the whole model, before it is sharded"
+    if may_be_offloaded and any(parameter.is_meta for parameter in layer.parameters()):
+        return "left, since its weight is offloaded; convert before dispatching the model"
+    return None
+
+
+def _to_ternary(layer: BitLinear) -> TernaryLinear:
+    weight = _conversion.current_weight(layer)
+    codes, scale = quantize_weights(weight)
+    made: TernaryLinear = _ternary(pack(codes), scale, layer.bias, len(codes), weight.dtype).train(layer.training)
+    _conversion.pass_on_placement(layer, made)
+    return made
+
+
+def _replace(model: Module, successors: dict[Module, Module]) -> None:
+    for parent in list(model.modules()):
+        for name, child in list(parent._modules.items()):
+            if child in successors:
+                setattr(parent, name, successors[child])
+                if name == "_orig_mod":  # torch.compile's wrapper has the old layer in its forward method
+                    parent._initialize()
+    _conversion.rebind_forwards(model, successors)
+
+
+def to_ternary(model: Module, *, skip: Iterable[str] = ()) -> Module:
     """Replaces each `BitLinear`, which must be on a GPU, with a `TernaryLinear` that gives the same results.
 
-    Returns the model; or, given a `BitLinear` itself, the new layer. Subclasses are left.
+    Returns the model; or, given a `BitLinear` itself, the new layer. One warning names the linear layers that it
+    leaves, apart from those in `skip`, or in that of an earlier `to_bit_linear`.
     """
+    left, report = _conversion.skipped(model, skip), _conversion.Report("to_ternary")
+    may_be_offloaded = _conversion.offloads_weights(model)
+    converted: dict[Module, Module] = {}
+    for name, module in model.named_modules():
+        if module in left or isinstance(module, TernaryLinear):
+            continue
+        if isinstance(module, BitLinear):
+            reason = _why_not_ternary(module, may_be_offloaded)
+            if reason is None:
+                converted[module] = _to_ternary(module)
+                reason = "converted, but without its hooks" if _conversion.has_other_hooks(module) else None
+        elif _SKIPPED in vars(module):
+            reason = None
+        elif _conversion.class_of(module) is Linear:
+            reason = "left, as it is a plain Linear; to_bit_linear comes first"
+        else:
+            reason = _conversion.why_foreign(module)
+        if reason:
+            report.add(name, reason)
 
-    def convert(layer: BitLinear) -> TernaryLinear:
-        codes, scale = quantize_weights(layer.weight.detach())
-        made: TernaryLinear = _ternary(_pack(codes), scale, layer.bias, len(codes)).train(layer.training)
-        return made
-
-    if type(model) is BitLinear:
-        return convert(model)
-    places = [(name, m) for name, m in model.named_modules(remove_duplicate=False) if type(m) is BitLinear]
-    converted = {layer: convert(layer) for layer in dict.fromkeys(layer for _, layer in places)}
-    _stop_fast_paths(model)
-    for name, layer in places:
-        parent, _, child = name.rpartition(".")
-        setattr(model.get_submodule(parent), child, converted[layer])
-    return model
+    _conversion.report_weight_reads(model, converted, left, report)
+    _replace(model, converted)
+    _conversion.stop_fast_paths(model, {m for m in model.modules() if isinstance(m, BitLinear | TernaryLinear)})
+    report.warn()
+    return converted.get(model, model)

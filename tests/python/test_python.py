@@ -11,9 +11,9 @@ from harness import BUILD
 HERE = Path(__file__).parent
 
 
-def run_cases(machine, name, *paths):
+def run_cases(machine, names, *paths):
     done = replace(machine, build=BUILD).execute(
-        *(sys.executable, "-m", "pytest", "-q", "-rs", HERE / name),
+        *(sys.executable, "-m", "pytest", "-q", "-rs", *(HERE / name for name in names.split())),
         PYTHONPATH=":".join(map(str, [BUILD / "python", *paths])),
         KERNWRIGHT_BUDGET="3s",
     )
@@ -26,13 +26,15 @@ def need(module):
         pytest.skip(f"needs {module}")
 
 
-def test_load_on_the_stand_in(stand_in):
-    run_cases(stand_in, "load_cases.py", HERE / "doubles")
+@pytest.mark.parametrize("cases", ["load_cases.py", "serving_cases.py"])
+def test_load_on_the_stand_in(stand_in, cases):
+    run_cases(stand_in, cases, HERE / "doubles")
 
 
-def test_load_on_cupy(gpu):
+@pytest.mark.parametrize("cases", ["load_cases.py", "serving_cases.py"])
+def test_load_on_cupy(gpu, cases):
     need("cupy")
-    run_cases(gpu, "load_cases.py")
+    run_cases(gpu, cases)
 
 
 @pytest.mark.parametrize("cases", ["torch_cases.py", "topk_cases.py", "indexer_cases.py", "fp8_cases.py"])
@@ -63,6 +65,6 @@ def test_the_bitnet_example_follows_the_plain_loss_curve(gpu, ste):
     assert lines[-1].startswith("from 2-bit weights: the otter had 3 acorns and found")
 
 
-def test_torch_without_a_gpu(stand_in):
+def test_torch_without_a_gpu(no_gpu):
     need("torch")
-    run_cases(stand_in, "argument_cases.py")
+    run_cases(no_gpu, "argument_cases.py meta_cases.py model_cases.py")  # together, to import PyTorch once
