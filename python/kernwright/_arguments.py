@@ -1,7 +1,7 @@
 """Brings an operator's small arguments, as engines hold them, into the form that kernels take.
 
 Each function returns the tensor itself when it is in that form already. What it cannot mend it passes on, for the
-kernel to refuse by name. All work on fake tensors, and none makes the host wait, so all can be captured.
+kernel to refuse by name, and so with None. All work on fake tensors, and all can be captured in a graph.
 """
 
 import torch
@@ -41,19 +41,21 @@ def _narrowed(tensor: Tensor) -> Tensor:
     return tensor
 
 
-def as_int32(tensor: Tensor, rank: int) -> Tensor:
+def as_int32(tensor: Tensor | None, rank: int) -> Tensor:
     """Indices, lengths or a table, of any integer type and strides, as int32 with a contiguous last axis.
 
     Rows that lie apart are not copied, so the script must declare the strides of the leading axes.
     """
-    if tensor.dtype is int32 and tensor.ndim == rank and tensor.is_contiguous():
+    if not isinstance(tensor, Tensor) or (tensor.dtype is int32 and tensor.ndim == rank and tensor.is_contiguous()):
         return tensor
     tensor = _narrowed(with_rank(tensor, rank))
     return tensor if tensor.dim() == 0 or tensor.stride(-1) == 1 else tensor.contiguous()
 
 
-def as_float32(tensor: Tensor, rank: int, align_bytes: int = 4) -> Tensor:
+def as_float32(tensor: Tensor | None, rank: int, align_bytes: int = 4) -> Tensor:
     """Weights or logits, of any floating type and strides, as dense float32."""
+    if not isinstance(tensor, Tensor):
+        return tensor
     if tensor.dtype is not torch.float32 and tensor.is_floating_point():
         tensor = tensor.float()
     return dense(tensor if tensor.ndim == rank else with_rank(tensor, rank), align_bytes)

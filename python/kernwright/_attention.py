@@ -21,8 +21,7 @@ def _attend(
 ) -> Any:
     if lengths is None and sink is None and not natural_log and not full:
         return kernel(*required)
-    lengths = None if lengths is None else as_int32(lengths, 1)
-    sink = None if sink is None else as_float32(sink, 1)
+    lengths, sink = as_int32(lengths, 1), as_float32(sink, 1)
     return kernel(*required, lengths=lengths, sink=sink, log_base="e" if natural_log else "2", full=full)
 
 

@@ -173,4 +173,4 @@ def report_weight_reads(model: Module, layers: Collection[Module], left: set[Mod
             if path is None:
                 report.add(name, f"{cls.__name__} may use the weight of a layer inside it directly, {outcome}")
             elif isinstance(layer, Module) and layer in layers:
-                report.add(names[layer], f"{cls.__name__} uses its weight directly, {outcome}")
+                report.add(names[layer], f"{cls.__name__} can use its weight directly, {outcome}")

@@ -133,6 +133,15 @@ class TernaryLinear(Module):  # type: ignore[misc]
         return self
 
 
+def _on_placing(parent: Module, _: str, child: Module | None) -> None:
+    """A layer that is placed by hand meets no converter, and cannot see its parent."""
+    if isinstance(child, BitLinear | TernaryLinear) and isinstance(parent, torch.nn.TransformerEncoderLayer):
+        parent.activation_relu_or_gelu = 0  # turns off the path that would read the weight, and bypass the layer
+
+
+torch.nn.modules.module.register_module_module_registration_hook(_on_placing)
+
+
 def _ternary(packed: Tensor, scale: Tensor, bias: Tensor | None, outputs: int, dtype: torch.dtype) -> TernaryLinear:
     """It takes `packed` over, and copies the others."""
     layer = TernaryLinear(packed.shape[1], outputs, False, "meta", dtype)

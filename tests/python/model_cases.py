@@ -174,9 +174,9 @@ def by_helper(x, inner):
 @pytest.mark.parametrize(
     ("forward", "words"),
     [
-        (lambda self, x: linear(x, self.a.weight, self.a.bias), '"a": Parent uses its weight directly'),
-        (lambda self, x: self.a(x) @ self.b.c.weight.T, '"b.c": Parent uses its weight directly'),
-        (lambda self, x: self.decode(self.a(x)), '"a": Parent uses its weight directly'),
+        (lambda self, x: linear(x, self.a.weight, self.a.bias), '"a": Parent can use its weight directly'),
+        (lambda self, x: self.a(x) @ self.b.c.weight.T, '"b.c": Parent can use its weight directly'),
+        (lambda self, x: self.decode(self.a(x)), '"a": Parent can use its weight directly'),
         (lambda self, x: [x @ inner.weight for inner in self.b.values()], "itself: Parent may use the weight"),
         (lambda self, x: x @ self.b["c"].weight, "itself: Parent may use the weight"),
         (lambda self, x: by_helper(x, self.a), "itself: Parent may use the weight"),
@@ -196,9 +196,17 @@ def test_a_weight_that_a_parent_uses_itself_is_named(forward, words):
 def test_an_encoder_quantizes_all_but_its_attention():
     model = nn.TransformerEncoderLayer(8, 2, 8, batch_first=True, device="meta")
     model.self_attn.out_proj = layer()
-    with pytest.warns(match='"self_attn.out_proj": MultiheadAttention uses its weight') as caught:
+    with pytest.warns(match='"self_attn.out_proj": MultiheadAttention can use its weight') as caught:
         to_bit_linear(model)
     assert "linear1" not in str(caught[0].message) and not model.activation_relu_or_gelu
+
+
+@pytest.mark.parametrize("cls", [BitLinear, TernaryLinear])
+def test_a_layer_placed_in_an_encoder_by_hand_is_called(cls):
+    model = nn.TransformerEncoderLayer(8, 2, 8, batch_first=True).eval()
+    model.linear2 = cls(8, 8)
+    with torch.no_grad(), pytest.raises(ValueError, match='"x" is not on a GPU'):
+        model(torch.ones(1, 3, 8))
 
 
 def test_tied_weights_stay_tied():

@@ -37,7 +37,9 @@ def test_load_on_cupy(gpu, cases):
     run_cases(gpu, cases)
 
 
-@pytest.mark.parametrize("cases", ["torch_cases.py", "topk_cases.py", "indexer_cases.py", "fp8_cases.py"])
+@pytest.mark.parametrize(
+    "cases", ["torch_cases.py", "topk_cases.py", "indexer_cases.py", "fp8_cases.py", "engine_cases.py"]
+)
 def test_torch(gpu, cases):
     need("torch")
     run_cases(gpu, cases)
