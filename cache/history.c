@@ -1,11 +1,76 @@
 #include "cache/history.h"
 
+#include <string.h>
+
 /* Of the runs `o`, those of the same subject as the run `u`; and those whose times can be compared with its. */
 #define SAME_SUBJECT "o.key_id = u.key_id AND o.device_id = u.device_id AND o.profile = u.profile"
 #define COMPARABLE SAME_SUBJECT " AND o.timing = u.timing AND o.shape = u.shape AND o.inputs = u.inputs"
 #define JOIN_TRIALS " CROSS JOIN trial t ON t.run_id = o.id"
 
-kw_status kw_history_each_subject(kw_store *store, const char *kernel, kw_row_visitor *visit, void *user, kw_error *err)
+/* The caller's visitor, of one of these kinds. */
+typedef struct walk {
+    kw_subject_visitor *subject;
+    kw_past_trial_visitor *trial;
+    kw_failure_visitor *failure;
+    void *user;
+} walk;
+
+static kw_status show_subject(void *user, json_t *row, kw_error *err)
+{
+    const walk *w = user;
+    const kw_subject subject = {
+        .kernel = kw_json_string(row, "kernel"),
+        .revision = kw_json_string(row, "revision"),
+        .key = kw_json_string(row, "key"),
+        .device = kw_json_string(row, "device"),
+        .profile = kw_json_string(row, "profile"),
+        .is_latest = kw_json_integer(row, "latest") != 0,
+        .sm_count = (int)kw_json_integer(row, "sm_count"),
+        .trials = kw_json_integer(row, "trials"),
+        .failed = kw_json_integer(row, "failed"),
+        .variant = json_object_get(row, "variant"),
+        .median_ns = kw_json_number(row, "median_ns"),
+        .spread_ns = kw_json_number(row, "spread_ns"),
+        .run = kw_json_integer(row, "run"),
+        .timing = kw_json_string(row, "timing"),
+        .shape = kw_json_string(row, "shape"),
+        .bytes = kw_json_number(row, "bytes"),
+        .floor_ns = kw_json_number(row, "floor_ns"),
+    };
+    return w->subject(w->user, &subject, err);
+}
+
+static kw_status show_trial(void *user, json_t *row, kw_error *err)
+{
+    const walk *w = user;
+    const kw_past_trial trial = {
+        .is_first_round = strcmp(kw_json_string(row, "stage"), "search") == 0,
+        .variant = json_object_get(row, "variant"),
+        .median_ns = kw_json_number(row, "median_ns"),
+    };
+
+    (void)err;
+    w->trial(w->user, &trial);
+    return KW_OK;
+}
+
+static kw_status show_failure(void *user, json_t *row, kw_error *err)
+{
+    const walk *w = user;
+    const kw_failure failure = {
+        .outcome = kw_json_string(row, "outcome"),
+        .message = kw_json_string(row, "message"),
+        .count = kw_json_integer(row, "count"),
+        .variant = json_object_get(row, "variant"),
+    };
+
+    (void)err;
+    w->failure(w->user, &failure);
+    return KW_OK;
+}
+
+kw_status kw_history_each_subject(kw_store *store, const char *kernel, kw_subject_visitor *visit, void *user,
+                                  kw_error *err)
 {
     return kw_sql_each(
         store->db,
@@ -23,41 +88,41 @@ kw_status kw_history_each_subject(kw_store *store, const char *kernel, kw_row_vi
         "AND device_id = s.device_id AND profile = s.profile ORDER BY started_at DESC, uid LIMIT 1)) "
         "WHERE ?1 IS NULL OR r.kernel = ?1 ORDER BY latest DESC, r.kernel, r.stored_at DESC, r.hash, d.name, "
         "d.sm_count, s.profile, k.family COLLATE by_number, k.key COLLATE by_number",
-        json_pack("[s?]", kernel), visit, user, err);
+        json_pack("[s?]", kernel), show_subject, &(walk){.subject = visit, .user = user}, err);
 }
 
-kw_status kw_history_each_trial(kw_store *store, const json_t *subject, kw_row_visitor *visit, void *user,
+kw_status kw_history_each_trial(kw_store *store, const kw_subject *subject, kw_past_trial_visitor *visit, void *user,
                                 kw_error *err)
 {
-    return kw_sql_each(store->db,
-                       "SELECT t.stage, t.variant, iif(t.variant IN (SELECT t.variant FROM run u CROSS JOIN run o "
-                       "ON " SAME_SUBJECT JOIN_TRIALS
-                       " WHERE u.id = ?1 AND t.outcome <> 'ok'), NULL, t.median_ns) AS median_ns "
-                       "FROM run u CROSS JOIN run o ON " COMPARABLE JOIN_TRIALS
-                       " WHERE u.id = ?1 ORDER BY o.started_at, o.uid, t.number",
-                       json_pack("[I]", kw_json_integer(subject, "run")), visit, user, err);
+    return kw_sql_each(
+        store->db,
+        "SELECT t.stage, t.variant, iif(t.variant IN (SELECT t.variant FROM run u CROSS JOIN run o "
+        "ON " SAME_SUBJECT JOIN_TRIALS " WHERE u.id = ?1 AND t.outcome <> 'ok'), NULL, t.median_ns) AS median_ns "
+        "FROM run u CROSS JOIN run o ON " COMPARABLE JOIN_TRIALS
+        " WHERE u.id = ?1 ORDER BY o.started_at, o.uid, t.number",
+        json_pack("[I]", (json_int_t)subject->run), show_trial, &(walk){.trial = visit, .user = user}, err);
 }
 
-kw_status kw_history_each_failure(kw_store *store, const json_t *subject, int most, kw_row_visitor *visit, void *user,
-                                  kw_error *err)
+kw_status kw_history_each_failure(kw_store *store, const kw_subject *subject, int most, kw_failure_visitor *visit,
+                                  void *user, kw_error *err)
 {
     return kw_sql_each(store->db,
                        "SELECT t.outcome, t.message, count(*) AS count, min(t.variant) AS variant "
                        "FROM run u CROSS JOIN run o ON " SAME_SUBJECT JOIN_TRIALS
                        " WHERE u.id = ? AND t.outcome <> 'ok' GROUP BY t.outcome, t.message "
                        "ORDER BY t.outcome IN ('declined', 'compile_error'), count DESC, t.outcome, t.message LIMIT ?",
-                       json_pack("[Ii]", kw_json_integer(subject, "run"), most), visit, user, err);
+                       json_pack("[Ii]", (json_int_t)subject->run, most), show_failure,
+                       &(walk){.failure = visit, .user = user}, err);
 }
 
-kw_status kw_history_read_parameters(kw_store *store, const json_t *subject, json_t **out, kw_error *err)
+kw_status kw_history_read_signature(kw_store *store, const kw_subject *subject, kw_signature **out, kw_error *err)
 {
     json_t *rows;
 
     *out = NULL;
     KW_TRY(kw_sql_run(store->db, "SELECT signature FROM revision WHERE kernel = ? AND hash = ?",
-                      json_pack("[ss]", kw_json_string(subject, "kernel"), kw_json_string(subject, "revision")), &rows,
-                      err));
-    *out = json_incref(json_object_get(json_object_get(json_array_get(rows, 0), "signature"), "parameters"));
+                      json_pack("[ss]", subject->kernel, subject->revision), &rows, err));
+    kw_signature_parse(json_object_get(json_array_get(rows, 0), "signature"), out, NULL);
     json_decref(rows);
     return KW_OK;
 }

@@ -1,32 +1,59 @@
 /*
- * What was tried, for the report. A "subject" is one key on one device for one profile. Rows come one at a time, so
- * that memory does not grow with the file.
+ * What was tried, for the report. Rows come one at a time, so that memory does not grow with the file. Each lasts until
+ * its visitor returns, and a visitor's failure ends the walk.
  */
 #ifndef KW_CACHE_HISTORY_H
 #define KW_CACHE_HISTORY_H
 
 #include "cache/keys.h"
 
-/*
- * Each subject of a kernel, or of all for NULL: kernel, revision, latest, key, device, sm_count, profile, trials and
- * failed; any winner's variant, median_ns and spread_ns; and the run, timing, shape and bytes of the winner, or else of
- * the last attempt, with any floor_ns that was measured under the same conditions.
- */
-kw_status kw_history_each_subject(kw_store *store, const char *kernel, kw_row_visitor *visit, void *user,
+/* One key on one device for one profile. */
+typedef struct kw_subject {
+    const char *kernel, *revision, *key, *device, *profile;
+    bool is_latest; /* its revision is the one last stored under the kernel's name */
+    int sm_count;
+    long long trials, failed;
+
+    const json_t *variant; /* the winner's, or NULL with none */
+    double median_ns, spread_ns;
+
+    /* The winner's run, or else the last attempt. */
+    int64_t run;
+    const char *timing, *shape;
+    double bytes;
+    double floor_ns; /* measured under the same conditions, or 0 */
+} kw_subject;
+
+typedef struct kw_past_trial {
+    bool is_first_round;
+    json_t *variant;
+    double median_ns; /* 0 if the variant failed any of the subject's trials, since a wrong one's time means nothing */
+} kw_past_trial;
+
+/* Trials that failed in the same way. */
+typedef struct kw_failure {
+    const char *outcome, *message;
+    long long count;
+    const json_t *variant; /* of one of them */
+} kw_failure;
+
+typedef kw_status kw_subject_visitor(void *user, const kw_subject *subject, kw_error *err);
+typedef void kw_past_trial_visitor(void *user, const kw_past_trial *trial);
+typedef void kw_failure_visitor(void *user, const kw_failure *failure);
+
+/* Each subject of a kernel, or of all for NULL. */
+kw_status kw_history_each_subject(kw_store *store, const char *kernel, kw_subject_visitor *visit, void *user,
                                   kw_error *err);
 
-/*
- * The trials that can be compared with the subject's run, oldest first: stage, variant and median_ns. A variant that
- * failed any of the subject's trials has no time, since a wrong variant's means nothing.
- */
-kw_status kw_history_each_trial(kw_store *store, const json_t *subject, kw_row_visitor *visit, void *user,
+/* The trials that can be compared with the subject's run, oldest first. */
+kw_status kw_history_each_trial(kw_store *store, const kw_subject *subject, kw_past_trial_visitor *visit, void *user,
                                 kw_error *err);
 
-/* The subject's `most` commonest failures, the harmful first: outcome, message, count, and one variant. */
-kw_status kw_history_each_failure(kw_store *store, const json_t *subject, int most, kw_row_visitor *visit, void *user,
-                                  kw_error *err);
+/* The subject's `most` commonest failures, the harmful first. */
+kw_status kw_history_each_failure(kw_store *store, const kw_subject *subject, int most, kw_failure_visitor *visit,
+                                  void *user, kw_error *err);
 
-/* The parameters that the subject's revision declared, as in core/space.h; NULL if the file does not say. */
-kw_status kw_history_read_parameters(kw_store *store, const json_t *subject, json_t **out, kw_error *err);
+/* The signature of the subject's revision; NULL if the file has none that can be read. */
+kw_status kw_history_read_signature(kw_store *store, const kw_subject *subject, kw_signature **out, kw_error *err);
 
 #endif

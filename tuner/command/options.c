@@ -3,6 +3,7 @@
 #include "core/names.h"
 #include "tuner/formats/columns.h"
 
+#include <getopt.h>
 #include <string.h>
 
 #define EVERYWHERE (KW_OPT(DB) | KW_OPT(JSON) | KW_OPT(HELP) | KW_OPT(VERSION))
@@ -44,44 +45,84 @@ const char *kw_option_name(kw_option option)
     return options[option].name;
 }
 
-/* The option that a word names, with or without "=value"; or -1. */
-static int find_option(const char *word)
-{
-    size_t length = strcspn(word, "=");
+enum {
+    OPERAND_CODE = 1,       /* what getopt returns for one, given the option string "-" */
+    FIRST_OPTION_CODE = 256 /* past any character */
+};
 
-    for (int i = 0; i < KW_OPT_COUNT; i++)
-        if (strlen(options[i].name) == length && strncmp(word, options[i].name, length) == 0)
-            return i;
-    return strcmp(word, "-h") == 0 ? KW_OPT_HELP : -1;
+/* One operand, or one option with its value. */
+typedef struct word {
+    int at; /* in argv */
+    bool is_operand;
+    int option;        /* or -1 */
+    bool is_malformed; /* it lacks its value, or has one that it does not take */
+    const char *value;
+} word;
+
+typedef struct scanner {
+    int argc;
+    char **argv;
+    struct option known[KW_OPT_COUNT + 2];
+} scanner;
+
+/* -o and -h are long options too, so that -o=FILE works, and a script's own -abc stays one word. */
+static void start_scan(scanner *s, int argc, char **argv)
+{
+    *s = (scanner){argc, argv, {{"h", no_argument, NULL, FIRST_OPTION_CODE + KW_OPT_HELP}}};
+    for (int i = 0; i < KW_OPT_COUNT; i++) {
+        const char *name = options[i].name + strspn(options[i].name, "-");
+        int takes = options[i].value ? required_argument : no_argument;
+        s->known[i + 1] = (struct option){name, takes, NULL, FIRST_OPTION_CODE + i};
+    }
+    opterr = 0;
+    optind = 0;
 }
 
-static bool is_option(const char *word)
+/* An abbreviation is not taken: a later option could change its meaning, and it may be a script's own word. */
+static bool is_spelt_out(const char *text, int option)
 {
-    return word[0] == '-' && word[1];
+    size_t length = strcspn(text, "=");
+    return strcmp(text, "-h") == 0 ||
+           (strlen(options[option].name) == length && strncmp(text, options[option].name, length) == 0);
 }
 
-/* The first word that is neither an option nor an option's value may name a command. Returns its position, or 0. */
+/* False at the end or after "--"; optind is then the next word. */
+static bool scan(scanner *s, word *out)
+{
+    int at = optind ? optind : 1;
+    int code = getopt_long_only(s->argc, s->argv, "-", s->known, NULL);
+    int option = (code == '?' ? optopt : code) - FIRST_OPTION_CODE;
+
+    *out = (word){at, code == OPERAND_CODE, option, code == '?', optarg};
+    if (code == -1)
+        return false;
+    if (option < 0 || !is_spelt_out(s->argv[at], option)) {
+        out->option = -1;
+        optind = at + 1;
+    }
+    return true;
+}
+
+/* The first operand may name a command. Returns its position, or 0. */
 static int find_command(const kw_command *commands, int argc, char **argv, const kw_command **out)
 {
+    word first = {0};
+    scanner s;
+
     *out = commands;
-    for (int i = 1; i < argc && strcmp(argv[i], "--") != 0; i++) {
-        if (is_option(argv[i])) {
-            int option = find_option(argv[i]);
-            i += option >= 0 && options[option].value && !strchr(argv[i], '=');
-            continue;
+    start_scan(&s, argc, argv);
+    while (scan(&s, &first) && !first.is_operand)
+        continue;
+    for (const kw_command *command = commands + 1; first.is_operand && command->name; command++) {
+        if (strcmp(argv[first.at], command->name) == 0) {
+            *out = command;
+            return first.at;
         }
-        for (const kw_command *command = commands + 1; command->name; command++) {
-            if (strcmp(argv[i], command->name) == 0) {
-                *out = command;
-                return i;
-            }
-        }
-        break;
     }
     return 0;
 }
 
-static kw_status refuse_option(const kw_command *command, const char *word, kw_error *err)
+static kw_status refuse_option(const kw_command *command, const char *text, kw_error *err)
 {
     const char *names[KW_OPT_COUNT];
     char name[KW_NAME_BYTES];
@@ -90,37 +131,38 @@ static kw_status refuse_option(const kw_command *command, const char *word, kw_e
     for (int i = 0; i < KW_OPT_COUNT; i++)
         if ((command->options | EVERYWHERE) & 1u << i)
             names[count++] = options[i].name;
-    snprintf(name, sizeof name, "%.*s", (int)strcspn(word, "="), word);
+    snprintf(name, sizeof name, "%.*s", (int)strcspn(text, "="), text);
     return kw_names_unknown(*command->name ? command->name : "tuning", "option", name, names, count, err);
 }
 
-/* Moves *at past the option's value, if that is a word of its own. */
-static kw_status add_option(kw_request *request, kw_option option, int argc, char **argv, int *at, kw_error *err)
+static kw_status add_option(kw_request *request, const word *given, char **argv, kw_error *err)
 {
-    const char *name = options[option].name, *value = strchr(argv[*at], '=');
+    kw_option option = (kw_option)given->option;
+    const char *name = options[option].name;
+    bool took_next_option = given->value && given->value == argv[given->at + 1] && strncmp(given->value, "--", 2) == 0;
 
-    if (value && !options[option].value)
+    if (given->is_malformed && !options[option].value)
         return kw_fail(err, KW_ERROR_INPUT, "%s takes no value", name);
-    if (!value && options[option].value && (*at + 1 == argc || strncmp(argv[*at + 1], "--", 2) == 0))
+    if (given->is_malformed || took_next_option)
         return kw_fail(err, KW_ERROR_INPUT, "%s needs a value: %s %s", name, name, options[option].value);
     if (options[option].value && kw_request_value(request, option, 0) &&
         !((request->command->repeats | REPEATABLE) & 1u << option))
         return kw_fail(err, KW_ERROR_INPUT, "%s is given twice", name);
     request->given |= 1u << option;
     request->options[request->count] = option;
-    request->values[request->count++] = value ? value + 1 : options[option].value ? argv[++*at] : "";
+    request->values[request->count++] = given->value ? given->value : "";
     return KW_OK;
 }
 
-static kw_status add_operand(kw_request *request, const char *word, kw_error *err)
+static kw_status add_operand(kw_request *request, const char *text, kw_error *err)
 {
     if (!request->operand)
-        request->operand = word;
-    else if (request->command->takes_rest)
-        request->rest[request->rest_count++] = word;
+        request->operand = text;
+    else if (request->command->takes_rest || (request->command->takes_kernel_first && request->rest_count == 0))
+        request->rest[request->rest_count++] = text;
     else
         return kw_fail(err, KW_ERROR_INPUT,
-                       "unexpected \"%.200s\" after \"%.200s\"; put a shape that has spaces in quotes", word,
+                       "unexpected \"%.200s\" after \"%.200s\"; put a shape that has spaces in quotes", text,
                        request->operand);
     return KW_OK;
 }
@@ -128,7 +170,8 @@ static kw_status add_operand(kw_request *request, const char *word, kw_error *er
 kw_status kw_request_parse(const kw_command *commands, int argc, char **argv, kw_request *out, kw_error *err)
 {
     int command_at = find_command(commands, argc, argv, &out->command);
-    bool only_operands = false;
+    scanner s;
+    word next;
 
     out->program = argv[0];
     for (int i = 1; i < argc && strcmp(argv[i], "--") != 0; i++)
@@ -136,20 +179,21 @@ kw_status kw_request_parse(const kw_command *commands, int argc, char **argv, kw
     if (argc > KW_MAX_WORDS)
         return kw_fail(err, KW_ERROR_INPUT, "the command line has more than %d words", KW_MAX_WORDS);
 
-    for (int i = 1; i < argc; i++) {
-        int option = find_option(argv[i]);
-        bool is_ours = option >= 0 && (out->command->options | EVERYWHERE) & 1u << option;
-        if (i == command_at)
+    start_scan(&s, argc, argv);
+    while (scan(&s, &next)) {
+        if (next.at == command_at)
             continue;
-        if (!only_operands && strcmp(argv[i], "--") == 0)
-            only_operands = true;
-        else if (only_operands || !is_option(argv[i]) || (!is_ours && out->operand && out->command->takes_rest))
-            KW_TRY(add_operand(out, argv[i], err));
-        else if (is_ours)
-            KW_TRY(add_option(out, (kw_option)option, argc, argv, &i, err));
-        else
-            return refuse_option(out->command, argv[i], err);
+        if (next.option >= 0 && (out->command->options | EVERYWHERE) & 1u << next.option) {
+            KW_TRY(add_option(out, &next, argv, err));
+            continue;
+        }
+        if (!next.is_operand && !(out->operand && out->command->takes_rest))
+            return refuse_option(out->command, argv[next.at], err);
+        KW_TRY(add_operand(out, argv[next.at], err));
+        optind = next.at + 1; /* another command's option takes no value here */
     }
+    for (int i = optind; i < argc; i++)
+        KW_TRY(add_operand(out, argv[i], err));
     return KW_OK;
 }
 

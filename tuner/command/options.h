@@ -47,11 +47,12 @@ typedef struct kw_command {
     const char *name; /* "" for tuning, which needs no word */
     const char *usage;
     const char *summary;
-    unsigned options;  /* beyond those that every command takes */
-    unsigned required; /* options that must be given */
-    unsigned repeats;  /* options that may be given several times, beyond those that always may */
-    bool takes_rest;   /* words after its operand that are not its own options belong to the operand */
-    const char *needs; /* what its operand is, if it must have one */
+    unsigned options;        /* beyond those that every command takes */
+    unsigned required;       /* options that must be given */
+    unsigned repeats;        /* options that may be given several times, beyond those that always may */
+    bool takes_rest;         /* words after its operand that are not its own options belong to the operand */
+    bool takes_kernel_first; /* of two operands, the first is a kernel; the second is then in `rest` */
+    const char *needs;       /* what its operand is, if it must have one */
     kw_status (*run)(const struct kw_request *request, json_t **result, kw_error *err);
 } kw_command;
 

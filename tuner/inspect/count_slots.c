@@ -5,52 +5,19 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum {
-    MAX_INSERTION_SORT = 48
-};
-
 typedef struct slot_list {
     int64_t *slots;
     int64_t count;
 } slot_list;
 
-static void sort_by_insertion(slot_list list)
+static int ascending(const void *a, const void *b)
 {
-    for (int64_t i = 1; i < list.count; i++) {
-        int64_t slot = list.slots[i], at = i;
-        for (; at > 0 && list.slots[at - 1] > slot; at--)
-            list.slots[at] = list.slots[at - 1];
-        list.slots[at] = slot;
-    }
+    return (*(const int64_t *)a > *(const int64_t *)b) - (*(const int64_t *)a < *(const int64_t *)b);
 }
 
-static void sort_by_byte(slot_list list, int shift, int64_t *scratch)
+static void sort_slots(slot_list list)
 {
-    int64_t starts[257] = {0};
-
-    for (int64_t i = 0; i < list.count; i++)
-        starts[(list.slots[i] >> shift & 255) + 1]++;
-    for (int byte = 1; byte < 256; byte++)
-        starts[byte] += starts[byte - 1];
-    for (int64_t i = 0; i < list.count; i++)
-        scratch[starts[list.slots[i] >> shift & 255]++] = list.slots[i];
-    memcpy(list.slots, scratch, (size_t)list.count * sizeof *scratch);
-}
-
-/* A radix sort: linear whatever the values, and real slots differ in only about three of their bytes. */
-static void sort_slots(slot_list list, int64_t *scratch)
-{
-    int64_t differing_bits = 0;
-
-    if (list.count <= MAX_INSERTION_SORT) {
-        sort_by_insertion(list);
-        return;
-    }
-    for (int64_t i = 0; i < list.count; i++)
-        differing_bits |= list.slots[i] ^ list.slots[0];
-    for (int shift = 0; shift < 64; shift += 8)
-        if (differing_bits >> shift & 255)
-            sort_by_byte(list, shift, scratch);
+    qsort(list.slots, (size_t)list.count, sizeof *list.slots, ascending);
 }
 
 /* `firsts` grows up from the start of one buffer and `repeats` down from its end. The gap between them is exactly the
@@ -63,7 +30,7 @@ static void part_row(const int64_t *row, int64_t width, slot_list *firsts, slot_
     for (int64_t at = 0; at < width; at++)
         if (row[at] >= 0)
             sorted.slots[sorted.count++] = row[at];
-    sort_slots(sorted, scratch);
+    sort_slots(sorted);
     for (int64_t i = 0; i < sorted.count; i++) {
         int64_t slot = sorted.slots[i];
         if (slot == previous)
@@ -113,16 +80,16 @@ kw_status kw_count_slots(const kw_index_rows *indices, int64_t valid, int64_t pa
     *out = (kw_slot_counts){.min_slot = -1, .max_slot = -1};
     if (valid == 0)
         return KW_OK;
-    int64_t *buffer = calloc(2 * (size_t)valid, sizeof *buffer);
+    int64_t *buffer = calloc((size_t)(valid + indices->width), sizeof *buffer);
     if (!buffer)
         return kw_fail_memory(err);
 
-    int64_t *scratch = buffer + valid;
+    int64_t *scratch = buffer + valid; /* for one row's repeats */
     slot_list firsts = {buffer, 0}, repeats = {buffer + valid, 0};
     for (int64_t row = 0; row < indices->rows; row++)
         part_row(indices->values + row * indices->width, indices->width, &firsts, &repeats, scratch);
-    sort_slots(firsts, scratch);
-    sort_slots(repeats, scratch);
+    sort_slots(firsts);
+    sort_slots(repeats);
     count_sorted(firsts, repeats, page_size, out);
     free(buffer);
     return KW_OK;

@@ -1,50 +1,42 @@
 #include "tuner/report/digest.h"
 
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
-const json_t *kw_digest_condition(const kw_digest *digest, const char *parameter)
+/* Adds the parameter if it is new. NULL when there is no room. */
+static kw_effects *effects_of(kw_digest *digest, const char *name)
 {
-    const json_t *declared;
-    size_t i;
-
-    json_array_foreach (digest->parameters, i, declared)
-        if (strcmp(kw_json_string(declared, "name"), parameter) == 0)
-            return json_object_get(declared, "only");
-    return NULL;
+    for (int i = 0; i < digest->parameter_count; i++)
+        if (strcmp(digest->parameters[i].name, name) == 0)
+            return &digest->parameters[i];
+    if (digest->parameter_count == KW_MAX_PARAMETERS)
+        return NULL;
+    kw_effects *added = &digest->parameters[digest->parameter_count++];
+    snprintf(added->name, sizeof added->name, "%s", name);
+    return added;
 }
 
-static bool comes_before(const json_t *a, const json_t *b)
+static void add_effect(kw_effects *effects, json_t *value, double ns)
 {
-    if (json_is_string(a) && json_is_string(b))
-        return strcmp(json_string_value(a), json_string_value(b)) < 0;
-    return json_is_boolean(a) ? json_is_false(a) : json_number_value(a) < json_number_value(b);
-}
-
-static void add_effect(kw_digest *digest, const char *name, json_t *value, double ns)
-{
-    json_t *effects = json_object_get(digest->effects, name), *effect;
-    size_t place = 0, i;
-
-    if (!effects)
-        json_object_set_new(digest->effects, name, json_array());
-    effects = json_object_get(digest->effects, name);
-    json_array_foreach (effects, i, effect) {
-        if (json_equal(json_object_get(effect, "value"), value)) {
-            json_integer_set(json_object_get(effect, "trials"), kw_json_integer(effect, "trials") + 1);
-            if (ns < kw_json_number(effect, "best_ns"))
-                json_real_set(json_object_get(effect, "best_ns"), ns);
+    for (kw_effect *effect = effects->values; effect < effects->values + effects->count; effect++) {
+        if (json_equal(effect->value, value)) {
+            effect->trials++;
+            effect->best_ns = fmin(effect->best_ns, ns);
             return;
         }
-        place += comes_before(json_object_get(effect, "value"), value);
     }
-    if (i < KW_DIGEST_VALUES)
-        json_array_insert_new(effects, place, json_pack("{s:O, s:f, s:i}", "value", value, "best_ns", ns, "trials", 1));
+    if (effects->count < KW_DIGEST_VALUES)
+        effects->values[effects->count++] = (kw_effect){json_incref(value), ns, 1};
 }
 
 /* Once the dots are full, every other one goes, and the stride doubles. */
 static void add_progress(kw_digest *digest, double ns)
 {
-    const json_t *last = json_array_get(digest->records, json_array_size(digest->records) - 1);
+    const kw_dot dot = {digest->searched + 1, ns};
+    size_t record_count;
+    const kw_dot *records = kw_digest_records(digest, &record_count);
 
     if (digest->dot_count == KW_DIGEST_DOTS) {
         digest->dot_count /= 2;
@@ -53,45 +45,60 @@ static void add_progress(kw_digest *digest, double ns)
             digest->dots[i] = digest->dots[2 * i];
     }
     if (digest->searched++ % digest->stride == 0)
-        digest->dots[digest->dot_count++] = (kw_dot){digest->searched, ns};
-    if (ns > 0 && (!last || ns < kw_json_number(last, "ns")))
-        json_array_append_new(digest->records, json_pack("{s:i, s:f}", "number", digest->searched, "ns", ns));
+        digest->dots[digest->dot_count++] = dot;
+    if (ns > 0 && (record_count == 0 || ns < records[record_count - 1].ns))
+        kw_text_append(&digest->records, &dot, sizeof dot);
 }
 
-static kw_status add_trial(void *user, json_t *trial, kw_error *err)
+static void add_trial(void *user, const kw_past_trial *trial)
 {
-    json_t *variant = json_object_get(trial, "variant"), *value;
-    double ns = kw_json_number(trial, "median_ns");
     kw_digest *digest = user;
     const char *name;
+    json_t *value;
 
-    (void)err;
-    if (strcmp(kw_json_string(trial, "stage"), "search") == 0)
-        add_progress(digest, ns);
-    json_object_foreach (variant, name, value) {
-        const json_t *only = kw_digest_condition(digest, name);
-        if (ns > 0 && (!only || json_equal(json_object_get(variant, kw_json_string(only, "name")),
-                                           json_object_get(only, "value"))))
-            add_effect(digest, name, value, ns);
+    if (trial->is_first_round)
+        add_progress(digest, trial->median_ns);
+    if (trial->median_ns <= 0)
+        return;
+    json_object_foreach (trial->variant, name, value) {
+        kw_effects *effects = effects_of(digest, name);
+        if (effects && (!effects->declared || kw_variant_uses(trial->variant, effects->declared)))
+            add_effect(effects, value, trial->median_ns);
     }
-    return KW_OK;
 }
 
-kw_status kw_digest_read(kw_store *store, const json_t *subject, kw_digest *out, kw_error *err)
+static int by_value(const void *left, const void *right)
 {
-    const json_t *declared;
-    size_t i;
+    const json_t *a = ((const kw_effect *)left)->value, *b = ((const kw_effect *)right)->value;
 
-    *out = (kw_digest){.effects = json_object(), .records = json_array(), .stride = 1};
-    KW_TRY(kw_history_read_parameters(store, subject, &out->parameters, err));
-    json_array_foreach (out->parameters, i, declared) /* so that they are shown in the script's order */
-        json_object_set_new(out->effects, kw_json_string(declared, "name"), json_array());
-    return kw_history_each_trial(store, subject, add_trial, out, err);
+    if (json_is_string(a) && json_is_string(b))
+        return strcmp(json_string_value(a), json_string_value(b));
+    double first = json_is_true(a) ? 1 : json_number_value(a);
+    double second = json_is_true(b) ? 1 : json_number_value(b);
+    return (first > second) - (first < second);
+}
+
+kw_status kw_digest_read(kw_store *store, const kw_subject *subject, kw_digest *out, kw_error *err)
+{
+    *out = (kw_digest){.stride = 1};
+    KW_TRY(kw_history_read_signature(store, subject, &out->signature, err));
+    for (int i = 0; out->signature && i < out->signature->space.count; i++) {
+        const kw_parameter *declared = &out->signature->space.parameters[i];
+        kw_effects *effects = effects_of(out, declared->name);
+        if (effects)
+            effects->declared = declared;
+    }
+    KW_TRY(kw_history_each_trial(store, subject, add_trial, out, err));
+    for (kw_effects *effects = out->parameters; effects < out->parameters + out->parameter_count; effects++)
+        qsort(effects->values, (size_t)effects->count, sizeof *effects->values, by_value);
+    return kw_text_status(&out->records, err);
 }
 
 void kw_digest_free(kw_digest *digest)
 {
-    json_decref(digest->parameters);
-    json_decref(digest->effects);
-    json_decref(digest->records);
+    for (int i = 0; i < digest->parameter_count; i++)
+        for (int j = 0; j < digest->parameters[i].count; j++)
+            json_decref(digest->parameters[i].values[j].value);
+    kw_text_free(&digest->records);
+    kw_signature_free(digest->signature);
 }

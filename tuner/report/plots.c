@@ -33,9 +33,9 @@ static double round_step(double range)
     return power * (range <= 5 * power ? 1 : range <= 10 * power ? 2 : range <= 25 * power ? 5 : 10);
 }
 
-static frame open_frame(FILE *file, const json_t *subject, const char *x_name, double best_ns, double worst_ns)
+static frame open_frame(FILE *file, const kw_subject *subject, const char *x_name, double best_ns, double worst_ns)
 {
-    double floor_ns = kw_json_number(subject, "floor_ns");
+    double floor_ns = subject->floor_ns;
     double range = fmin(fmax(fmax(1.05 * fmin(worst_ns, SLOWEST_SHOWN * best_ns), floor_ns), 1), 1e18);
     double step = round_step(range);
     frame f = {file, step * ceil(range / step)};
@@ -57,37 +57,34 @@ typedef struct span {
     double best_ns, worst_ns;
 } span;
 
-static span span_of(const json_t *effects)
+static span span_of(const kw_effects *effects)
 {
     span s = {INFINITY, 0};
-    const json_t *effect;
-    size_t i;
 
-    json_array_foreach (effects, i, effect)
-        s = (span){fmin(s.best_ns, kw_json_number(effect, "best_ns")),
-                   fmax(s.worst_ns, kw_json_number(effect, "best_ns"))};
+    for (int i = 0; i < effects->count; i++)
+        s = (span){fmin(s.best_ns, effects->values[i].best_ns), fmax(s.worst_ns, effects->values[i].best_ns)};
     return s;
 }
 
-static bool is_winners(const json_t *subject, const char *name, const json_t *effect)
+static bool is_winners(const kw_subject *subject, const kw_effects *effects, const kw_effect *effect)
 {
-    return json_equal(json_object_get(json_object_get(subject, "variant"), name), json_object_get(effect, "value"));
+    return json_equal(json_object_get(subject->variant, effects->name), effect->value);
 }
 
-static const char *choose_axis(const kw_digest *digest)
+static const kw_effects *choose_axis(const kw_digest *digest)
 {
-    const char *name, *chosen = NULL;
+    const kw_effects *chosen = NULL;
     double most = 0;
-    json_t *effects;
 
-    json_object_foreach (digest->effects, name, effects) {
-        if (json_array_size(effects) < 2 || !json_is_number(json_object_get(json_array_get(effects, 0), "value")))
+    for (int i = 0; i < digest->parameter_count; i++) {
+        const kw_effects *effects = &digest->parameters[i];
+        if (effects->count < 2 || !json_is_number(effects->values[0].value))
             continue;
         span s = span_of(effects);
-        double weight = strcasestr(name, "split") ? INFINITY : s.worst_ns / s.best_ns;
+        double weight = strcasestr(effects->name, "split") ? INFINITY : s.worst_ns / s.best_ns;
         if (weight > most) {
             most = weight;
-            chosen = name;
+            chosen = effects;
         }
     }
     return chosen;
@@ -99,24 +96,25 @@ static double x_of_value(size_t position, size_t count)
     return LEFT + (RIGHT - LEFT) * ((double)position + 0.5) / (double)count;
 }
 
-void kw_plot_splits(FILE *file, const json_t *subject, const kw_digest *digest)
+void kw_plot_splits(FILE *file, const kw_subject *subject, const kw_digest *digest)
 {
-    const char *name = choose_axis(digest);
-    const json_t *effects = name ? json_object_get(digest->effects, name) : NULL, *effect;
-    size_t count = json_array_size(effects), i;
+    const kw_effects *effects = choose_axis(digest);
 
-    if (!name)
+    if (!effects)
         return;
+    const char *name = effects->name;
+    size_t count = (size_t)effects->count;
     kw_html(file, "<figure class=\"splits\"><figcaption>Best time against %</figcaption>", name);
     span s = span_of(effects);
     frame f = open_frame(file, subject, name, s.best_ns, s.worst_ns);
     fputs("<polyline points=\"", file);
-    json_array_foreach (effects, i, effect)
-        fprintf(file, "%.1f,%.1f ", x_of_value(i, count), y_of(&f, kw_json_number(effect, "best_ns")));
+    for (size_t i = 0; i < count; i++)
+        fprintf(file, "%.1f,%.1f ", x_of_value(i, count), y_of(&f, effects->values[i].best_ns));
     fputs("\"/>", file);
-    json_array_foreach (effects, i, effect) {
-        double ns = kw_json_number(effect, "best_ns"), value = kw_json_number(effect, "value");
-        const char *kind = is_winners(subject, name, effect) ? "won" : ns > f.top_ns ? "over" : "best";
+    for (size_t i = 0; i < count; i++) {
+        const kw_effect *effect = &effects->values[i];
+        double ns = effect->best_ns, value = json_number_value(effect->value);
+        const char *kind = is_winners(subject, effects, effect) ? "won" : ns > f.top_ns ? "over" : "best";
         fprintf(file, "<circle class=\"%s\" cx=\"%.1f\" cy=\"%.1f\" r=\"4\"><title>%g: %.2f µs</title></circle>", kind,
                 x_of_value(i, count), y_of(&f, ns), value, ns / 1e3);
         if (i % ((count + MOST_LABELS - 1) / MOST_LABELS) == 0)
@@ -130,20 +128,20 @@ static double x_of_trial(const kw_digest *digest, double number)
     return LEFT + (RIGHT - LEFT) * number / digest->searched;
 }
 
-void kw_plot_progress(FILE *file, const json_t *subject, const kw_digest *digest)
+void kw_plot_progress(FILE *file, const kw_subject *subject, const kw_digest *digest)
 {
-    const json_t *best = json_array_get(digest->records, json_array_size(digest->records) - 1), *record;
+    size_t record_count;
+    const kw_dot *records = kw_digest_records(digest, &record_count);
     double worst_ns = 0;
-    size_t i;
 
-    if (!best || digest->searched < 2)
+    if (record_count == 0 || digest->searched < 2)
         return;
+    const kw_dot *best = &records[record_count - 1];
     for (int d = 0; d < digest->dot_count; d++)
         worst_ns = fmax(worst_ns, digest->dots[d].ns);
-    fprintf(file, "<figure class=\"progress\"><figcaption>The search: fastest at trial %lld of %d</figcaption>",
-            kw_json_integer(best, "number"), digest->searched);
-    frame f =
-        open_frame(file, subject, "trial", kw_json_number(best, "ns"), fmax(worst_ns, kw_json_number(best, "ns")));
+    fprintf(file, "<figure class=\"progress\"><figcaption>The search: fastest at trial %d of %d</figcaption>",
+            best->number, digest->searched);
+    frame f = open_frame(file, subject, "trial", best->ns, fmax(worst_ns, best->ns));
     for (int n = 0, step = (int)ceil(round_step(digest->searched)); n <= digest->searched; n += step)
         fprintf(file, "<text x=\"%.1f\" y=\"%d\">%d</text>", x_of_trial(digest, n), BOTTOM + 16, n);
     for (const kw_dot *dot = digest->dots; dot < digest->dots + digest->dot_count; dot++) {
@@ -152,50 +150,46 @@ void kw_plot_progress(FILE *file, const json_t *subject, const kw_digest *digest
                 y_of(&f, dot->ns > 0 ? dot->ns : INFINITY));
     }
     fputs("<path class=\"record\" d=\"", file);
-    json_array_foreach (digest->records, i, record)
-        fprintf(file, i ? "H%.1fV%.1f" : "M%.1f %.1f", x_of_trial(digest, kw_json_number(record, "number")),
-                y_of(&f, kw_json_number(record, "ns")));
+    for (size_t i = 0; i < record_count; i++)
+        fprintf(file, i ? "H%.1fV%.1f" : "M%.1f %.1f", x_of_trial(digest, records[i].number), y_of(&f, records[i].ns));
     fprintf(file, "H%d\"/></svg></figure>\n", RIGHT);
 }
 
-static void write_effect(FILE *file, const json_t *effect, double best_ns, bool won)
+static void write_effect(FILE *file, const kw_effect *effect, double best_ns, bool won)
 {
-    double ns = kw_json_number(effect, "best_ns"), loss = 100 * (ns / best_ns - 1);
+    double ns = effect->best_ns, loss = 100 * (ns / best_ns - 1);
     int heat = (loss >= 2) + (loss >= 10) + (loss >= 30) + (loss >= 100);
 
-    fprintf(file, "<span class=\"h%d%s\" title=\"%.2f µs, the best of %lld\"><b>", heat, won ? " won" : "", ns / 1e3,
-            kw_json_integer(effect, "trials"));
-    kw_html_value(file, json_object_get(effect, "value"));
+    fprintf(file, "<span class=\"h%d%s\" title=\"%.2f µs, the best of %d\"><b>", heat, won ? " won" : "", ns / 1e3,
+            effect->trials);
+    kw_html_value(file, effect->value);
     fprintf(file, "</b> +%.0f%%</span>", loss);
 }
 
-void kw_plot_effects(FILE *file, const json_t *subject, const kw_digest *digest)
+void kw_plot_effects(FILE *file, const kw_subject *subject, const kw_digest *digest)
 {
-    const json_t *effect;
     bool any = false;
-    const char *name;
-    json_t *effects;
-    size_t i;
 
-    json_object_foreach (digest->effects, name, effects) {
-        const json_t *only = kw_digest_condition(digest, name);
-        if (json_array_size(effects) < 2)
+    for (int i = 0; i < digest->parameter_count; i++) {
+        const kw_effects *effects = &digest->parameters[i];
+        const kw_parameter *declared = effects->declared;
+        if (effects->count < 2)
             continue;
         if (!any)
             fputs("<figure class=\"effects\"><figcaption>Each parameter: what the best variant with a value loses"
                   "</figcaption><table>",
                   file);
         any = true;
-        kw_html(file, "<tr><th>%", name);
-        if (only) {
-            kw_html(file, " <small>%=", kw_json_string(only, "name"));
-            kw_html_value(file, json_object_get(only, "value"));
+        kw_html(file, "<tr><th>%", effects->name);
+        if (declared && declared->gate) {
+            kw_html(file, " <small>%=", declared->gate->name);
+            kw_html_value(file, declared->gate_value);
             fputs("</small>", file);
         }
         fputs("</th><td>", file);
         double best_ns = span_of(effects).best_ns;
-        json_array_foreach (effects, i, effect)
-            write_effect(file, effect, best_ns, is_winners(subject, name, effect));
+        for (const kw_effect *effect = effects->values; effect < effects->values + effects->count; effect++)
+            write_effect(file, effect, best_ns, is_winners(subject, effects, effect));
         fputs("</td></tr>", file);
     }
     if (any)

@@ -6,8 +6,8 @@
 #include "tuner/report/html.h"
 
 /* Time against the number of splits; for a kernel that has none, against the number that matters most. */
-void kw_plot_splits(FILE *file, const json_t *subject, const kw_digest *digest);
-void kw_plot_progress(FILE *file, const json_t *subject, const kw_digest *digest);
-void kw_plot_effects(FILE *file, const json_t *subject, const kw_digest *digest);
+void kw_plot_splits(FILE *file, const kw_subject *subject, const kw_digest *digest);
+void kw_plot_progress(FILE *file, const kw_subject *subject, const kw_digest *digest);
+void kw_plot_effects(FILE *file, const kw_subject *subject, const kw_digest *digest);
 
 #endif

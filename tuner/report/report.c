@@ -18,80 +18,79 @@ typedef struct page {
     const char *kernel;
     const json_t *keys;
     FILE *file;
-    kw_status (*write)(struct page *p, const json_t *subject, kw_error *err);
+    kw_status (*write)(struct page *p, const kw_subject *subject, kw_error *err);
     int position; /* of the subject, from 1 */
-    json_int_t subjects, winners, trials, failed;
-    json_t *group; /* the first subject under the latest heading */
+    long long subjects, winners, trials, failed;
+    kw_text group; /* what the subjects under the latest heading share */
 } page;
 
-static kw_status visit(void *user, json_t *subject, kw_error *err)
+static kw_status visit(void *user, const kw_subject *subject, kw_error *err)
 {
     page *p = user;
 
-    if (p->keys && !json_object_get(p->keys, kw_json_string(subject, "key")))
+    if (p->keys && !json_object_get(p->keys, subject->key))
         return KW_OK;
     p->position++;
     return p->write(p, subject, err);
 }
 
-static kw_status pass(page *p, kw_status (*write)(page *, const json_t *, kw_error *), kw_error *err)
+static kw_status pass(page *p, kw_status (*write)(page *, const kw_subject *, kw_error *), kw_error *err)
 {
     p->write = write;
     p->position = 0;
     return kw_history_each_subject(p->store, p->kernel, visit, p, err);
 }
 
-static kw_status add_up(page *p, const json_t *subject, kw_error *err)
+static kw_status add_up(page *p, const kw_subject *subject, kw_error *err)
 {
     (void)err;
     p->subjects++;
-    p->winners += json_object_get(subject, "median_ns") != NULL;
-    p->trials += kw_json_integer(subject, "trials");
-    p->failed += kw_json_integer(subject, "failed");
+    p->winners += subject->median_ns > 0;
+    p->trials += subject->trials;
+    p->failed += subject->failed;
     return KW_OK;
 }
 
-static bool has_section(const page *p, const json_t *subject)
+static bool has_section(const page *p, const kw_subject *subject)
 {
-    return p->position <= MOST_PLOTTED || kw_json_integer(subject, "failed") > 0;
+    return p->position <= MOST_PLOTTED || subject->failed > 0;
 }
 
-static void write_origin(FILE *file, const json_t *subject)
+static void write_origin(FILE *file, const kw_subject *subject)
 {
     char revision[9];
 
-    snprintf(revision, sizeof revision, "%s", kw_json_string(subject, "revision"));
-    kw_html(file, "%, profile %, revision %%", kw_json_string(subject, "device"), kw_json_string(subject, "profile"),
-            revision, kw_json_integer(subject, "latest") ? "" : " (an older one)");
+    snprintf(revision, sizeof revision, "%s", subject->revision);
+    kw_html(file, "%, profile %, revision %%", subject->device, subject->profile, revision,
+            subject->is_latest ? "" : " (an older one)");
 }
 
-static void write_group(page *p, const json_t *subject)
+static void write_group(page *p, const kw_subject *subject)
 {
-    static const char *const names[] = {"kernel", "revision", "device", "sm_count", "profile"};
-    bool is_same = true;
+    kw_text group = {0};
 
-    for (size_t i = 0; i < KW_COUNT(names); i++)
-        is_same = is_same && json_equal(json_object_get(p->group, names[i]), json_object_get(subject, names[i]));
+    kw_text_printf(&group, "%s\n%s\n%s\n%d\n%s", subject->kernel, subject->revision, subject->device, subject->sm_count,
+                   subject->profile);
+    bool is_same = strcmp(kw_text_string(&group), kw_text_string(&p->group)) == 0;
+    kw_text_free(&p->group);
+    p->group = group;
     if (is_same)
         return;
-    json_decref(p->group);
-    p->group = json_incref((json_t *)subject);
-    kw_html(p->file, "<tr class=\"group\"><th colspan=\"8\">% <small>", kw_json_string(subject, "kernel"));
+    kw_html(p->file, "<tr class=\"group\"><th colspan=\"8\">% <small>", subject->kernel);
     write_origin(p->file, subject);
-    fprintf(p->file, ", %lld multiprocessors</small></th></tr>\n", kw_json_integer(subject, "sm_count"));
+    fprintf(p->file, ", %d multiprocessors</small></th></tr>\n", subject->sm_count);
 }
 
-static void write_times(FILE *file, const json_t *subject)
+static void write_times(FILE *file, const kw_subject *subject)
 {
-    double ns = kw_json_number(subject, "median_ns"), floor_ns = kw_json_number(subject, "floor_ns");
+    double ns = subject->median_ns, floor_ns = subject->floor_ns;
 
     if (ns <= 0) {
         fputs("<td class=\"bad\" colspan=\"4\">no winner</td>", file);
         return;
     }
-    fprintf(file, "<td><b>%.2f</b>%s</td><td>%.0f</td>", ns / 1e3,
-            strcmp(kw_json_string(subject, "timing"), "warm") == 0 ? " warm" : "",
-            kw_json_number(subject, "bytes") / ns);
+    fprintf(file, "<td><b>%.2f</b>%s</td><td>%.0f</td>", ns / 1e3, strcmp(subject->timing, "warm") == 0 ? " warm" : "",
+            subject->bytes / ns);
     if (floor_ns > 0)
         fprintf(file, "<td>%.2f</td><td>%.2f× <i class=\"bar\"><i style=\"width:%.0f%%\"></i></i></td>", floor_ns / 1e3,
                 ns / floor_ns, fmin(100, 100 * floor_ns / ns));
@@ -99,52 +98,50 @@ static void write_times(FILE *file, const json_t *subject)
         fputs("<td>–</td><td>–</td>", file);
 }
 
-static kw_status write_row(page *p, const json_t *subject, kw_error *err)
+static kw_status write_row(page *p, const kw_subject *subject, kw_error *err)
 {
-    json_int_t failed = kw_json_integer(subject, "failed");
+    long long failed = subject->failed;
 
     (void)err;
     write_group(p, subject);
     fputs("<tr><td class=\"key\"><a", p->file);
     if (has_section(p, subject))
         fprintf(p->file, " href=\"#k%d\"", p->position);
-    kw_html(p->file, ">%</a></td>", kw_json_string(subject, "key"));
+    kw_html(p->file, ">%</a></td>", subject->key);
     write_times(p->file, subject);
-    fprintf(p->file, "<td>%lld</td><td%s>%lld</td><td class=\"variant\">", kw_json_integer(subject, "trials"),
+    fprintf(p->file, "<td>%lld</td><td%s>%lld</td><td class=\"variant\">", subject->trials,
             failed ? " class=\"bad\"" : "", failed);
-    kw_html_value(p->file, json_object_get(subject, "variant"));
+    kw_html_value(p->file, subject->variant);
     fputs("</td></tr>\n", p->file);
     return KW_OK;
 }
 
 typedef struct failures {
     FILE *file;
-    json_int_t unlisted;
+    long long unlisted;
 } failures;
 
-static kw_status write_failure(void *user, json_t *failure, kw_error *err)
+static void write_failure(void *user, const kw_failure *failure)
 {
-    const char *message = kw_json_string(failure, "message");
+    const char *message = failure->message;
     size_t size = strnlen(message, MOST_MESSAGE_BYTES);
     char shown[MOST_MESSAGE_BYTES + 1];
     failures *f = user;
 
-    (void)err;
     while (size > 0 && (message[size] & 0xC0) == 0x80) /* cut between characters */
         size--;
     snprintf(shown, sizeof shown, "%.*s", (int)size, message);
-    f->unlisted -= kw_json_integer(failure, "count");
-    fprintf(f->file, "<tr><td>%lld</td>", kw_json_integer(failure, "count"));
-    kw_html(f->file, "<td class=\"bad\">%</td><td><pre>%%</pre></td><td class=\"variant\">",
-            kw_json_string(failure, "outcome"), shown, message[size] ? "…" : "");
-    kw_html_value(f->file, json_object_get(failure, "variant"));
+    f->unlisted -= failure->count;
+    fprintf(f->file, "<tr><td>%lld</td>", failure->count);
+    kw_html(f->file, "<td class=\"bad\">%</td><td><pre>%%</pre></td><td class=\"variant\">", failure->outcome, shown,
+            message[size] ? "…" : "");
+    kw_html_value(f->file, failure->variant);
     fputs("</td></tr>\n", f->file);
-    return KW_OK;
 }
 
-static kw_status write_failures(page *p, const json_t *subject, kw_error *err)
+static kw_status write_failures(page *p, const kw_subject *subject, kw_error *err)
 {
-    failures f = {p->file, kw_json_integer(subject, "failed")};
+    failures f = {p->file, subject->failed};
 
     if (f.unlisted == 0)
         return KW_OK;
@@ -157,7 +154,7 @@ static kw_status write_failures(page *p, const json_t *subject, kw_error *err)
     return KW_OK;
 }
 
-static kw_status write_plots(page *p, const json_t *subject, kw_error *err)
+static kw_status write_plots(page *p, const kw_subject *subject, kw_error *err)
 {
     kw_digest digest;
 
@@ -173,17 +170,15 @@ static kw_status write_plots(page *p, const json_t *subject, kw_error *err)
     return status;
 }
 
-static kw_status write_section(page *p, const json_t *subject, kw_error *err)
+static kw_status write_section(page *p, const kw_subject *subject, kw_error *err)
 {
     if (!has_section(p, subject))
         return KW_OK;
     fprintf(p->file, "<section id=\"k%d\">", p->position);
-    kw_html(p->file, "<h3>% <code>%</code></h3><p>", kw_json_string(subject, "kernel"), kw_json_string(subject, "key"));
-    if (json_object_get(subject, "median_ns"))
-        fprintf(p->file, "<b>%.2f µs</b> (spread %.2f). ", kw_json_number(subject, "median_ns") / 1e3,
-                kw_json_number(subject, "spread_ns") / 1e3);
-    kw_html(p->file, "Timed % at <code>%</code> on ", kw_json_string(subject, "timing"),
-            kw_json_string(subject, "shape"));
+    kw_html(p->file, "<h3>% <code>%</code></h3><p>", subject->kernel, subject->key);
+    if (subject->median_ns > 0)
+        fprintf(p->file, "<b>%.2f µs</b> (spread %.2f). ", subject->median_ns / 1e3, subject->spread_ns / 1e3);
+    kw_html(p->file, "Timed % at <code>%</code> on ", subject->timing, subject->shape);
     write_origin(p->file, subject);
     fputs(".</p>\n", p->file);
     if (p->position <= MOST_PLOTTED)
@@ -237,7 +232,7 @@ kw_status kw_report_write(kw_store *store, const char *kernel, const json_t *key
     if (status == KW_OK && p.subjects > 0)
         status = write_body(&p, err);
     fputs(p.subjects > 0 ? "</body></html>\n" : "<p>Nothing here has been timed yet.</p></body></html>\n", file);
-    json_decref(p.group);
+    kw_text_free(&p.group);
     KW_TRY(kw_sql_end(store->db, status, err));
     *counts = json_pack("{s:I, s:I, s:I, s:I, s:I}", "keys", p.subjects, "winners", p.winners, "trials", p.trials,
                         "failed", p.failed, "plotted", p.subjects < MOST_PLOTTED ? p.subjects : MOST_PLOTTED);
