@@ -6,7 +6,8 @@
 #include <math.h>
 #include <strings.h>
 
-/* A gate is among the parameters that the space has so far. */
+/* A gate is among the parameters so far. Only a script's space is searched, so a stored one needs no more than names.
+ */
 static bool parse_parameter(const kw_space *space, const json_t *json, kw_parameter *out)
 {
     const json_t *values = json_object_get(json, "values");
@@ -27,7 +28,7 @@ static bool parse_parameter(const kw_space *space, const json_t *json, kw_parame
     };
     if (only && kw_space_find(space, kw_json_string(only, "name"), &out->gate, NULL) != KW_OK)
         return false;
-    return *out->name && first && out->default_value;
+    return *out->name;
 }
 
 bool kw_space_parse(const char *kernel, const json_t *json, kw_space *out)
