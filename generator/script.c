@@ -85,6 +85,14 @@ json_t *kw_script_describe(const kw_script *script)
     return json;
 }
 
+kw_status kw_script_advise(kw_script *script, json_t *pattern, kw_error *err)
+{
+    json_t *profile;
+
+    KW_TRY(kw_sandbox_call(script->sandbox, "advise", json_pack("[O]", pattern), &profile, err));
+    return json_object_set_new(pattern, "profile", profile ? profile : json_null()) == 0 ? KW_OK : kw_fail_memory(err);
+}
+
 static json_t *bounds_to_json(const kw_signature *signature, const kw_shape *shape)
 {
     json_t *all = json_object();

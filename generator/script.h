@@ -60,6 +60,9 @@ void kw_script_close(kw_script *script);
 /* {name, revision, dimensions, arguments, parameters, profiles} */
 json_t *kw_script_describe(const kw_script *script);
 
+/* Replaces the "profile" of an access pattern (docs/inspect.md) with the script's advice, or with null for none. */
+kw_status kw_script_advise(kw_script *script, json_t *pattern, kw_error *err);
+
 /* Leaves `reason` empty when the variant applies. `searching` also declines those that the script prunes. */
 kw_status kw_problem_decline(const kw_problem *problem, const json_t *variant, bool searching, kw_text *reason,
                              kw_error *err);

@@ -23,6 +23,7 @@ local fields = {
   probe = "function",
   cost = "function",
   profiles = "table",
+  advise = "function",
   hostile = "table",
   tolerance = "table",
   compare = "function",

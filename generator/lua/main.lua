@@ -180,6 +180,22 @@ function main.cost(valid)
   return cost
 end
 
+-- The profile that is closest to an access pattern, if any. The pattern's own is for scripts that do not say.
+function main.advise(pattern)
+  local advised = pattern.profile
+  if spec.advise then
+    advised = consult(spec.advise, "string", sandbox.strict(pattern, "the pattern"))
+  end
+  for _, name in ipairs(description.profiles) do
+    if name == advised then
+      return name
+    end
+  end
+  if spec.advise and advised then
+    blame.at(blame.definition(spec.advise), 'advise() names "%s", which is not a profile', advised)
+  end
+end
+
 -- A template's globals last for one expansion, so that no variant's source depends on those before it.
 function main.expand(name, variant)
   templates[name] = templates[name] or compile(host.translate(name), name)

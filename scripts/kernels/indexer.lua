@@ -124,6 +124,14 @@ return kernel({
   repeatable = true,
   profiles = profiles,
   hostile = hostile,
+  advise = function(pattern) -- of a page table, which some engines pad by repeating a page
+    local used, pages_in_k = pattern.valid - pattern.slots.repeats, 2048 // PAGE_SIZE
+    if used >= 0.9 * pattern.rows * pattern.width then
+      return "full"
+    end
+    local has_one_long_row = pattern.width > pages_in_k and used <= pattern.width + (pattern.rows - 1) * pages_in_k
+    return has_one_long_row and "short" or "ragged"
+  end,
   cost = function(s, valid)
     local scored = (s.width * PAGE_SIZE > s.k or s.scores) and valid.table or 0
     return {

@@ -75,4 +75,7 @@ return kernel({
   repeatable = true,
   profiles = profiles,
   hostile = hostile,
+  advise = function(pattern) -- of the rows' lengths
+    return pattern.slots.min >= 0.9 * pattern.slots.max and "normal" or "ragged"
+  end,
 })

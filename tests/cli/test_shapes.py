@@ -49,6 +49,7 @@ def test_however_it_was_saved(no_gpu):
     [
         "# rows cols bias\n3.000000e+00 2.048000e+03 true\n1.000e+02 8 false\n1.0000e3 16 false\n",
         "rows;cols;bias\n3,0;2 048;TRUE\n100;8;\n1\u00a0000;16;\n",
+        "Größe\nrows;cols;bias\n3;2\u00a0048;true\n100;8;\u00a0\n1\u00a0000;16; # é\n".encode("cp1252"),
         "```\n| rows | cols | bias |\n| --- | --- | --- |\n| 3 | 2048 | true |\n| 100 | 8 | |\n| 1000 | 16 | |\n```\n",
         "rows,cols,bias\n3,2048,true\n4,2048,true\n\ufeffcols,rows\n8,100\n8,65..128\n16,1000\n",
     ],
@@ -88,6 +89,10 @@ def test_an_unknown_column_is_named(no_gpu):
         ("1,8\n2,8\n", "has no header"),
         ("", "has no header"),
         ("rows,cols\n", "has no rows"),
+        (b"rows,cols\n1\x96256,8\n", "line 2, column 1: rows=1\ufffd256"),
+        ("rows" + ",note" * 256 + "\n3" + "," * 256, ":1: the row has 257 cells, more than the limit of 256 columns"),
+        ("Title\n" + "note;" * 5000 + "rows\n", ":2: the row has 5001 cells, more than the limit of 256 columns"),
+        ("rows\n3" + "," * 256, ":2: the row has 257 cells, more than the limit of 256 columns"),
         (b"PK\x03\x04\x14\0\0\0", "is not text"),
         (b"\xff\xfer\0o", "as UTF-16LE"),
     ],
@@ -110,6 +115,11 @@ def test_limits(no_gpu):
     many = "rows,cols\n" + "".join(f"1..2000000000,{cols}\n" for cols in range(1, 4000))
     assert "more keys than the limit of 100000" in refusal(no_gpu, "build", PICK, "--shapes", table(no_gpu, many))
     assert "larger than the limit" in refusal(no_gpu, "build", PICK, "--shapes", "/dev/zero")
+
+
+def test_the_widest_table_may_have_long_names(no_gpu):
+    header = "".join(f"{'note' * 30}{i}," for i in range(255)) + "rows\n"
+    assert keys(no_gpu, "--shapes", table(no_gpu, header + "," * 255 + "3\n")) == ["rows=3..4,cols=8"]
 
 
 def test_a_range_covers_each_bucket(no_gpu):

@@ -176,20 +176,22 @@ static void malformed_files_are_refused_by_line(void **state)
     static const char *const cases[][2] = {
         {"", ":1: expected a header"},
         {"outcome,time_us\nok,1\n", ":1: expected a header"},
-        {"\na,time_us,outcome\n", ":2: expected a header"},
-        {"a,,outcome,time_us\n", ":1: column 2 has no name"},
+        {"\na,time,outcome\n", ":2: expected a header"},
+        {"a,,outcome,time_us\n1,2,ok,1\n", ":2: column 2 has no name"},
         {"a,a,outcome,time_us\n", ":1: two columns are named \"a\""},
         {HEADER, ":1: no rows follow"},
         {HEADER "1,ok,1\n", ":2: the header has 4 cells, but this row has 3"},
-        {HEADER "1,\"x\ny\",ok,1\n\n1,2,ok,1,\n", ":5: the header has 4 cells, but this row has 5"},
+        {HEADER "1,\"x\ny\",ok,1\n\n1,2,ok,1,5\n", ":5: the header has 4 cells, but this row has 5"},
         {HEADER "8,x,ok,1\n4,x,ok,1\n8.0,x,crashed,\n", ":4: this variant is already on line 2"},
         {HEADER "1,,ok,1\n", ":2: b has no value"},
         {HEADER "1,2,fine,1\n", ":2: a trial has no outcome \"fine\""},
         {HEADER "1,\"2,ok,1\n", ":2: a quoted cell is never closed"},
         {HEADER "1,\"2\"x,ok,1\n", ":2: a cell is only partly quoted"},
         {HEADER "1,2\",ok,1\n", ":2: a cell is only partly quoted"},
-        {HEADER "1,\xE9,ok,1\n", ":2: byte 0xE9 is not text"},
-        {HEADER "1,\xED\xA0\x80,ok,1\n", ":2: byte 0xED is not text"},
+        {HEADER "1,\xE9,ok,1\n", ":2: part of \"\uFFFD\" is not text"},
+        {HEADER "1,\xED\xA0\x80,ok,1\n", ":2: part of \"\uFFFD \uFFFD\" is not text"},
+        {HEADER "1,2,ok,1\na,c,outcome,time_us\n", ":3: the first header has no column \"c\""},
+        {HEADER "1,2,ok,1\na,outcome,time_us\n", ":3: the first header has 2 parameters, but this one has 1"},
     };
     static const char *const times[] = {"", "0", "-1", "nan", "inf", "1e999", "1e-999", "0x10", "3us"};
 

@@ -10,19 +10,33 @@ enum {
     DEFAULT_REPLAY_TRIALS = 100
 };
 
-kw_status kw_command_inspect(const kw_request *request, json_t **result, kw_error *err)
+static kw_status inspect(const char *file, int64_t page_size, kw_script *script, json_t **result, kw_error *err)
 {
-    long long page_size = KW_PATTERN_PAGE_SIZE;
     kw_text text = {0};
     kw_array array;
 
-    KW_TRY(kw_request_integer(request, KW_OPT_PAGE_SIZE, 1, INT32_MAX, &page_size, err));
-    KW_TRY(kw_array_read(request->operand, &array, err));
+    KW_TRY(kw_array_read(file, &array, err));
     kw_status status = kw_pattern_describe(&array, page_size, result, err);
     kw_array_free(&array);
-    if (status == KW_OK)
-        kw_pattern_format(*result, &text);
+    KW_TRY(status);
+    if (script)
+        KW_TRY(kw_script_advise(script, *result, err));
+    kw_pattern_format(*result, &text);
     kw_console_print_text(&text);
+    return KW_OK;
+}
+
+kw_status kw_command_inspect(const kw_request *request, json_t **result, kw_error *err)
+{
+    long long page_size = KW_PATTERN_PAGE_SIZE;
+    bool names_kernel = request->rest_count > 0;
+    kw_script *script = NULL;
+
+    KW_TRY(kw_request_integer(request, KW_OPT_PAGE_SIZE, 1, INT32_MAX, &page_size, err));
+    if (names_kernel)
+        KW_TRY(kw_script_open(request->operand, &script, err));
+    kw_status status = inspect(names_kernel ? request->rest[0] : request->operand, page_size, script, result, err);
+    kw_script_close(script);
     return status;
 }
 

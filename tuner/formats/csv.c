@@ -2,71 +2,64 @@
 
 #include <ctype.h>
 #include <iconv.h>
-#include <stdint.h>
 #include <string.h>
 
 #define CAPITALS "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 #define BYTE_ORDER_MARK "\xEF\xBB\xBF"
+#define STRAY_NO_BREAK_SPACE '\xA0' /* as a spreadsheet puts it between a number's thousands */
 
-/* The length of the UTF-8 character here, or 0 for a zero byte or a malformed one. */
-static int character_length(const unsigned char *at)
+static int count_lines(const char *text)
 {
-    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
+    int count = 1;
 
-    if (*at < 0x80)
-        return *at != 0;
-    int length = *at >= 0xF8 ? 0 : *at >= 0xF0 ? 4 : *at >= 0xE0 ? 3 : *at >= 0xC0 ? 2 : 0;
-    uint32_t code = *at & 0x7F >> length;
-    for (int i = 1; i < length; i++) {
-        if ((at[i] & 0xC0) != 0x80)
-            return 0;
-        code = code << 6 | (at[i] & 0x3F);
-    }
-    return code < least[length] || code > 0x10FFFF || (code >= 0xD800 && code <= 0xDFFF) ? 0 : length;
+    for (; *text; text++)
+        count += *text == '\n';
+    return count;
 }
 
-static bool is_utf8(const kw_text *text)
+/* With no byte-order mark, UTF-16 shows by the zero beside its first letter. */
+static const char *encoding_of(const kw_text *saved)
 {
-    int length = 1;
+    const unsigned char *bytes = (const unsigned char *)saved->data;
 
-    for (size_t at = 0; at < text->size && length > 0; at += length)
-        length = character_length((const unsigned char *)text->data + at);
-    return length > 0;
-}
-
-/* With no byte-order mark, UTF-16 shows by the zero beside its first letter. Only ASCII matters in a code page. */
-static const char *guess_encoding(const kw_text *text)
-{
-    const unsigned char *bytes = (const unsigned char *)text->data;
-
-    if (text->size >= 2 && ((bytes[0] == 0xFF && bytes[1] == 0xFE) || (bytes[0] && !bytes[1])))
+    if (saved->size >= 2 && ((bytes[0] == 0xFF && bytes[1] == 0xFE) || (bytes[0] && !bytes[1])))
         return "UTF-16LE";
-    if (text->size >= 2 && ((bytes[0] == 0xFE && bytes[1] == 0xFF) || (!bytes[0] && bytes[1])))
+    if (saved->size >= 2 && ((bytes[0] == 0xFE && bytes[1] == 0xFF) || (!bytes[0] && bytes[1])))
         return "UTF-16BE";
-    return is_utf8(text) ? NULL : "ISO-8859-1";
+    return "UTF-8";
 }
 
-static kw_status decode(kw_text *text, const char *encoding, const char *path, kw_error *err)
+/* Stray bytes are replaced and not dropped, or a range typed with a code page's dash, 1-256, would read as 1256. */
+static kw_status decode(const kw_text *saved, const char *path, kw_text *out, kw_error *err)
 {
-    size_t unread = text->size, room = 2 * text->size;
-    kw_text decoded = {0};
-    char *from = text->data, *to = kw_text_grow(&decoded, room);
+    const char *encoding = encoding_of(saved);
+    size_t unread = saved->size, room = strlen(KW_CSV_NOT_TEXT) * saved->size;
+    char *from = saved->data, *to = kw_text_grow(out, room);
 
     if (!to)
         return kw_fail_memory(err);
     iconv_t converter = iconv_open("UTF-8", encoding);
-    bool opened = converter != (iconv_t)-1,
-         whole = opened && iconv(converter, &from, &unread, &to, &room) != (size_t)-1;
-    if (opened)
-        iconv_close(converter);
-    decoded.size -= room;
-    decoded.data[decoded.size] = '\0';
-    kw_text_free(text);
-    *text = decoded;
-    return whole ? KW_OK : kw_fail(err, KW_ERROR_INPUT, "cannot read %s as %s; save it as UTF-8", path, encoding);
+    if (converter == (iconv_t)-1)
+        return kw_fail(err, KW_ERROR_INPUT, "cannot read %s as %s; save it as UTF-8", path, encoding);
+    while (unread > 0 && iconv(converter, &from, &unread, &to, &room) == (size_t)-1 && strcmp(encoding, "UTF-8") == 0) {
+        const char *stand_in = *from++ == STRAY_NO_BREAK_SPACE ? " " : KW_CSV_NOT_TEXT;
+        to = stpcpy(to, stand_in);
+        room -= strlen(stand_in);
+        unread--;
+    }
+    iconv_close(converter);
+    *to = '\0';
+    out->size -= room;
+    if (unread > 0)
+        return kw_fail(err, KW_ERROR_INPUT, "%s:%d: cannot read it as %s; save it as UTF-8", path,
+                       count_lines(out->data), encoding);
+    if (strlen(out->data) < out->size)
+        return kw_fail(err, KW_ERROR_INPUT, "%s:%d: byte 0x00 is not text; save a spreadsheet as CSV", path,
+                       count_lines(out->data));
+    return KW_OK;
 }
 
-kw_status kw_csv_normalize(kw_text *text, const char *path, kw_error *err)
+static void make_plain(kw_text *text)
 {
     static const char *const plain[][2] = {
         {"\r\r\n", "\n"}, {"\r\n", "\n"},  {"\r", "\n"},    {BYTE_ORDER_MARK, ""}, {"\x1A", ""},
@@ -74,13 +67,6 @@ kw_status kw_csv_normalize(kw_text *text, const char *path, kw_error *err)
     };
     size_t size = 0;
 
-    if (!kw_text_grow(text, 0)) /* an empty file has no buffer yet */
-        return kw_fail_memory(err);
-    const char *encoding = guess_encoding(text);
-    if (encoding)
-        KW_TRY(decode(text, encoding, path, err));
-    if (memchr(text->data, '\0', text->size))
-        return kw_fail(err, KW_ERROR_INPUT, "%s is not text; save a spreadsheet as CSV", path);
     for (const char *at = text->data; *at;) {
         size_t i = 0;
         while (i < KW_COUNT(plain) && (*at != *plain[i][0] || strncmp(at, plain[i][0], strlen(plain[i][0])) != 0))
@@ -90,35 +76,30 @@ kw_status kw_csv_normalize(kw_text *text, const char *path, kw_error *err)
         if (*kept)
             text->data[size++] = *kept;
     }
-    text->data[text->size = size] = '\0';
-    return KW_OK;
+    text->size = size;
+    text->data[size] = '\0';
 }
 
-kw_status kw_csv_start(kw_csv *csv, const char *path, char *text, size_t size, kw_error *err)
+kw_status kw_csv_load(const char *path, size_t max_bytes, kw_text *text, kw_error *err)
 {
-    *csv = (kw_csv){.path = path, .next = text, .next_line = 1, .line = 1, .separator = ','};
-    for (size_t at = 0; at < size;) {
-        int length = character_length((const unsigned char *)text + at);
-        if (length == 0)
-            return kw_csv_fail(csv, err, "byte 0x%02X is not text; save the file as UTF-8", (unsigned char)text[at]);
-        csv->line += text[at] == '\n';
-        at += length;
-    }
-    csv->line = 1;
-    if (strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
-        csv->next += strlen(BYTE_ORDER_MARK);
-    return KW_OK;
+    kw_text saved = {0};
+
+    kw_status status = kw_text_read_file(&saved, path, max_bytes, err);
+    if (status == KW_OK && (status = decode(&saved, path, text, err)) == KW_OK)
+        make_plain(text);
+    kw_text_free(&saved);
+    return status;
 }
 
 static bool is_space(const kw_csv *csv, char c)
 {
-    return c == ' ' || c == '\r' || (c == '\t' && csv->separator != '\t');
+    return c == ' ' || (c == '\t' && csv->separator != '\t');
 }
 
 /* A spreadsheet's #N/A, #DIV/0! or #### is a bad cell, and must not hide its row. */
 static bool starts_comment(const kw_csv *csv, const char *at)
 {
-    if (!csv->comments || *at != '#')
+    if (*at != '#')
         return false;
     size_t hashes = strspn(at, "#"), word = isupper((unsigned char)at[1]) ? strspn(at + 1, CAPITALS "/0_") : 0;
     char after = at[hashes + word];

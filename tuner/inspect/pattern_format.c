@@ -74,5 +74,8 @@ void kw_pattern_format(const json_t *pattern, kw_text *out)
         format_balance_line(table, "interleaved", 2, out);
     }
     kw_text_printf(out, "\nverdict    %s\n", kw_json_string(pattern, "verdict"));
-    kw_text_printf(out, "tune with  --profile %s\n", kw_json_string(pattern, "profile"));
+    if (*kw_json_string(pattern, "profile"))
+        kw_text_printf(out, "tune with  --profile %s\n", kw_json_string(pattern, "profile"));
+    else
+        kw_text_printf(out, "tune with  --input NAME=FILE, since the kernel has no profile like this\n");
 }

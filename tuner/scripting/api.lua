@@ -188,8 +188,8 @@ function tuner.read(file)
   return nest(call("read", { array = expect(file, "string", "a file's name") }))
 end
 
-function tuner.inspect(rows)
-  return call("inspect", { array = flatten(rows) })
+function tuner.inspect(rows, kernel)
+  return call("inspect", { array = flatten(rows), kernel = kernel and expect(kernel, "string", "the kernel") })
 end
 
 function tuner.query(sql, ...)

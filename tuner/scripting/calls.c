@@ -200,7 +200,8 @@ static kw_status inspect(call *c, kw_error *err)
     KW_TRY(read_array(json_object_get(c->request, "array"), &array, err));
     kw_status status = kw_pattern_describe(&array, KW_PATTERN_PAGE_SIZE, &c->answer, err);
     kw_array_free(&array);
-    return status;
+    KW_TRY(status);
+    return kw_script_advise(c->script, c->answer, err);
 }
 
 static kw_status query(call *c, kw_error *err)
@@ -231,7 +232,7 @@ kw_status kw_sweep_script_call(kw_session *session, const kw_sweep_script *scrip
         {"tune", tune, true, true},        {"winner", winner, true, true},
         {"sweep", sweep, true, true},      {"explain", explain, true, true},
         {"input", input, true, true},      {"describe", describe, true, false},
-        {"read", read_file, false, false}, {"inspect", inspect, false, false},
+        {"read", read_file, false, false}, {"inspect", inspect, true, false},
         {"query", query, false, false},    {"format_table", format_table, false, false},
     };
     const char *kernel = optional_string(request, "kernel");

@@ -1,5 +1,5 @@
 /*
- * A recorded search space, read from CSV. The header names the parameters, then `outcome` and `time_us`. Each row is
+ * A recorded search space, read from a table. Its header names the parameters, `outcome` and `time_us`. Each row is
  * one variant. A column of numbers is an ordered axis; any other column is an unordered one.
  */
 #ifndef KW_TUNER_SEARCH_RECORDING_H

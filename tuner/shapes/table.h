@@ -1,4 +1,4 @@
-/* A table of shapes, however it was saved. docs/deployment.md gives the rules. */
+/* A table of shapes, with a column for each dimension. docs/deployment.md gives the rules. */
 #ifndef KW_TUNER_SHAPES_TABLE_H
 #define KW_TUNER_SHAPES_TABLE_H
 
