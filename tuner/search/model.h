@@ -7,7 +7,7 @@
 /* A fit costs the cube of their sum, so these bound the cost of a proposal. */
 enum {
     KW_MODEL_MAX_SAMPLES = 144,
-    KW_MODEL_MAX_PENDING = 24
+    KW_MODEL_MAX_PENDING = KW_SEARCH_MAX_WINDOW
 };
 
 typedef struct kw_model kw_model;

@@ -10,7 +10,6 @@
 
 enum {
     MIN_WINDOW = 4,
-    MAX_WINDOW = KW_MODEL_MAX_PENDING,
     TRIALS_PER_WINDOW_SLOT = 12,
     /* When every variant is going to be tried the order matters only early on, in case the run is cut short. */
     GUIDED_BEFORE_WALK = 128
@@ -21,7 +20,7 @@ struct kw_search {
     kw_proposer *proposer; /* NULL when the walk alone chooses */
     kw_points hints;
     int hints_used;
-    kw_point pending[MAX_WINDOW]; /* oldest first */
+    kw_point pending[KW_SEARCH_MAX_WINDOW]; /* oldest first */
     int pending_count, window;
     bool walk_considered;
     bool exhausted; /* DONE was given for want of points; only a hint reopens the search */
@@ -72,6 +71,14 @@ static kw_status check_options(const kw_search_options *options, kw_error *err)
     return KW_OK;
 }
 
+static int window_for(const kw_search_options *options)
+{
+    int usual = options->max_trials / TRIALS_PER_WINDOW_SLOT;
+    int window = options->window > 0 ? options->window : usual < MIN_WINDOW ? MIN_WINDOW : usual;
+
+    return window < KW_SEARCH_MAX_WINDOW ? window : KW_SEARCH_MAX_WINDOW;
+}
+
 kw_status kw_search_create(const kw_search_options *options, kw_search **out, kw_error *err)
 {
     *out = NULL;
@@ -89,8 +96,7 @@ kw_status kw_search_create(const kw_search_options *options, kw_search **out, kw
             return kw_fail_memory(err);
         }
     }
-    int window = options->max_trials / TRIALS_PER_WINDOW_SLOT;
-    search->window = window < MIN_WINDOW ? MIN_WINDOW : window > MAX_WINDOW ? MAX_WINDOW : window;
+    search->window = window_for(options);
     *out = search;
     return KW_OK;
 }
@@ -118,6 +124,17 @@ void kw_search_hint(kw_search *search, const kw_point *given)
     if (kw_grid_contains(&search->grid, point) && kw_points_find(&search->hints, point) < 0 &&
         kw_grid_offers(&search->grid, point) && !kw_points_add(&search->hints, point))
         search->out_of_memory = true;
+}
+
+void kw_search_borrow(kw_search *search, const kw_point *points, const double *times, int count)
+{
+    int best = 0;
+
+    for (int i = 1; i < count; i++)
+        if (times[i] < times[best])
+            best = i;
+    if (count > 0 && isfinite(times[best]))
+        kw_search_hint(search, &points[best]);
 }
 
 static bool choose_hint(kw_search *search, kw_point *point)

@@ -9,7 +9,8 @@
 
 enum {
     KW_SEARCH_MAX_AXES = 32,
-    KW_SEARCH_MAX_VALUES = 1024
+    KW_SEARCH_MAX_VALUES = 1024,
+    KW_SEARCH_MAX_WINDOW = 24
 };
 
 /* One variant: for each parameter, the position of its value. Entries past the last axis are 0. */
@@ -19,7 +20,8 @@ typedef struct kw_point {
 
 typedef struct kw_axis {
     int count;
-    bool ordered; /* positions follow ascending numbers; otherwise the values are unrelated names */
+    bool ordered;          /* positions follow ascending numbers; otherwise the values are unrelated names */
+    const double *numbers; /* an ordered axis's values, or NULL if they are unknown; only kw_search_create reads them */
     /* A conditional axis stays at `rest` unless the axis `gate`, which is not conditional, is at `open`. */
     bool conditional;
     int gate, open, rest;
@@ -36,10 +38,15 @@ typedef struct kw_search_options {
     int axis_count;
     kw_axis axes[KW_SEARCH_MAX_AXES];
     bool (*allows)(void *user, const kw_point *point); /* a point that is not allowed is never proposed; may be NULL */
+    /* What trying an allowed point would cost now: positive, in any one unit. Asked often. NULL if all cost alike. */
+    double (*price)(void *user, const kw_point *point);
     void *user;
     kw_strategy strategy;
     uint64_t seed;
     int max_trials; /* at least 1; it limits every strategy */
+    int window;     /* how many points may be outstanding; 0 means max_trials / 12, and at least 4 */
+    /* Unless 0, `auto` and `model` end once more trials are unlikely to win more than this share of the best time. */
+    double noise;
 } kw_search_options;
 
 typedef enum kw_search_step {
@@ -63,8 +70,15 @@ kw_point kw_search_settle(const kw_search *search, kw_point point);
 void kw_search_hint(kw_search *search, const kw_point *given);
 
 /*
- * Never proposes a point twice. Several points may be outstanding, so that compiling overlaps timing: max_trials / 12,
- * from 4 to 24. A seed repeats if the caller asks until WAIT or DONE, reports the oldest point, and asks again.
+ * Lends the trials of a like problem on the same grid, such as a neighbouring bucket. Their times may have another
+ * scale and order, and count as no trials here. Call it once for each such problem, the nearest first, before
+ * kw_search_next.
+ */
+void kw_search_borrow(kw_search *search, const kw_point *points, const double *times, int count);
+
+/*
+ * Never proposes a point twice. Several points may be outstanding, so that compiling overlaps timing.
+ * A seed repeats if the caller asks until WAIT or DONE, reports the oldest point, and asks again.
  * Running out of memory ends the search with DONE.
  */
 kw_search_step kw_search_next(kw_search *search, kw_point *point);
