@@ -17,6 +17,7 @@ import pytest
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("KERNWRIGHT_BUILD", ROOT / "build"))
 NVRTC_CACHE = Path(os.environ.get("NVRTC_CACHE", BUILD / "nvrtc_cache")).absolute()
+LIBRARY_PLACES = {"KERNWRIGHT_NVRTC", "KERNWRIGHT_NVRTC_PATH", "LD_LIBRARY_PATH", "CUDA_HOME"}
 PICK = ROOT / "tests/kernels/pick.lua"
 RMS_NORM = ROOT / "tests/kernels/rms_norm.lua"
 
@@ -85,7 +86,7 @@ class Machine:
         if self.driver == "stand_in":
             env.pop("CUDA_VISIBLE_DEVICES", None)
             env["LD_LIBRARY_PATH"] = ":".join(filter(None, [str(self.build / "stand_in"), env.get("LD_LIBRARY_PATH")]))
-        if self.driver != "gpu" and not extra.keys() & {"KERNWRIGHT_NVRTC", "LD_LIBRARY_PATH", "CUDA_HOME"}:
+        if self.driver != "gpu" and not extra.keys() & LIBRARY_PLACES:
             NVRTC_CACHE.mkdir(parents=True, exist_ok=True)
             env["NVRTC_CACHE"] = NVRTC_CACHE
             env.setdefault("KERNWRIGHT_NVRTC", self.build / "stand_in/libnvrtc_cache.so")
