@@ -1,5 +1,6 @@
 #include "core/expr.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -48,6 +49,23 @@ static kw_status parse(const json_t *json, const kw_symbols *symbols, int depth,
 kw_status kw_expr_parse(const json_t *json, const kw_symbols *symbols, kw_expr *out, kw_error *err)
 {
     return parse(json, symbols, 0, out, err);
+}
+
+void kw_expr_append(kw_text *text, const kw_expr *expr, const kw_symbols *symbols)
+{
+    bool is_function = expr->op >= KW_OP_DIVIDE_UP;
+
+    if (expr->op == KW_OP_CONSTANT) {
+        kw_text_printf(text, "%" PRId64, expr->value);
+    } else if (expr->op == KW_OP_SYMBOL) {
+        kw_text_printf(text, "%s", symbols->names[expr->value]);
+    } else {
+        kw_text_printf(text, "%s(", is_function ? operator_names[expr->op] : "");
+        kw_expr_append(text, &expr->operands[0], symbols);
+        kw_text_printf(text, is_function ? ", " : " %s ", operator_names[expr->op]);
+        kw_expr_append(text, &expr->operands[1], symbols);
+        kw_text_printf(text, ")");
+    }
 }
 
 void kw_expr_free(kw_expr *expr)

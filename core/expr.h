@@ -6,7 +6,7 @@
 #ifndef KW_CORE_EXPR_H
 #define KW_CORE_EXPR_H
 
-#include "core/error.h"
+#include "core/text.h"
 
 #include <jansson.h>
 #include <stdbool.h>
@@ -30,7 +30,7 @@ typedef enum kw_op {
     KW_OP_MULTIPLY,
     KW_OP_DIVIDE,
     KW_OP_REMAINDER,
-    KW_OP_DIVIDE_UP,
+    KW_OP_DIVIDE_UP, /* from here on, written as functions */
     KW_OP_MIN,
     KW_OP_MAX
 } kw_op;
@@ -48,6 +48,9 @@ int kw_symbols_find(const kw_symbols *symbols, const char *name);
 /* Free `out` after a failure too. */
 kw_status kw_expr_parse(const json_t *json, const kw_symbols *symbols, kw_expr *out, kw_error *err);
 void kw_expr_free(kw_expr *expr);
+
+/* As a script would write it. */
+void kw_expr_append(kw_text *text, const kw_expr *expr, const kw_symbols *symbols);
 
 bool kw_expr_apply(const kw_expr *expr, const int64_t *values, int64_t *out);
 

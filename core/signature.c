@@ -6,6 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+const char *const kw_dim_kind_names[] = {"fixed", "choice", "bucket", "free"};
+const char *const kw_role_names[] = {"input", "output", "inout", "scalar"};
+
 /* The script vocabulary reports mistakes with their lines. The checks here guard against a damaged database. */
 static kw_status malformed(const char *part, kw_error *err)
 {
@@ -46,8 +49,7 @@ static bool has_sound_limits(const kw_dim *dim)
 
 static kw_status parse_dim(kw_signature *signature, const json_t *json, kw_dim *dim, kw_error *err)
 {
-    static const char *const kinds[] = {"fixed", "choice", "bucket", "free"};
-    int kind = kw_names_find(kw_json_string(json, "kind"), kinds, KW_COUNT(kinds));
+    int kind = kw_names_find(kw_json_string(json, "kind"), kw_dim_kind_names, KW_COUNT(kw_dim_kind_names));
 
     *dim = (kw_dim){
         .name = kw_json_string(json, "name"),
@@ -111,8 +113,7 @@ static kw_status parse_hints(const kw_symbols *dims, const json_t *json, kw_argu
 
 static kw_status parse_arg(kw_signature *signature, const json_t *json, kw_argument *arg, kw_error *err)
 {
-    static const char *const roles[] = {"input", "output", "inout", "scalar"};
-    int role = kw_names_find(kw_json_string(json, "role"), roles, KW_COUNT(roles));
+    int role = kw_names_find(kw_json_string(json, "role"), kw_role_names, KW_COUNT(kw_role_names));
     const json_t *shape = json_object_get(json, "shape"), *strides = json_object_get(json, "strides");
     const kw_symbols dims = signature->symbols;
 

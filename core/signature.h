@@ -79,6 +79,10 @@ typedef struct kw_signature {
     json_t *json; /* owns every string above */
 } kw_signature;
 
+/* As scripts spell them, by kw_dim_kind and by kw_role. */
+extern const char *const kw_dim_kind_names[KW_DIM_FREE + 1];
+extern const char *const kw_role_names[KW_ROLE_SCALAR + 1];
+
 /* Keeps a reference to `json`. */
 kw_status kw_signature_parse(json_t *json, kw_signature **out, kw_error *err);
 void kw_signature_free(kw_signature *signature);

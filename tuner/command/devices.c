@@ -8,10 +8,10 @@
 
 typedef struct gpu {
     struct schedule *schedule;
-    kw_setup own, *setup; /* the first gpu uses the caller's */
+    kw_setup own, *setup; /* the first GPU uses the caller's */
     struct gpu *lead;     /* the first of its model, which holds that model's queue and results */
     atomic_int next;
-    json_t **results; /* for each shape; written only by the gpu that took it */
+    json_t **results; /* for each shape; written only by the GPU that took it */
     kw_error failure; /* its first */
     bool left_out;    /* its worker did not start, so it took no job */
     pthread_t thread;
@@ -32,7 +32,7 @@ static void tell_in_turn(kw_news kind, const char *line)
     kw_console_unlock();
 }
 
-/* Returns whether the gpu can go on. After a fault of the GPU or the database, every later job would fail too. */
+/* Returns whether the GPU can go on. After a fault of the GPU or the database, every later job would fail too. */
 static bool do_job(gpu *g, int nth)
 {
     kw_session *session = &g->setup->session;

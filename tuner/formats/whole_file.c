@@ -106,8 +106,9 @@ static int replace(const char *path, contents all)
         return rename_into_place(-1, folder, target, all);
 
     int failure = write_and_sync(unnamed, all);
-    if (!failure && (failure = give_name(unnamed, target)) == EEXIST)
-        failure = rename_into_place(unnamed, folder, target, all);
+    int unlinked = failure ? 0 : give_name(unnamed, target);
+    if (unlinked) /* the target exists; or there is no /proc to link from, as in a chroot */
+        failure = rename_into_place(unlinked == EEXIST ? unnamed : -1, folder, target, all);
     close(unnamed);
     return failure;
 }
