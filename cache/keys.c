@@ -69,7 +69,7 @@ kw_status kw_keys_intern(kw_store *store, const kw_key *key, int64_t *id, kw_err
         store->db,
         "INSERT INTO shape_key (revision_id, key, family) VALUES (?1, ?2, ?3) "
         "ON CONFLICT (revision_id, key) DO UPDATE SET family = ?3 RETURNING id",
-        json_pack("[Ioo]", (json_int_t)revision_id, kw_key_text(key, KW_FORM_KEY), kw_key_text(key, KW_FORM_FAMILY)),
+        json_pack("[Ioo]", (json_int_t)revision_id, kw_key_text(key, KW_FORM_KEY), kw_key_text(key, KW_FORM_SERIES)),
         id, err);
 }
 
@@ -94,17 +94,29 @@ kw_status kw_keys_make_latest(kw_store *store, const kw_key *key, kw_error *err)
                       json_pack("[ss]", key->signature->name, key->revision), NULL, err);
 }
 
+kw_status kw_keys_list_kernels(kw_store *store, json_t **out, kw_error *err)
+{
+    json_t *row;
+    size_t i;
+
+    KW_TRY(kw_sql_run(store->db, "SELECT DISTINCT kernel FROM revision WHERE stored_at NOT NULL ORDER BY 1",
+                      json_array(), out, err));
+    json_array_foreach (*out, i, row)
+        json_array_set_new(*out, i, json_string(kw_json_string(row, "kernel")));
+    return KW_OK;
+}
+
 static kw_status refuse_unknown(kw_store *store, const char *kernel, kw_error *err)
 {
     const char *names[32];
-    json_t *rows;
+    json_t *kernels;
+    size_t count = 0;
 
-    KW_TRY(kw_sql_run(store->db, "SELECT DISTINCT kernel FROM revision WHERE stored_at NOT NULL ORDER BY 1 LIMIT ?",
-                      json_pack("[i]", (int)KW_COUNT(names)), &rows, err));
-    for (size_t i = 0; i < json_array_size(rows); i++)
-        names[i] = kw_json_string(json_array_get(rows, i), "kernel");
-    kw_names_unknown(store->path, "kernel", kernel, names, (int)json_array_size(rows), err);
-    json_decref(rows);
+    KW_TRY(kw_keys_list_kernels(store, &kernels, err));
+    for (; count < json_array_size(kernels) && count < KW_COUNT(names); count++)
+        names[count] = json_string_value(json_array_get(kernels, count));
+    kw_names_unknown(store->path, "kernel", kernel, names, (int)count, err);
+    json_decref(kernels);
     if (err)
         err->status = KW_ERROR_NOT_FOUND;
     return KW_ERROR_NOT_FOUND;

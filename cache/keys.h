@@ -39,6 +39,9 @@ bool kw_keys_unseal(const char *kernel, const char *revision, json_t *signature)
  */
 kw_status kw_keys_make_latest(kw_store *store, const kw_key *key, kw_error *err);
 
+/* An array of the names that have a latest revision, in order. */
+kw_status kw_keys_list_kernels(kw_store *store, json_t **out, kw_error *err);
+
 /* The revision last stored under a name. KW_ERROR_NOT_FOUND lists the names that there are. */
 kw_status kw_keys_read_latest(kw_store *store, const char *kernel, kw_signature **signature, kw_hash *revision,
                               kw_error *err);

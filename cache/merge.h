@@ -1,19 +1,23 @@
-/* Combining databases, and drawing a small one from a large one. docs/deployment.md gives the rules. */
+/* Combining databases. docs/deployment.md gives the rules. */
 #ifndef KW_CACHE_MERGE_H
 #define KW_CACHE_MERGE_H
 
 #include "cache/store.h"
 
-/*
- * Adds all of the files in one transaction. *dropped counts the winners that are left out because a later trial found
- * them wrong.
- */
-kw_status kw_merge(kw_store *into, const char *const *paths, int count, int64_t *dropped, kw_error *err);
+/* What a merge did not take as it was. Starts as {0}; free `damaged_keys`. */
+typedef struct kw_merge_losses {
+    int refuted;          /* winners that are left out because a trial found their code wrong */
+    int damaged;          /* incoming winners and builds that gave way to any sound one */
+    kw_text damaged_keys; /* the first few of those */
+} kw_merge_losses;
+
+/* Adds all of the files in one transaction. */
+kw_status kw_merge(kw_store *into, const char *const *paths, int count, kw_merge_losses *losses, kw_error *err);
 
 /*
- * Fills an empty database with what the runtime needs: the winners and builds of the latest revision of `kernel`, or
- * of each kernel for NULL. Fails if any of it is damaged.
+ * A scratch database with what choosing needs: the winners, builds and refutations of `kernel`, or of all kernels for
+ * NULL, under every revision.
  */
-kw_status kw_merge_deployable(kw_store *into, kw_store *from, const char *kernel, kw_error *err);
+kw_status kw_merge_draw(kw_store *from, const char *kernel, kw_store **out, kw_error *err);
 
 #endif

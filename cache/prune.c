@@ -26,8 +26,9 @@ kw_status kw_store_prune(kw_store *store, kw_error *err)
         "DELETE FROM run WHERE id NOT IN (SELECT run_id FROM winner) AND NOT " IS_RESUMABLE ";"
         "DELETE FROM trial WHERE stage <> 'final' AND run_id IN (SELECT run_id FROM winner);"
         "DELETE FROM cubin WHERE id NOT IN (SELECT cubin_id FROM winner UNION SELECT cubin_id FROM build);"
-        "DELETE FROM shape_key WHERE id NOT IN (SELECT key_id FROM run UNION SELECT key_id FROM build);"
-        "DELETE FROM device WHERE id NOT IN (SELECT device_id FROM run);"
+        "DELETE FROM shape_key WHERE id NOT IN "
+        "(SELECT key_id FROM run UNION SELECT key_id FROM build UNION SELECT key_id FROM refutation);"
+        "DELETE FROM device WHERE id NOT IN (SELECT device_id FROM run UNION SELECT device_id FROM refutation);"
         /* An empty latest revision stays, or the small library would go back to an older one. */
         "DELETE FROM revision AS r WHERE id NOT IN (SELECT revision_id FROM shape_key) AND NOT " KW_SQL_IS_LATEST;
 

@@ -8,8 +8,8 @@
 kw_status kw_store_count(kw_store *store, json_t **out, kw_error *err);
 
 /*
- * Keeps winners, the finals that chose them, builds, and the unfinished runs of the past week, which a tuner may be
- * writing or about to resume. Drops the rest, and gives the space back.
+ * Keeps winners, the finals that chose them, builds, refutations, and the unfinished runs of the past week, which a
+ * tuner may be writing or about to resume. Drops the rest, and gives the space back.
  */
 kw_status kw_store_prune(kw_store *store, kw_error *err);
 

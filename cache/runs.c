@@ -1,5 +1,7 @@
 #include "cache/runs.h"
 
+#include "cache/refutations.h"
+#include "core/machine_code.h"
 #include "core/names.h"
 
 const char *const kw_outcome_names[] = {"ok", "declined", "compile_error", "wrong", "crashed", "timeout"};
@@ -68,9 +70,15 @@ static kw_status add_trial(kw_store *store, const kw_run *run, const char *stage
 
 kw_status kw_run_add_trial(kw_store *store, kw_run *run, const char *stage, const kw_trial *trial, kw_error *err)
 {
+    int dropped = 0;
+
     KW_TRY(kw_sql_begin(store->db, err));
-    KW_TRY(kw_sql_end(store->db, add_trial(store, run, stage, trial, err), err));
+    kw_status status = add_trial(store, run, stage, trial, err);
+    if (status == KW_OK)
+        status = kw_refutations_learn(store, run, stage, trial, &dropped, err);
+    KW_TRY(kw_sql_end(store->db, status, err));
     run->trial_count++;
+    run->dropped_winners = dropped;
     return KW_OK;
 }
 
@@ -86,15 +94,17 @@ static kw_status finish(kw_store *store, const kw_run *run, const kw_trial *winn
                       json_pack("[I]", (json_int_t)run->id), NULL, err));
     if (!winner)
         return KW_OK;
+    const kw_hash code = kw_cubin_code_hash(&winner->cubin);
     KW_TRY(kw_cubins_write(store, &winner->cubin, err));
     KW_TRY(
         kw_sql_run(store->db,
                    "INSERT OR REPLACE INTO winner (key_id, device_id, profile, variant, cubin_id, run_id, median_ns, "
-                   "spread_ns, recorded_at) SELECT key_id, device_id, profile, ?2, (SELECT id FROM cubin WHERE hash = "
-                   "?3), id, ?4, ?5, " KW_SQL_NOW " FROM run WHERE id = ?1",
-                   json_pack("[IOsff]", (json_int_t)run->id, winner->variant, winner->cubin.hash.hex, winner->median_ns,
-                             winner->spread_ns),
+                   "spread_ns, code_hash, checks, recorded_at) SELECT key_id, device_id, profile, ?2, (SELECT id "
+                   "FROM cubin WHERE hash = ?3), id, ?4, ?5, ?6, ?7, " KW_SQL_NOW " FROM run WHERE id = ?1",
+                   json_pack("[IOsffss]", (json_int_t)run->id, winner->variant, winner->cubin.hash.hex,
+                             winner->median_ns, winner->spread_ns, code.hex, run->checks),
                    NULL, err));
+    KW_TRY(kw_entries_seal_winner(store, run->id, err));
     return kw_keys_make_latest(store, &run->key, err);
 }
 
@@ -102,14 +112,6 @@ kw_status kw_run_finish(kw_store *store, const kw_run *run, const kw_trial *winn
 {
     KW_TRY(kw_sql_begin(store->db, err));
     return kw_sql_end(store->db, finish(store, run, winner, err), err);
-}
-
-kw_status kw_run_drop_winner(kw_store *store, const kw_run *run, const json_t *variant, kw_error *err)
-{
-    return kw_sql_run(store->db,
-                      "DELETE FROM winner WHERE (key_id, device_id, profile) = (SELECT key_id, device_id, profile FROM "
-                      "run WHERE id = ?) AND variant = ?",
-                      json_pack("[IO]", (json_int_t)run->id, variant), NULL, err);
 }
 
 kw_status kw_run_read_unfinished(kw_store *store, const kw_run *run, json_t **trials, kw_error *err)

@@ -25,6 +25,7 @@ typedef struct kw_trial {
     kw_outcome outcome;
     double median_ns, spread_ns; /* the spread is the range of the middle half of the samples */
     kw_text message;             /* why it failed */
+    bool was_known_to_fail;      /* so it did not run again */
 } kw_trial;
 
 void kw_trial_free(kw_trial *trial);
@@ -36,25 +37,27 @@ typedef struct kw_run {
     const char *profile;
     const char *timing;  /* "cold" or "warm" */
     const char *inputs;  /* the generator's name, and a hash of any given arrays */
-    const char *purpose; /* "tune", "sweep" or "explain" */
+    const char *purpose; /* "tune", "check", "sweep" or "explain" */
     double bytes, flops;
-    int64_t id; /* set by kw_run_start */
+    const char *checks; /* identifies the reference, the input generators and the tolerances */
+    int64_t id;         /* set by kw_run_start */
     int trial_count;
+    int dropped_winners; /* because the last trial refuted their code */
 } kw_run;
 
 /* `settings` is an object that says how the run was asked for. */
 kw_status kw_run_start(kw_store *store, kw_run *run, const json_t *settings, kw_error *err);
 
-/* `stage` is "search" for a first, brief timing, and "final" for one in turn with others. Stores the cubin too. */
+/*
+ * `stage` is "search" for a first, brief timing, and "final" for one in turn with others. Stores the cubin too, and
+ * what cache/refutations.h learns from it.
+ */
 kw_status kw_run_add_trial(kw_store *store, kw_run *run, const char *stage, const kw_trial *trial, kw_error *err);
 
 kw_status kw_run_set_floors(kw_store *store, const kw_run *run, double launch_ns, double floor_ns, kw_error *err);
 
 /* Ends the run, with the earlier ones that it resumed. A `winner` replaces the key's for this device and profile. */
 kw_status kw_run_finish(kw_store *store, const kw_run *run, const kw_trial *winner, kw_error *err);
-
-/* Removes the key's winner for the run's device and profile, unless another tuner has replaced `variant` meanwhile. */
-kw_status kw_run_drop_winner(kw_store *store, const kw_run *run, const json_t *variant, kw_error *err);
 
 /* The trials of earlier, unfinished runs under the same conditions, oldest first. */
 kw_status kw_run_read_unfinished(kw_store *store, const kw_run *run, json_t **trials, kw_error *err);

@@ -1,5 +1,7 @@
 #include "cache/schema.h"
 
+#include "cache/functions.h"
+
 #include <stdio.h>
 #include <string.h>
 
@@ -92,7 +94,58 @@ static const char version_1[] = "CREATE TABLE revision (\n"
                                 "CREATE INDEX winner_by_cubin ON winner (cubin_id);\n"
                                 "CREATE INDEX winner_by_run ON winner (run_id);\n";
 
-static const char *const steps[] = {version_1};
+/* clang-format off */
+static const char version_2[] =
+    "ALTER TABLE build ADD COLUMN code_hash TEXT NOT NULL DEFAULT '';\n"
+    "ALTER TABLE build ADD COLUMN seal TEXT NOT NULL DEFAULT '';\n"
+    "ALTER TABLE winner ADD COLUMN code_hash TEXT NOT NULL DEFAULT '';\n"
+    "ALTER TABLE winner ADD COLUMN checks TEXT NOT NULL DEFAULT '';\n"
+    "ALTER TABLE winner ADD COLUMN unchecked INTEGER NOT NULL DEFAULT 0;\n"
+    "ALTER TABLE winner ADD COLUMN seal TEXT NOT NULL DEFAULT '';\n"
+
+    "CREATE TABLE refutation (\n"
+    "  key_id INTEGER NOT NULL REFERENCES shape_key ON DELETE CASCADE,\n"
+    "  device_id INTEGER NOT NULL REFERENCES device,\n"
+    "  variant TEXT NOT NULL,\n"
+    "  code_hash TEXT NOT NULL,\n"
+    "  checks TEXT NOT NULL,\n"
+    "  stage TEXT NOT NULL,\n"
+    "  outcome TEXT NOT NULL,\n"
+    "  message TEXT NOT NULL,\n"
+    "  recorded_at INTEGER NOT NULL,\n"
+    "  cleared_at INTEGER NOT NULL,\n"
+    "  PRIMARY KEY (key_id, device_id, variant, code_hash));\n"
+    "CREATE INDEX refutation_by_code ON refutation (code_hash);\n"
+    "CREATE INDEX refutation_by_variant ON refutation (variant);\n"
+
+    "CREATE TABLE mark (name TEXT PRIMARY KEY) WITHOUT ROWID;\n"
+
+    "UPDATE build SET code_hash = "
+    "  coalesce((SELECT code_hash(c.arch, c.plan, c.code) FROM cubin c WHERE c.id = cubin_id), '');\n"
+    "UPDATE winner SET code_hash = "
+    "  coalesce((SELECT code_hash(c.arch, c.plan, c.code) FROM cubin c WHERE c.id = cubin_id), '');\n"
+
+    /* Format 1 has second copies of a row's links and of its key. A row that differs from them gets no seal. */
+    "UPDATE build AS e SET seal = coalesce(" KW_SQL_BUILD_SEAL("e") ", '') WHERE EXISTS ("
+    "  SELECT 1 FROM build i INDEXED BY build_by_cubin, shape_key k WHERE k.id = e.key_id "
+    "  AND (i.cubin_id, i.key_id, i.arch) = (e.cubin_id, e.key_id, e.arch) AND key_is_in_series(k.key, k.family));\n"
+    "UPDATE winner AS e SET seal = coalesce(" KW_SQL_WINNER_SEAL("e") ", '') WHERE EXISTS ("
+    "  SELECT 1 FROM winner i INDEXED BY winner_by_cubin, shape_key k WHERE k.id = e.key_id "
+    "  AND (i.cubin_id, i.key_id, i.device_id, i.profile) = (e.cubin_id, e.key_id, e.device_id, e.profile) "
+    "  AND key_is_in_series(k.key, k.family));\n"
+
+    "INSERT OR IGNORE INTO refutation SELECT u.key_id, u.device_id, t.variant, "
+    "  coalesce((SELECT code_hash(c.arch, c.plan, c.code) FROM cubin c WHERE c.hash = t.cubin_hash), ''), "
+    "  '', t.stage, t.outcome, coalesce(t.message, ''), t.recorded_at, 0 "
+    "  FROM trial t CROSS JOIN run u ON u.id = t.run_id WHERE t.outcome IN ('wrong', 'crashed') "
+    "  ORDER BY t.recorded_at DESC;\n"
+    /* Code that went on to win that very key, or to win under another revision's checks, had its failure answered. */
+    "UPDATE refutation AS f SET cleared_at = w.recorded_at FROM winner w, shape_key wk, shape_key fk "
+    "  WHERE w.code_hash = f.code_hash AND w.device_id = f.device_id AND w.recorded_at > f.recorded_at "
+    "  AND wk.id = w.key_id AND fk.id = f.key_id AND (wk.id = fk.id OR wk.revision_id <> fk.revision_id);\n";
+/* clang-format on */
+
+static const char *const steps[] = {version_1, version_2};
 const kw_schema kw_current_schema = {steps, KW_COUNT(steps)};
 
 static kw_status judge(const kw_schema *schema, sqlite3 *db, bool ours, int64_t version, kw_error *err)

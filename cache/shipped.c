@@ -1,5 +1,7 @@
 #include "cache/shipped.h"
 
+#include "cache/functions.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -12,8 +14,10 @@ kw_status kw_shipped_list(kw_store *store, const char *kernel, json_t **out, kw_
         "round(w.median_ns) / 1000 AS median_us, r.hash AS revision, w.variant, row_number() OVER ("
         "PARTITION BY r.kernel, k.key, d.id, w.profile ORDER BY r.stored_at DESC, r.hash) AS age "
         "FROM winner w JOIN shape_key k ON k.id = w.key_id JOIN revision r ON r.id = k.revision_id "
-        "JOIN device d ON d.id = w.device_id JOIN run u ON u.id = w.run_id WHERE ?1 IS NULL OR r.kernel = ?1) "
-        "WHERE age = 1 ORDER BY kernel, device, sm_count, profile, family COLLATE by_number, key COLLATE by_number",
+        "JOIN device d ON d.id = w.device_id JOIN run u ON u.id = w.run_id WHERE (?1 IS NULL OR r.kernel = ?1) "
+        "AND w.seal = " KW_SQL_WINNER_SEAL("w") ") "
+                                                "WHERE age = 1 ORDER BY kernel, device, sm_count, profile, family "
+                                                "COLLATE by_number, key COLLATE by_number",
         json_pack("[s?]", kernel), out, err);
 }
 
@@ -38,22 +42,21 @@ static bool is_whole(json_t *winner)
            json_is_object(variant);
 }
 
-kw_status kw_shipped_read(const char *path, const char *text, const char *kernel, json_t *entries, kw_error *err)
+kw_status kw_shipped_read(const char *path, const char *text, const char *kernel, kw_entries *entries, kw_error *err)
 {
     for (int number = 1; *text; number++) {
         size_t length = strcspn(text, "\n");
         /* Most lines are other kernels', and a miss should not pay for parsing them. */
         if (memmem(text, length, kernel, strlen(kernel))) {
             json_t *winner = json_loadb(text, length, 0, NULL);
-            bool whole = winner && is_whole(winner);
-            if (whole && strcmp(kw_json_string(winner, "kernel"), kernel) == 0) {
-                json_object_set_new(winner, "kind", json_string("shipped"));
-                json_array_append(entries, winner);
-            }
+            kw_status status = KW_OK;
+            if (!winner || !is_whole(winner))
+                status = kw_fail(err, KW_ERROR_DATABASE,
+                                 "%s:%d: this is not a winner; write the file with autotune export", path, number);
+            else if (strcmp(kw_json_string(winner, "kernel"), kernel) == 0)
+                status = kw_entries_add(entries, kw_entry_from_row(KW_ENTRY_SHIPPED, winner), err);
             json_decref(winner);
-            if (!whole)
-                return kw_fail(err, KW_ERROR_DATABASE,
-                               "%s:%d: this is not a winner; write the file with autotune export", path, number);
+            KW_TRY(status);
         }
         text += length + (text[length] == '\n');
     }

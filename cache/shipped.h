@@ -1,6 +1,6 @@
 /*
  * Winners as text: one JSON object a line, with kernel, key, device, sm_count, arch, profile, timing, median_us,
- * revision and variant. The files with this suffix in this folder are built into the full library.
+ * revision and variant. The files with this suffix in cache/shipped/ are built into the full library.
  */
 #ifndef KW_CACHE_SHIPPED_H
 #define KW_CACHE_SHIPPED_H
@@ -18,7 +18,7 @@ kw_status kw_shipped_list(kw_store *store, const char *kernel, json_t **out, kw_
 /* Appends one of those as its line. */
 void kw_shipped_append(kw_text *text, const json_t *winner);
 
-/* Adds a kernel's lines to `entries`, as entries of the kind "shipped". `path` names the text in messages. */
-kw_status kw_shipped_read(const char *path, const char *text, const char *kernel, json_t *entries, kw_error *err);
+/* Adds a kernel's lines to `entries`. `path` names the text in messages. */
+kw_status kw_shipped_read(const char *path, const char *text, const char *kernel, kw_entries *entries, kw_error *err);
 
 #endif

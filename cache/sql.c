@@ -4,6 +4,16 @@
 
 #include <string.h>
 
+/* SQLite calls a quota, a limit on a file's size and a failing disk all the same. */
+static const char *cause_of(sqlite3 *db, int code)
+{
+    int reason = code == SQLITE_IOERR || code == SQLITE_CANTOPEN ? sqlite3_system_errno(db) : 0;
+
+    if (code == SQLITE_IOERR && !reason) /* a failed commit leaves it with the file alone */
+        sqlite3_file_control(db, "main", SQLITE_FCNTL_LAST_ERRNO, &reason);
+    return reason ? strerror(reason) : sqlite3_errmsg(db);
+}
+
 kw_status kw_sql_fail(sqlite3 *db, kw_error *err)
 {
     const char *path = sqlite3_db_filename(db, "main");
@@ -12,7 +22,7 @@ kw_status kw_sql_fail(sqlite3 *db, kw_error *err)
                          : code == SQLITE_BUSY  ? "; another process has held it for too long"
                                                 : "";
 
-    return kw_fail(err, KW_ERROR_DATABASE, "%s: %s%s", path && *path ? path : "the database", sqlite3_errmsg(db),
+    return kw_fail(err, KW_ERROR_DATABASE, "%s: %s%s", path && *path ? path : "the database", cause_of(db, code),
                    advice);
 }
 

@@ -1,5 +1,6 @@
 #include "cache/store.h"
 
+#include "cache/functions.h"
 #include "core/names.h"
 #include "core/path.h"
 
@@ -11,18 +12,19 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum {
-    BUSY_TIMEOUT_MS = 60000
-};
-
 static const char *variable(const char *name)
 {
     const char *value = getenv(name);
     return value && *value ? value : NULL;
 }
 
+bool kw_store_is_named(const char *path)
+{
+    return path || variable("KERNWRIGHT_DB");
+}
+
 /* The path is made absolute, so that SQLite never takes it for a URI or for ":memory:". */
-static kw_status choose_path(const char *path, kw_text *out, kw_error *err)
+kw_status kw_store_locate(const char *path, kw_text *out, kw_error *err)
 {
     const char *cache = variable("XDG_CACHE_HOME"), *home = variable("HOME");
 
@@ -45,17 +47,6 @@ static kw_status choose_path(const char *path, kw_text *out, kw_error *err)
     return kw_text_status(out, err);
 }
 
-/* Puts tokens=9..16 before tokens=17..32. */
-static int compare_keys(void *user, int a_size, const void *a, int b_size, const void *b)
-{
-    char first[KW_MAX_TYPED_BYTES], second[KW_MAX_TYPED_BYTES];
-
-    (void)user;
-    snprintf(first, sizeof first, "%.*s", a_size, (const char *)a);
-    snprintf(second, sizeof second, "%.*s", b_size, (const char *)b);
-    return strverscmp(first, second);
-}
-
 static kw_status connect(const char *path, int flags, sqlite3 **db, kw_error *err)
 {
     if (sqlite3_open_v2(path, db, SQLITE_OPEN_READWRITE | flags, NULL) != SQLITE_OK) {
@@ -63,10 +54,7 @@ static kw_status connect(const char *path, int flags, sqlite3 **db, kw_error *er
         return kw_fail(err, KW_ERROR_DATABASE, "cannot open the database %s: %s", path,
                        reason ? strerror(reason) : sqlite3_errmsg(*db));
     }
-    sqlite3_busy_timeout(*db, BUSY_TIMEOUT_MS);
-    return sqlite3_create_collation(*db, "by_number", SQLITE_UTF8, NULL, compare_keys) == SQLITE_OK
-               ? KW_OK
-               : kw_sql_fail(*db, err);
+    return kw_functions_define(*db, err);
 }
 
 /* A file that may not be changed is upgraded in a private copy. */
@@ -84,14 +72,32 @@ static kw_status switch_to_copy(kw_store *store, kw_error *err)
     }
     sqlite3_close(store->db);
     store->db = copy;
+    store->is_copy = true;
     return status;
 }
 
-static kw_status open_file(const kw_schema *schema, kw_access access, kw_store *store, kw_error *err)
+/* Format 1 has no mark. Its exports have no trials, and were made read-only. */
+static kw_status detect_export(kw_store *store, int version, const struct stat *file, kw_error *err)
 {
-    struct stat file;
+    int64_t found = 0;
+
+    if (version > 1)
+        KW_TRY(
+            kw_sql_id(store->db, "SELECT count(*) AS id FROM mark WHERE name = 'export'", json_array(), &found, err));
+    else if (version == 1 && !(file->st_mode & 0222))
+        KW_TRY(kw_sql_id(store->db, "SELECT NOT EXISTS (SELECT 1 FROM trial) AS id", json_array(), &found, err));
+    store->is_export = found;
+    return KW_OK;
+}
+
+static kw_status open_file(const kw_store_options *options, kw_store *store, kw_error *err)
+{
+    const kw_schema *schema = options->schema ? options->schema : &kw_current_schema;
+    const kw_access access = options->access;
+    struct stat file = {.st_mode = 0666};
     bool missing = stat(store->path, &file) != 0;
     int version = 0;
+    kw_error why;
 
     if (missing && access != KW_ACCESS_WRITE && errno != ENOENT)
         return kw_fail(err, KW_ERROR_DATABASE, "cannot open the database %s: %s", store->path, strerror(errno));
@@ -105,29 +111,22 @@ static kw_status open_file(const kw_schema *schema, kw_access access, kw_store *
     /* Even a reader asks for write access, which it needs to undo a killed writer's half-made commit. */
     if (!missing || access == KW_ACCESS_WRITE) {
         KW_TRY(connect(store->path, access == KW_ACCESS_WRITE ? SQLITE_OPEN_CREATE : 0, &store->db, err));
+        kw_store_set_wait(store, options->wait_ms);
         KW_TRY(kw_schema_check_header(schema, store->db, err));
         KW_TRY(kw_schema_check(schema, store->db, &version, err));
-        store->writable = access == KW_ACCESS_WRITE && !sqlite3_db_readonly(store->db, "main");
+        KW_TRY(detect_export(store, version, &file, err));
+        store->writable = access == KW_ACCESS_WRITE && !store->is_export && !sqlite3_db_readonly(store->db, "main");
     }
     if (version < schema->version && !store->writable)
         KW_TRY(switch_to_copy(store, err));
-    if (version < schema->version)
-        KW_TRY(kw_schema_upgrade(schema, store->db, err));
+    if (version < schema->version && kw_schema_upgrade(schema, store->db, &why) != KW_OK)
+        return kw_fail(err, why.status, "%s%s%s", store->is_copy ? store->path : "", store->is_copy ? ": " : "", why.message);
     return kw_sql_script(store->db, store->writable ? "PRAGMA foreign_keys = ON" : "PRAGMA query_only = ON", err);
 }
 
-kw_status kw_store_open_as(const kw_schema *schema, const char *path, kw_access access, kw_store **out, kw_error *err)
+/* Takes over `store`. */
+static kw_status hand_over(kw_store *store, kw_status status, kw_store **out)
 {
-    kw_store *store = calloc(1, sizeof *store);
-    kw_text chosen = {0};
-
-    *out = NULL;
-    if (!store)
-        return kw_fail_memory(err);
-    kw_status status = choose_path(path, &chosen, err);
-    store->path = chosen.data;
-    if (status == KW_OK)
-        status = open_file(schema, access, store, err);
     if (status == KW_OK)
         *out = store;
     else
@@ -135,9 +134,67 @@ kw_status kw_store_open_as(const kw_schema *schema, const char *path, kw_access 
     return status;
 }
 
+kw_status kw_store_open_as(const kw_store_options *options, const char *path, kw_store **out, kw_error *err)
+{
+    kw_store *store = calloc(1, sizeof *store);
+    kw_text chosen = {0};
+
+    *out = NULL;
+    if (!store)
+        return kw_fail_memory(err);
+    kw_status status = kw_store_locate(path, &chosen, err);
+    store->path = chosen.data;
+    if (status == KW_OK)
+        status = open_file(options, store, err);
+    return hand_over(store, status, out);
+}
+
 kw_status kw_store_open(const char *path, kw_access access, kw_store **out, kw_error *err)
 {
-    return kw_store_open_as(&kw_current_schema, path, access, out, err);
+    return kw_store_open_as(&(kw_store_options){.access = access, .wait_ms = KW_STORE_WAIT_MS}, path, out, err);
+}
+
+kw_status kw_store_open_scratch(const char *name, kw_store **out, kw_error *err)
+{
+    kw_store *store = calloc(1, sizeof *store);
+
+    *out = NULL;
+    if (!store)
+        return kw_fail_memory(err);
+    *store = (kw_store){.path = strdup(name), .writable = true};
+    kw_status status = store->path ? switch_to_copy(store, err) : kw_fail_memory(err);
+    if (status == KW_OK)
+        status = kw_schema_upgrade(&kw_current_schema, store->db, err);
+    if (status == KW_OK)
+        status = kw_sql_script(store->db, "PRAGMA foreign_keys = ON", err);
+    return hand_over(store, status, out);
+}
+
+kw_status kw_store_need_writable(const kw_store *store, kw_error *err)
+{
+    if (store->is_export)
+        return kw_fail(err, KW_ERROR_DATABASE,
+                       "%s is an export, which is read-only; name another file with --db, and merge the export into it "
+                       "to keep its winners",
+                       store->path);
+    if (!store->writable)
+        return kw_fail(err, KW_ERROR_DATABASE, "%s is read-only; name another file with --db", store->path);
+    return KW_OK;
+}
+
+void kw_store_set_wait(kw_store *store, int wait_ms)
+{
+    sqlite3_busy_timeout(store->db, wait_ms);
+}
+
+bool kw_store_was_locked(const kw_store *store)
+{
+    return sqlite3_errcode(store->db) == SQLITE_BUSY;
+}
+
+kw_status kw_store_read_version(kw_store *store, int64_t *out, kw_error *err)
+{
+    return kw_sql_id(store->db, "SELECT data_version AS id FROM pragma_data_version", json_array(), out, err);
 }
 
 void kw_store_close(kw_store *store)

@@ -13,6 +13,17 @@ typedef struct kw_cubin {
     json_t *resources; /* for each function: registers, static_smem_bytes, spill_bytes */
 } kw_cubin;
 
+/* Free `out` after a failure too. */
+static inline kw_status kw_cubin_copy(const kw_cubin *cubin, kw_cubin *out, kw_error *err)
+{
+    *out = *cubin;
+    out->code = (kw_text){0};
+    json_incref(out->plan);
+    json_incref(out->resources);
+    kw_text_append(&out->code, cubin->code.data, cubin->code.size);
+    return kw_text_status(&out->code, err);
+}
+
 static inline void kw_cubin_free(kw_cubin *cubin)
 {
     kw_text_free(&cubin->code);

@@ -82,3 +82,11 @@ bool kw_json_flag(const json_t *object, const char *name)
     const json_t *value = json_object_get(object, name);
     return json_is_true(value);
 }
+
+bool kw_json_contains(const json_t *array, const json_t *value)
+{
+    for (size_t i = 0; i < json_array_size(array); i++)
+        if (json_equal(json_array_get(array, i), value))
+            return true;
+    return false;
+}

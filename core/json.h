@@ -18,6 +18,9 @@ void kw_json_append_pairs(kw_text *text, const json_t *object);
 /* A JSON string from any bytes: in text that is not UTF-8, bytes outside ASCII become '?'. */
 json_t *kw_json_text(const char *bytes);
 
+/* Whether an array has an element that equals `value`. */
+bool kw_json_contains(const json_t *array, const json_t *value);
+
 /* A member of an object; "" or 0 when it is absent. */
 const char *kw_json_string(const json_t *object, const char *name);
 json_int_t kw_json_integer(const json_t *object, const char *name);

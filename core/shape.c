@@ -208,7 +208,7 @@ void kw_shape_append(kw_text *text, const kw_signature *signature, const kw_shap
         int64_t value = shape->values[i];
         if ((dim->kind == KW_DIM_CHOICE && value == dim->default_value) ||
             (dim->kind == KW_DIM_FREE && form != KW_FORM_SHAPE) ||
-            (dim->kind == KW_DIM_BUCKET && form == KW_FORM_FAMILY))
+            (dim->kind == KW_DIM_BUCKET && form == KW_FORM_SERIES))
             continue;
 
         kw_bounds bounds = {value, value};
@@ -246,6 +246,44 @@ kw_shape kw_shape_largest(const kw_signature *signature, const kw_shape *shape)
         if (signature->dims[i].kind == KW_DIM_BUCKET)
             largest.values[i] = kw_dim_bucket(&signature->dims[i], shape->values[i]).max;
     return largest;
+}
+
+static int64_t last_in_bucket(const kw_dim *dim, kw_bounds range)
+{
+    int64_t end = dim->kind == KW_DIM_BUCKET ? kw_dim_bucket(dim, range.min).max : range.max;
+
+    return end < range.max ? end : range.max;
+}
+
+kw_shape kw_span_first(const kw_signature *signature, const kw_span *span)
+{
+    kw_shape shape = {{0}};
+
+    for (int i = 0; i < signature->dim_count; i++)
+        shape.values[i] = last_in_bucket(&signature->dims[i], span->dims[i]);
+    return shape;
+}
+
+bool kw_span_next(const kw_signature *signature, const kw_span *span, kw_shape *shape)
+{
+    for (int i = signature->dim_count - 1; i >= 0; i--) {
+        kw_bounds rest = span->dims[i];
+        bool has_more = shape->values[i] < rest.max;
+        if (has_more)
+            rest.min = shape->values[i] + 1;
+        shape->values[i] = last_in_bucket(&signature->dims[i], rest);
+        if (has_more)
+            return true;
+    }
+    return false;
+}
+
+bool kw_shape_same_series(const kw_signature *signature, const kw_shape *a, const kw_shape *b)
+{
+    for (int i = 0; i < signature->dim_count; i++)
+        if (!kw_dim_is_run_time(&signature->dims[i]) && a->values[i] != b->values[i])
+            return false;
+    return true;
 }
 
 double kw_shape_distance(const kw_signature *signature, const kw_shape *a, const kw_shape *b)

@@ -27,7 +27,7 @@ typedef enum kw_shape_need {
 typedef enum kw_shape_form {
     KW_FORM_SHAPE, /* every dimension, except choices at their default */
     KW_FORM_KEY,   /* the same with buckets' bounds, and without free dimensions */
-    KW_FORM_FAMILY /* compiled-in dimensions alone: keys of one family can run each other's variants */
+    KW_FORM_SERIES /* compiled-in dimensions alone: keys of one series can run each other's variants */
 } kw_shape_form;
 
 /* Reads "tokens=8, heads=16", "8x16x2048", or a key, whose bucket "5..8" stands for its last value. */
@@ -51,6 +51,13 @@ kw_bounds kw_dim_bucket(const kw_dim *dim, int64_t value);
 
 /* The same shape with each bucketed dimension at the end of its bucket. */
 kw_shape kw_shape_largest(const kw_signature *signature, const kw_shape *shape);
+
+/* One shape in each bucket that a span touches: the span's last value there. The last dimension changes fastest. */
+kw_shape kw_span_first(const kw_signature *signature, const kw_span *span);
+bool kw_span_next(const kw_signature *signature, const kw_span *span, kw_shape *shape);
+
+/* Whether two shapes have the same compiled-in dimensions, so that each can run the other's variants. */
+bool kw_shape_same_series(const kw_signature *signature, const kw_shape *a, const kw_shape *b);
 
 /* How far apart two shapes are, in doublings; a choice that differs counts as one. Free dimensions do not count. */
 double kw_shape_distance(const kw_signature *signature, const kw_shape *a, const kw_shape *b);

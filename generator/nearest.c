@@ -9,7 +9,7 @@ enum {
 
 typedef struct walk {
     const kw_problem *problem;
-    const json_t *settings;
+    const json_t *settings, *avoided;
     json_t *variant, *best;
     int best_steps, looks;
     kw_text reason;
@@ -18,6 +18,8 @@ typedef struct walk {
 static kw_status look(walk *w, int steps, kw_error *err)
 {
     w->looks++;
+    if (kw_json_contains(w->avoided, w->variant))
+        return KW_OK;
     KW_TRY(kw_problem_decline(w->problem, w->variant, false, &w->reason, err));
     if (w->reason.size == 0) {
         json_decref(w->best);
@@ -72,8 +74,8 @@ static kw_status refuse(walk *w, kw_error *err)
     return KW_ERROR_INPUT;
 }
 
-static kw_status find(const kw_problem *problem, const json_t *start, const json_t *settings, json_t **out,
-                      kw_error *err)
+static kw_status find(const kw_problem *problem, const json_t *start, const json_t *settings, const json_t *avoided,
+                      json_t **out, kw_error *err)
 {
     const kw_space *space = problem->script->space;
     json_t *preferred = NULL;
@@ -81,7 +83,7 @@ static kw_status find(const kw_problem *problem, const json_t *start, const json
     *out = NULL;
     if (!start)
         KW_TRY(kw_problem_preferred(problem, settings, &preferred, err));
-    walk w = {.problem = problem, .settings = settings, .best_steps = INT_MAX};
+    walk w = {.problem = problem, .settings = settings, .avoided = avoided, .best_steps = INT_MAX};
     w.variant = kw_space_complete(space, settings, start ? start : preferred);
 
     kw_status status = w.variant ? KW_OK : kw_fail_memory(err);
@@ -107,7 +109,12 @@ kw_status kw_problem_nearest(const kw_problem *problem, const json_t *start, con
     KW_FOR_EACH_PARAMETER (parameter, problem->script->space)
         if (parameter->gate && kw_variant_get(settings, parameter) && !kw_variant_get(implied, parameter->gate))
             kw_variant_set(implied, parameter->gate, parameter->gate_value);
-    kw_status status = find(problem, start, implied, out, err);
+    kw_status status = find(problem, start, implied, NULL, out, err);
     json_decref(implied);
     return status;
+}
+
+kw_status kw_problem_nearest_other(const kw_problem *problem, const json_t *avoided, json_t **out, kw_error *err)
+{
+    return find(problem, NULL, NULL, avoided, out, err);
 }

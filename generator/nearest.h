@@ -12,4 +12,7 @@
 kw_status kw_problem_nearest(const kw_problem *problem, const json_t *start, const json_t *settings, json_t **out,
                              kw_error *err);
 
+/* The same from the script's default, among the variants that are not in the array `avoided`. */
+kw_status kw_problem_nearest_other(const kw_problem *problem, const json_t *avoided, json_t **out, kw_error *err);
+
 #endif

@@ -1,7 +1,8 @@
 #include "generator/pool.h"
 
+#include "core/parallel.h"
+
 #include <pthread.h>
-#include <sched.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -46,13 +47,12 @@ static void *serve(void *user)
 kw_status kw_pool_create(int threads, kw_pool **out, kw_error *err)
 {
     kw_pool *pool = calloc(1, sizeof *pool);
-    cpu_set_t cores;
 
     *out = NULL;
     if (!pool)
         return kw_fail_memory(err);
     if (threads < 1)
-        threads = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+        threads = kw_core_count();
     pthread_mutex_init(&pool->lock, NULL);
     pthread_cond_init(&pool->submitted, NULL);
     pthread_cond_init(&pool->finished, NULL);

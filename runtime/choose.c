@@ -1,16 +1,44 @@
 #include "runtime/choose.h"
 
+#include "cache/refutations.h"
+#include "core/machine_code.h"
 #include "core/plan.h"
+#include "runtime/maker.h"
+#include "runtime/rank.h"
 
-#include <math.h>
+#include <stdlib.h>
 #include <string.h>
+
+enum {
+    MAX_STAND_INS = 512,       /* for a default variant that cannot serve */
+    MAX_STAND_IN_COMPILES = 8, /* among those */
+    MAX_NOTES = 4
+};
+
+/* A step's status reports only a database that cannot be used. Whatever is wrong with one variant passes it over. */
+typedef struct chooser {
+    const kw_wish *wish;
+    kw_choice *choice;
+    bool is_made;
+    kw_entries own, series;
+    bool has_refutations;
+    json_t *avoided; /* variants that were refuted, or did not load */
+    int notes, compiles;
+    kw_error failure; /* why the script's default could not be made */
+} chooser;
+
+static void clear_attempt(kw_choice *choice)
+{
+    kw_entry_free(&choice->source);
+    json_decref(choice->variant);
+    kw_cubin_free(&choice->cubin);
+    *choice = (kw_choice){.source = choice->source, .passed_over = choice->passed_over};
+}
 
 void kw_choice_free(kw_choice *choice)
 {
-    json_decref(choice->entry);
-    kw_cubin_free(&choice->cubin);
+    clear_attempt(choice);
     kw_text_free(&choice->passed_over);
-    *choice = (kw_choice){0};
 }
 
 const char *kw_origin_name(kw_origin origin)
@@ -19,111 +47,313 @@ const char *kw_origin_name(kw_origin origin)
     return names[__builtin_ctz(origin)];
 }
 
-/* How well an entry serves as this origin: lower is better, and INFINITY is not at all. */
-static double rank(const kw_wish *wish, const json_t *entry, kw_origin origin)
+static kw_status pass_over(chooser *c, const char *why)
 {
-    const char *profile = kw_json_string(entry, "profile");
-    bool is_build = !*profile, is_here = kw_entry_is_winner_on(entry, wish->device);
-    double by_profile = strcmp(profile, wish->profile) == 0        ? 0
-                        : strcmp(profile, KW_DEFAULT_PROFILE) == 0 ? 1
-                                                                   : INFINITY;
+    const kw_entry *source = &c->choice->source;
+    kw_text *notes = &c->choice->passed_over;
 
-    if (!kw_target_runs(&wish->device->target, kw_json_string(entry, "arch")))
-        return INFINITY;
-    if (origin == KW_ORIGIN_WINNER)
-        return is_here ? by_profile : INFINITY;
-    if (origin == KW_ORIGIN_UNTIMED) /* code for this very architecture first; then what was timed somewhere */
-        return is_here ? INFINITY
-                       : (is_build ? 2 : by_profile) +
-                             4 * (strcmp(kw_json_string(entry, "arch"), wish->device->target.arch) != 0);
+    if (c->notes++ >= MAX_NOTES)
+        return KW_OK;
+    kw_text_printf(notes, "%sthe ", notes->size ? "; " : "");
+    if (source->kind == KW_ENTRY_NONE) {
+        kw_text_printf(notes, "variant ");
+        kw_json_append_pairs(notes, c->choice->variant);
+    } else {
+        kw_text_printf(notes, "%s of %s", source->kind == KW_ENTRY_BUILD ? "build" : "winner", source->key);
+    }
+    kw_text_printf(notes, ": %s", why);
+    return KW_OK;
+}
 
-    const kw_signature *signature = wish->key.signature;
-    kw_shape own = kw_shape_largest(signature, &wish->key.shape), other;
-    if (is_build || kw_shape_parse(signature, kw_json_string(entry, "key"), KW_NEED_KEY, &other, NULL) != KW_OK)
-        return INFINITY;
-    double distance = kw_shape_distance(signature, &own, &other);
-    return distance == 0 ? INFINITY : distance + 1e-6 * by_profile + 1e3 * !is_here;
+static kw_status avoid(chooser *c, const char *why)
+{
+    json_array_append(c->avoided, c->choice->variant);
+    return pass_over(c, why);
+}
+
+/* Passes the attempt over if it is refuted. `code_hash` may be "". */
+static kw_status consult_refutations(chooser *c, const char *code_hash, bool *is_refuted, kw_error *err)
+{
+    const kw_wish *wish = c->wish;
+    const kw_suspect suspect = {
+        .key = &wish->key,
+        .device = wish->device,
+        .variant = c->choice->variant,
+        .code_hash = code_hash,
+        .is_judged_here = c->choice->origin == KW_ORIGIN_WINNER,
+    };
+    kw_outcome outcome = KW_OUTCOME_OK;
+    kw_text reason = {0};
+    kw_error why;
+
+    *is_refuted = false;
+    if (!c->has_refutations)
+        return KW_OK;
+    kw_store *store = kw_database_begin_read(wish->database);
+    kw_status status = kw_refutations_find(store, &suspect, &outcome, &reason, &why);
+    status = kw_database_end_read(wish->database, status, &why, err);
+    if ((*is_refuted = outcome != KW_OUTCOME_OK))
+        avoid(c, kw_text_string(&reason));
+    kw_text_free(&reason);
+    return status;
 }
 
 static kw_status check_borrowed(const kw_wish *wish, json_t *json, kw_error *err)
 {
-    kw_shape largest = kw_shape_largest(wish->key.signature, &wish->key.shape);
+    const kw_shape largest = kw_shape_largest(wish->key.signature, &wish->key.shape);
+    uint64_t most_bytes =
+        wish->max_borrowed_workspace_bytes ? wish->max_borrowed_workspace_bytes : KW_BORROWED_WORKSPACE_BYTES;
     kw_plan *plan;
 
     KW_TRY(kw_plan_parse(json, wish->key.signature, &plan, err));
-    kw_status status = kw_plan_fits(plan, largest.values, wish->max_borrowed_workspace_bytes, err);
+    kw_status status = kw_plan_fits(plan, largest.values, most_bytes, err);
     kw_plan_free(plan);
     return status;
 }
 
-static kw_status try_entry(kw_store *store, const kw_wish *wish, kw_choice *choice, kw_error *err)
+/* Every way of choosing ends here. */
+static kw_status offer(chooser *c, kw_error *err)
 {
-    KW_TRY(kw_cubins_read(store, kw_json_string(choice->entry, "cubin"), &choice->cubin, err));
-    if (choice->origin == KW_ORIGIN_NEIGHBOUR)
-        KW_TRY(check_borrowed(wish, choice->cubin.plan, err));
-    return wish->accept ? wish->accept(wish->user, choice, err) : KW_OK;
-}
-
-/* Takes the best entry out of `entries`, or returns NULL. */
-static json_t *take_best(const kw_wish *wish, json_t *entries, kw_origin origin)
-{
-    double best = INFINITY;
-    size_t best_at = 0, i;
-    json_t *entry;
-
-    json_array_foreach (entries, i, entry) {
-        double value = rank(wish, entry, origin);
-        if (value < best) {
-            best = value;
-            best_at = i;
-        }
-    }
-    if (best == INFINITY)
-        return NULL;
-    entry = json_incref(json_array_get(entries, best_at));
-    json_array_remove(entries, best_at);
-    return entry;
-}
-
-/* Leaves choice->entry NULL when no entry of this origin will do. */
-static kw_status try_origin(kw_store *store, const kw_wish *wish, kw_choice *choice, kw_error *err)
-{
-    kw_scope scope = choice->origin == KW_ORIGIN_NEIGHBOUR ? KW_SCOPE_FAMILY : KW_SCOPE_KEY;
-    json_t *entries;
+    const kw_wish *wish = c->wish;
+    kw_choice *choice = c->choice;
+    bool has_code = choice->cubin.code.size > 0, is_refuted;
     kw_error why;
 
-    KW_TRY(kw_entries_read(store, &wish->key, scope, &entries, err));
-    while ((choice->entry = take_best(wish, entries, choice->origin)) &&
-           try_entry(store, wish, choice, &why) != KW_OK) {
-        kw_text_printf(&choice->passed_over, "%sthe %s of %s: %s", choice->passed_over.size ? "; " : "",
-                       kw_json_string(choice->entry, "kind"), kw_json_string(choice->entry, "key"), why.message);
-        kw_cubin_free(&choice->cubin);
-        json_decref(choice->entry);
-    }
-    json_decref(entries);
+    if (wish->forbid & choice->origin)
+        return KW_OK;
+    const kw_hash code = has_code && c->has_refutations ? kw_cubin_code_hash(&choice->cubin) : (kw_hash){0};
+    KW_TRY(consult_refutations(c, code.hex, &is_refuted, err));
+    if (is_refuted)
+        return KW_OK;
+    if (has_code && choice->is_other_key && check_borrowed(wish, choice->cubin.plan, &why) != KW_OK)
+        return pass_over(c, why.message);
+    if (wish->accept && wish->accept(wish->user, choice, &why) != KW_OK)
+        return avoid(c, why.message);
+    c->is_made = true;
     return KW_OK;
 }
 
-kw_status kw_choose(kw_store *store, const kw_wish *wish, kw_choice *out, kw_error *err)
+static kw_status offer_stored(chooser *c, kw_error *err)
 {
-    static const kw_origin order[] = {KW_ORIGIN_WINNER, KW_ORIGIN_UNTIMED, KW_ORIGIN_NEIGHBOUR};
-    unsigned forbid = wish->forbid | (wish->can_compile && !wish->key.signature->borrows ? KW_ORIGIN_NEIGHBOUR : 0);
+    kw_database *database = c->wish->database;
+    kw_choice *choice = c->choice;
+    kw_error why, damage;
+
+    choice->variant = json_incref(choice->source.variant);
+    if (choice->source.is_damaged)
+        return pass_over(c, "its record is damaged; run autotune for this shape again");
+    kw_status status = kw_cubins_read(kw_database_begin_read(database), choice->source.cubin, &choice->cubin, &damage);
+    if (kw_database_end_read(database, status, &damage, &why) == KW_ERROR_DATABASE)
+        return kw_fail(err, status, "%s", why.message);
+    return status == KW_OK ? offer(c, err) : pass_over(c, damage.message);
+}
+
+/* Leaves the reason in `failure` if the variant does not compile. */
+static kw_status offer_compiled(chooser *c, kw_error *failure, kw_error *err)
+{
+    const kw_wish *wish = c->wish;
+    kw_choice *choice = c->choice;
+    bool is_refuted;
+
+    choice->origin = KW_ORIGIN_COMPILED;
+    if (kw_json_contains(c->avoided, choice->variant))
+        return KW_OK;
+    KW_TRY(consult_refutations(c, "", &is_refuted, err));
+    if (is_refuted)
+        return KW_OK;
+    if (!wish->dry || c->has_refutations) {
+        c->compiles++;
+        kw_status status = wish->maker->compile(wish->maker, wish, choice->variant, &choice->cubin, failure);
+        if (status != KW_OK && !wish->dry)
+            return pass_over(c, failure->message);
+    }
+    return offer(c, err);
+}
+
+static kw_status offer_hint(chooser *c, kw_error *err)
+{
+    kw_maker *maker = c->wish->maker;
+    kw_error ignored;
+
+    if (maker->adapt(maker, c->wish, c->choice->source.variant, NULL, &c->choice->variant, NULL) != KW_OK)
+        return KW_OK;
+    return offer_compiled(c, &ignored, err);
+}
+
+static kw_status offer_own(chooser *c, kw_tier tier, kw_error *err)
+{
+    const kw_wish *wish = c->wish;
+    kw_choice *choice = c->choice;
+    kw_entry *source = &choice->source;
+    bool is_current = kw_entry_is_current(source, wish);
+    kw_carried carried;
+
+    if (!is_current) {
+        if (!wish->maker || !wish->maker->carry(wish->maker, wish, source, &carried))
+            return KW_OK;
+        choice->variant = carried.variant;
+        choice->cubin = carried.cubin;
+        source->is_unchecked = carried.is_unchecked;
+    }
+    choice->origin = tier == KW_TIER_WINNER && !source->is_unchecked ? KW_ORIGIN_WINNER : KW_ORIGIN_UNTIMED;
+    return is_current ? offer_stored(c, err) : offer(c, err);
+}
+
+static kw_status offer_candidate(chooser *c, kw_tier tier, const kw_candidate *candidate, kw_error *err)
+{
+    const kw_wish *wish = c->wish;
+    const kw_entry *entry = candidate->entry;
+
+    clear_attempt(c->choice);
+    c->choice->source = kw_entry_copy(entry);
+    if (tier == KW_TIER_WINNER || tier == KW_TIER_UNTIMED)
+        return offer_own(c, tier, err);
+    if (tier == KW_TIER_HINT) /* compiling a forbidden winner again would bring it in by another door */
+        return wish->forbid & KW_ORIGIN_WINNER && kw_entry_is_current(entry, wish) ? KW_OK : offer_hint(c, err);
+
+    c->choice->origin = KW_ORIGIN_NEIGHBOUR;
+    c->choice->is_other_key = true;
+    c->choice->is_far = tier == KW_TIER_FAR;
+    if (entry->kind != KW_ENTRY_SHIPPED && wish->forbid & KW_ORIGIN_NEIGHBOUR)
+        return KW_OK;
+    if (tier == KW_TIER_NEAR && !wish->maker->can_borrow(wish->maker, wish, entry->variant, &candidate->shape))
+        return KW_OK;
+    return kw_entry_is_current(entry, wish) ? offer_stored(c, err) : offer_hint(c, err);
+}
+
+static kw_status try_tier(chooser *c, kw_tier tier, const kw_entries *stored, kw_error *err)
+{
+    bool is_made_here = tier == KW_TIER_HINT || tier == KW_TIER_NEAR;
+    kw_ranking ranking;
+
+    if (c->is_made)
+        return KW_OK;
+    kw_status status = kw_rank(c->wish, tier, stored, is_made_here ? &c->wish->maker->shipped : NULL, &ranking, err);
+    for (size_t i = 0; status == KW_OK && !c->is_made && i < ranking.count; i++)
+        status = offer_candidate(c, tier, &ranking.items[i], err);
+    free(ranking.items);
+    return status;
+}
+
+/* The script's default; or, where that is refuted or does not load, the variants nearest to it. */
+static kw_status try_default(chooser *c, kw_error *err)
+{
+    kw_maker *maker = c->wish->maker;
+    int compiles_before = c->compiles;
+
+    for (int i = 0; !c->is_made && i < MAX_STAND_INS && c->compiles - compiles_before < MAX_STAND_IN_COMPILES; i++) {
+        size_t avoided = json_array_size(c->avoided);
+        kw_error why;
+        clear_attempt(c->choice);
+        if (maker->adapt(maker, c->wish, NULL, c->avoided, &c->choice->variant, &why) != KW_OK) {
+            c->failure = avoided == 0 ? why : c->failure;
+            break;
+        }
+        KW_TRY(offer_compiled(c, &c->failure, err));
+        if (json_array_size(c->avoided) == avoided)
+            break;
+    }
+    return KW_OK;
+}
+
+static kw_status read_entries(chooser *c, kw_scope scope, kw_entries *out, kw_error *err)
+{
+    const kw_wish *wish = c->wish;
+    kw_status status = KW_OK;
+    kw_error why;
+
+    kw_store *store = kw_database_begin_read(wish->database);
+    if (scope == KW_SCOPE_KEY)
+        status = kw_refutations_exist(store, &c->has_refutations, &why);
+    if (status == KW_OK && !wish->ignores_stored)
+        status = kw_entries_read(store, &wish->key, scope, out, &why);
+    return kw_database_end_read(wish->database, status, &why, err);
+}
+
+static kw_status walk_tiers(chooser *c, kw_error *err)
+{
+    const kw_wish *wish = c->wish;
+    bool can_compile = wish->maker && !(wish->forbid & KW_ORIGIN_COMPILED);
+
+    KW_TRY(read_entries(c, KW_SCOPE_KEY, &c->own, err));
+    KW_TRY(try_tier(c, KW_TIER_WINNER, &c->own, err));
+    if (!(wish->forbid & KW_ORIGIN_UNTIMED))
+        KW_TRY(try_tier(c, KW_TIER_UNTIMED, &c->own, err));
+    if (can_compile)
+        KW_TRY(try_tier(c, KW_TIER_HINT, &c->own, err));
+    if (!c->is_made && !(wish->forbid & KW_ORIGIN_NEIGHBOUR))
+        KW_TRY(read_entries(c, KW_SCOPE_SERIES, &c->series, err));
+    if (can_compile) {
+        KW_TRY(try_tier(c, KW_TIER_NEAR, &c->series, err));
+        KW_TRY(try_default(c, err));
+    }
+    return try_tier(c, KW_TIER_FAR, &c->series, err);
+}
+
+static kw_status refuse(const chooser *c, kw_error *err)
+{
+    const kw_wish *wish = c->wish;
+    const kw_text *notes = &c->choice->passed_over;
     kw_text key = {0};
 
-    *out = (kw_choice){0};
-    for (size_t i = 0; i < KW_COUNT(order); i++) {
-        out->origin = order[i];
-        if (!(forbid & order[i]))
-            KW_TRY(try_origin(store, wish, out, err));
-        if (out->entry)
-            return KW_OK;
-    }
+    if (c->failure.status != KW_OK)
+        return kw_fail(err, c->failure.status, "%s", c->failure.message);
     kw_shape_append(&key, wish->key.signature, &wish->key.shape, KW_FORM_KEY);
-    kw_error_set(err, KW_ERROR_NOT_FOUND,
-                 "%s has no %s for %s %s on %s (revision %.8s); run autotune for this shape%s%s", store->path,
-                 wish->forbid & KW_ORIGIN_UNTIMED ? "winner" : "winner or fallback", wish->key.signature->name,
-                 kw_text_string(&key), wish->device->name, wish->key.revision,
-                 out->passed_over.size ? "; passed over " : "", kw_text_string(&out->passed_over));
+    if (wish->maker && !(wish->forbid & KW_ORIGIN_COMPILED)) {
+        kw_error_set(err, KW_ERROR_NOT_FOUND, "no variant of %s can serve %s on %s; passed over %s",
+                     wish->key.signature->name, kw_text_string(&key), wish->device->name, kw_text_string(notes));
+    } else {
+        const kw_store *store = kw_database_begin_read(wish->database);
+        kw_error_set(err, KW_ERROR_NOT_FOUND,
+                     "%s has no %s for %s %s on %s (revision %.8s); run autotune for this shape%s%s", store->path,
+                     wish->forbid & KW_ORIGIN_UNTIMED ? "winner" : "winner or fallback", wish->key.signature->name,
+                     kw_text_string(&key), wish->device->name, wish->key.revision, notes->size ? "; passed over " : "",
+                     kw_text_string(notes));
+        kw_database_end_read(wish->database, KW_OK, NULL, NULL);
+    }
     kw_text_free(&key);
     return KW_ERROR_NOT_FOUND;
+}
+
+kw_status kw_choose(const kw_wish *wish, kw_choice *out, kw_error *err)
+{
+    chooser c = {.wish = wish, .choice = out, .avoided = json_array()};
+
+    *out = (kw_choice){0};
+    kw_status status = c.avoided ? walk_tiers(&c, err) : kw_fail_memory(err);
+    if (status == KW_OK && !c.is_made)
+        status = refuse(&c, err);
+    out->has_failed_to_compile = c.failure.status != KW_OK && c.failure.status != KW_ERROR_INPUT;
+    kw_entries_free(&c.own);
+    kw_entries_free(&c.series);
+    json_decref(c.avoided);
+    return status;
+}
+
+static kw_status add_nearest(const kw_wish *wish, const kw_entries *entries, size_t most, json_t *variants,
+                             kw_error *err)
+{
+    kw_ranking ranking;
+
+    kw_status status = kw_rank(wish, KW_TIER_SEARCH, entries, NULL, &ranking, err);
+    for (size_t i = 0; i < most && i < ranking.count; i++)
+        json_array_append(variants, ranking.items[i].entry->variant);
+    free(ranking.items);
+    return status;
+}
+
+kw_status kw_choose_hints(const kw_wish *wish, size_t most_stored, size_t most_shipped, json_t *variants, kw_error *err)
+{
+    kw_entries stored = {0};
+    kw_error why;
+
+    kw_store *store = kw_database_begin_read(wish->database);
+    kw_status status = kw_entries_list(store, wish->key.signature->name, &stored, &why);
+    status = kw_database_end_read(wish->database, status, &why, err);
+    if (status == KW_OK)
+        status = add_nearest(wish, &stored, most_stored, variants, err);
+    if (status == KW_OK)
+        status = add_nearest(wish, &wish->maker->shipped, most_shipped, variants, err);
+    kw_entries_free(&stored);
+    return status;
 }

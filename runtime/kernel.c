@@ -6,13 +6,13 @@ static json_t *describe(const kw_key *key, const kw_choice *choice)
 {
     kw_text variant = {0}, plan = {0};
 
-    kw_json_append_pairs(&variant, json_object_get(choice->entry, "variant"));
+    kw_json_append_pairs(&variant, choice->variant);
     kw_json_append(&plan, choice->cubin.plan);
     json_t *strings =
         json_pack("{s:o, s:s, s:s, s:o, s:s, s:s, s:s, s:i}", "key", kw_key_text(key, KW_FORM_KEY), "profile",
-                  kw_json_string(choice->entry, "profile"), "variant", kw_text_string(&variant), "passed_over",
-                  kw_json_text(kw_text_string(&choice->passed_over)), "plan", plan.data, "revision", key->revision,
-                  "cubin", choice->cubin.hash.hex, "origin", (int)choice->origin);
+                  choice->origin == KW_ORIGIN_COMPILED ? "" : choice->source.profile, "variant",
+                  kw_text_string(&variant), "passed_over", kw_json_text(kw_text_string(&choice->passed_over)), "plan",
+                  plan.data, "revision", key->revision, "cubin", choice->cubin.hash.hex, "origin", (int)choice->origin);
     kw_text_free(&variant);
     kw_text_free(&plan);
     return strings;

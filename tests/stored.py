@@ -120,7 +120,7 @@ def contents(path):
         assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
         assert db.execute("PRAGMA foreign_key_check").fetchall() == []
         db.row_factory = sqlite3.Row
-        for table in TABLES:
+        for table in TABLES + ("refutation",) * (db.execute("PRAGMA user_version").fetchone()[0] > 1):
             found[table] = []
             for stored in map(dict, db.execute(f"SELECT * FROM {table}")):
                 row = {name: by_id[parents[name], v] if name in parents else v for name, v in stored.items()}

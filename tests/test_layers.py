@@ -54,7 +54,7 @@ def test_includes():
     [
         ("cache/a.c", '"generator/script.h"'),
         ("core/a.c", '"../cache/store.h"'),
-        ("runtime/a.c", '"jit/fallback.h"'),
+        ("runtime/a.c", '"jit/maker.h"'),
         ("runtime/a.c", "<lua.h>"),
         ("python/a.c", "<core/json.h>"),
     ],

@@ -11,7 +11,10 @@ kw_status kw_stored_winner_read(kw_session *session, const kw_job *job, kw_tunin
 kw_status kw_stored_winner_variant(kw_session *session, const kw_job *job, const char *profile, json_t **variant,
                                    kw_error *err);
 
-/* Whether there is one that answers the job as it was asked, so that no search is needed. Mends a damaged cubin. */
+/*
+ * Whether there is one that answers the job as it was asked, so that no search is needed. Mends a damaged cubin, and
+ * checks a winner again that was carried to a revision with other checks.
+ */
 kw_status kw_stored_winner_answers(kw_session *session, const kw_job *job, bool *answers, kw_error *err);
 
 #endif

@@ -1,7 +1,7 @@
 #include "tuner/tune.h"
 
 #include "core/clock.h"
-#include "runtime/jit/fallback.h"
+#include "runtime/jit/maker.h"
 #include "tuner/trials/finals.h"
 
 #include <math.h>
@@ -36,13 +36,8 @@ kw_status kw_duration_parse(const char *text, const char *what, double *seconds,
 
 static void add_once(json_t *variants, json_t *variant)
 {
-    const json_t *known;
-    size_t i;
-
-    json_array_foreach (variants, i, known)
-        if (json_equal(known, variant))
-            return;
-    json_array_append(variants, variant);
+    if (!kw_json_contains(variants, variant))
+        json_array_append(variants, variant);
 }
 
 /* The incumbent, if it took part, is first. It stays unless the fastest beats it by more than noise. */

@@ -58,12 +58,12 @@ KW_API kw_status kw_runtime_signature(kw_runtime *runtime, const char *kernel, c
 
 /* ---- Resolving ---- */
 
-/* Where a resolved variant came from, in the order tried. Only a winner counts as tuned. */
+/* Where a resolved variant came from; docs/c-api.md has the order. Only a winner counts as tuned. */
 typedef enum kw_origin {
     KW_ORIGIN_WINNER = 1,    /* timed for this key on this model of GPU, for the profile or else for "default" */
-    KW_ORIGIN_UNTIMED = 2,   /* stored for this key by `autotune build`, or by tuning on another model */
-    KW_ORIGIN_NEIGHBOUR = 4, /* the nearest tuned bucket's winner, unless the script would rather compile */
-    KW_ORIGIN_COMPILED = 8 /* libkernwright only: the shipped or default variant, compiled now or on an earlier miss */
+    KW_ORIGIN_UNTIMED = 2,   /* stored for this key: a build, another model's winner, or one that awaits new checks */
+    KW_ORIGIN_NEIGHBOUR = 4, /* another bucket's winner: a near one, or a far one where nothing can be compiled */
+    KW_ORIGIN_COMPILED = 8 /* libkernwright only: a shipped winner or the default, compiled now or on an earlier miss */
 } kw_origin;
 
 #define KW_FALLBACKS (~(unsigned)KW_ORIGIN_WINNER)
@@ -84,9 +84,22 @@ typedef struct kw_resolve_options {
  *
  * The handle belongs to the runtime. It is right for every allowed value of the run-time dimensions, and fastest in
  * its own bucket.
+ *
+ * The choice is made once for each key, context and set of options, so another size in its bucket needs no database.
+ * Asking again for the very shape that made the choice does look whether the database has changed, without waiting.
  */
 KW_API kw_status kw_kernel_resolve(kw_runtime *runtime, const char *kernel, const char *shape,
                                    const kw_resolve_options *options, const kw_kernel **out, kw_error *err);
+
+/*
+ * Resolves every key in a range of shapes, such as "tokens=1..512,heads=16", and compiles on all cores. Tunes nothing.
+ * Afterwards, resolving those keys with the same options in the same context compiles nothing. At most 4096 keys.
+ */
+KW_API kw_status kw_runtime_prepare(kw_runtime *runtime, const char *kernel, const char *shapes,
+                                    const kw_resolve_options *options, kw_error *err);
+
+/* Makes every key choose again when it is next resolved, as is needed after tuning. Earlier handles stay valid. */
+KW_API void kw_runtime_refresh(kw_runtime *runtime);
 
 /* Owned by the library, which may add fields at its end. */
 typedef struct kw_kernel_info {
@@ -96,7 +109,7 @@ typedef struct kw_kernel_info {
     kw_origin origin;
     const char *profile;     /* that the variant was tuned for, or "" */
     const char *variant;     /* "splits=16,stages=2,..." */
-    const char *passed_over; /* why better-placed entries were not used, such as a damaged cubin; or "" */
+    const char *passed_over; /* what could not be used and why, such as a damaged cubin or database; or "" */
     const char *plan;        /* JSON, as in docs/database.md */
     size_t function_count;
     struct CUfunc_st *const *functions; /* one for each launch of the plan, with its attributes already set */

@@ -10,7 +10,7 @@ from picks import count, refusal, winners
 from stored import Database, contents, digest
 
 
-def make_random(path, rng):
+def make_random(path, rng, damage=0.3):
     """Few keys, times and cubins, so that files clash and tie."""
     with Database(path) as db:
         for n in range(12):
@@ -18,9 +18,15 @@ def make_random(path, rng):
             key, variant = db.key(revision, f"rows={rng.randint(1, 2)}"), {"n": rng.randint(1, 3)}
             run = db.run(f"{path.name}{n}", key, rng.choice(["A", "B"]), profile=rng.choice(["default", "other"]))
             db.trials(run, [({"n": i}, rng.choice([5.0, ("timeout", "late")])) for i in range(3)])
-            db.winner(run, variant, rng.choice([10, 20]), db.cubin(str(variant), damaged=rng.random() < 0.3))
+            db.winner(run, variant, rng.choice([10, 20]), db.cubin(str(variant), damaged=rng.random() < damage))
             db.build(key, variant, at=rng.randint(1, 2))
     return path
+
+
+def upgraded(machine, path):
+    """The contents in today's format. A made-up database starts in format 1."""
+    machine.autotune("merge", path, "--db", path)
+    return contents(path)
 
 
 def slot(winner):
@@ -34,27 +40,30 @@ def slot(winner):
     )
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_any_order_any_grouping_and_any_number_of_times(no_gpu, tmp_path, seed):
+@pytest.mark.parametrize(("seed", "damage"), [(0, 0), (1, 0), (2, 0.3), (3, 0.7)])
+def test_any_order_any_grouping_and_any_number_of_times(no_gpu, tmp_path, seed, damage):
     rng = random.Random(seed)
-    files = [make_random(tmp_path / f"{name}.db", rng) for name in "abc"]
+    files = [make_random(tmp_path / f"{name}.db", rng, damage) for name in "abc"]
     parts = [contents(path) for path in files]
     no_gpu.autotune("merge", *files)
     whole = contents(no_gpu.db)
 
-    fastest = {}
-    for winner in (winner for part in parts for winner in part["winner"]):
-        rank = (winner["median_ns"], winner["cubin_id"]["hash"])
-        fastest[slot(winner)] = min(rank, fastest.get(slot(winner), rank))
-    assert {slot(w): (w["median_ns"], w["cubin_id"]["hash"]) for w in whole["winner"]} == fastest
-    assert len(whole["trial"]) == 3 * 12 * 3
     sound = {cubin["hash"] for part in parts for cubin in part["cubin"] if cubin["code"]}
     assert {cubin["hash"] for cubin in whole["cubin"] if cubin["code"]} == sound
 
+    def rank(winner):
+        return (winner["cubin_id"]["hash"] not in sound, winner["median_ns"], winner["cubin_id"]["hash"])
+
+    best = {}
+    for winner in (winner for part in parts for winner in part["winner"]):
+        best[slot(winner)] = min(rank(winner), best.get(slot(winner), rank(winner)))
+    assert {slot(winner): rank(winner) for winner in whole["winner"]} == best
+    assert len(whole["trial"]) == 3 * 12 * 3
+
     for first, *others in itertools.permutations(files):
         into = shutil.copy(first, tmp_path / "into.db")
-        for other in others:
-            no_gpu.autotune("merge", other, "--db", into)
+        for group in [others] if damage else [[other] for other in others]:  # a later file may mend a loser's cubin
+            no_gpu.autotune("merge", *group, "--db", into)
         assert contents(into) == whole
     no_gpu.autotune("merge", no_gpu.db, into, *files)
     assert contents(no_gpu.db) == whole and [contents(path) for path in files] == parts
@@ -95,7 +104,7 @@ def test_a_failure_in_the_last_file_changes_nothing(no_gpu, tmp_path):
 
 
 def test_a_merge_that_is_cut_short_changes_nothing(no_gpu, tmp_path):
-    before = contents(one_winner(no_gpu.db, {"n": 1}, 10))
+    before = upgraded(no_gpu, one_winner(no_gpu.db, {"n": 1}, 10))
     with Database(tmp_path / "large.db") as db:
         db.trials(db.run("large", db.key(db.revision(), "rows=2")), [({"pad": "x" * 500}, 5.0)] * 10000)
     line = 'ulimit -f 2000; exec "$0" merge "$1"'
@@ -112,7 +121,7 @@ def test_a_run_that_went_on_is_completed(no_gpu, tmp_path):
         db.trials(1, [({"n": 2}, 4.0)], first=2)
         db.db.execute("UPDATE run SET finished_at = 9, floor_ns = 3")
     no_gpu.autotune("merge", later)
-    assert contents(no_gpu.db) == contents(later)
+    assert contents(no_gpu.db) == upgraded(no_gpu, later)
 
 
 def test_prune(no_gpu):
@@ -130,7 +139,7 @@ def test_prune(no_gpu):
             db.run("going", going, started_at=int(time.time() * 1000), finished_at=None),
         ):
             db.trials(other, [({"n": 1}, 5.0)])
-    before, result = contents(no_gpu.db), no_gpu.json("prune")
+    before, result = upgraded(no_gpu, no_gpu.db), no_gpu.json("prune")
     after = contents(no_gpu.db)
     assert (after["winner"], after["build"]) == (before["winner"], before["build"])
     assert sorted((t["run_id"]["uid"], t["stage"]) for t in after["trial"]) == [("going", "search"), ("won", "final")]

@@ -53,16 +53,16 @@ def test_a_script_may_refuse_to_borrow(machine, tmp_path):
     script = copy_pick(tmp_path)
     edit(script, "repeatable = true,", "repeatable = true, borrow = false,")
     tune(machine, script)
-    assert origins(machine, "kernwright", script, "rows=24", "rows=100") == [WINNER, COMPILED]
+    assert origins(machine, "kernwright", script, "rows=24", "rows=60") == [WINNER, COMPILED]
     assert origins(machine, "kernwright_rt", "pick", "rows=100") == [NEIGHBOUR]
-    assert machine.json("show", script, "--shape", "rows=100")[0]["origin"] == "compiled"
+    assert machine.json("show", script, "--shape", "rows=60")[0]["origin"] == "compiled"
     assert [machine.json("list", name)["borrow"] for name in ("ternary_linear", "bit_linear_forward")] == [False] * 2
 
 
 def test_an_export_is_all_that_the_small_library_needs(machine, tmp_path):
     script = copy_pick(tmp_path)
     tune(machine, script, shape="rows=200")
-    edit(script, "-- out[r]", "-- Edited. out[r]")
+    edit(script, "+ v.slack,", "+ v.slack + 1,")
     tune(machine, script)
     deployed = replace(machine, db=tmp_path / "deployed.db")
     for _ in range(2):

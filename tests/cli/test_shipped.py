@@ -24,8 +24,20 @@ def test_the_model_then_the_architecture(stand_in):
     assert not entry["shipped"]["adapted"] and "median_us" not in entry
     assert shown(stand_in, "rows=20,cols=12", "--profile", "first")["variant"] == {"threads": 128, "slack": 1}
     assert shown(stand_in, "rows=20,cols=12", "--device", "1")["variant"] == ELSEWHERE
-    for other in shown(stand_in, "rows=20,cols=12", "--arch", "sm_80"), shown(stand_in, "rows=40,cols=12"):
+    for other in shown(stand_in, "rows=20,cols=12", "--arch", "sm_80"), shown(stand_in, "rows=80,cols=12"):
         assert other["variant"] == DEFAULT and "shipped" not in other
+
+
+def test_a_near_buckets_shipped_winner_comes_before_the_default(stand_in):
+    entry = shown(stand_in, "rows=40,cols=12")
+    assert (entry["variant"], entry["origin"], entry["from_key"]) == (HERE, "compiled", "rows=17..32,cols=12")
+    assert "shipped winner of the near bucket rows=17..32,cols=12" in entry["why"]
+
+
+def test_a_shipped_winner_comes_before_a_stored_neighbour(stand_in, tmp_path):
+    script = copy_pick(tmp_path, threads="64, 32, 128, 256", slack="0, 1")
+    tune(stand_in, script, "--trials", "1", shape="rows=40,cols=12")
+    assert shown(stand_in, "rows=20,cols=12", script=script)["variant"] == HERE
 
 
 def test_a_hint_gives_way_to_the_scripts_rules(no_gpu, tmp_path):
@@ -49,7 +61,7 @@ def test_with_no_gpu_it_is_what_gets_compiled(no_gpu):
 
 def test_the_search_starts_from_them(stand_in, tmp_path):
     script, own = copy_pick(tmp_path, threads="64, 32, 128, 256", slack="0, 1"), ("--shape", "rows=20,cols=12")
-    shipping(stand_in, script, "--shape", "rows=40,cols=12", "--trials", "3")
+    shipping(stand_in, script, "--shape", "rows=80,cols=12", "--trials", "3")
     assert tried(stand_in) == [DEFAULT, HERE, {"threads": 128, "slack": 1}]
     stand_in.sql("DELETE FROM winner")
 
@@ -76,7 +88,7 @@ def test_export_writes_the_same_format_and_needs_no_code(stand_in, tmp_path):
     assert "has no winners of topk" in stand_in.autotune("export", "topk", code=1).stderr
 
 
-@pytest.mark.parametrize("path", sorted((ROOT / "cache").glob("*.jsonl")), ids=lambda path: path.name)
+@pytest.mark.parametrize("path", sorted((ROOT / "cache/shipped").glob("*.jsonl")), ids=lambda path: path.name)
 def test_each_shipped_winner_is_still_found(no_gpu, path):
     groups = {}
     for line in map(json.loads, path.read_text().splitlines()):

@@ -38,13 +38,13 @@ def test_each_origin_of_a_winner(stand_in, tmp_path):
     assert resolve(stand_in, script, "--profile", "other")["profile"] == "default"
     assert [len(stand_in.json("show", script, "--profile", name)) for name in ("spread", "first")] == [1, 0]
 
-    borrowed = resolve(stand_in, script, shape="rows=100")
+    borrowed = resolve(stand_in, script, shape="rows=60")
     assert (borrowed["origin"], borrowed["tuned"], borrowed["from_key"]) == ("neighbour", False, KEY)
     assert resolve(stand_in, script, shape="rows=24,cols=16")["origin"] == "compiled"
     for elsewhere in resolve(stand_in, script, "--device", "1"), resolve(replace(stand_in, driver="none"), script):
         assert (elsewhere["origin"], elsewhere["tuned"], elsewhere["variant"]) == ("untimed", False, FASTEST)
 
-    edit(script, "-- out[r]", "-- Edited. out[r]")
+    edit(script, "+ v.slack,", "+ v.slack + 1,")
     assert "winner, stale" in stand_in.autotune("show", script).stdout
     hinted = resolve(stand_in, script)
     assert (hinted["origin"], hinted["variant"]) == ("compiled", FASTEST)

@@ -74,13 +74,13 @@ def test_an_incumbent_that_crashes_is_replaced(stand_in, tmp_path):
     assert winners(stand_in) == []
 
 
-def test_an_edit_to_any_source_tunes_again(stand_in, tmp_path):
+def test_a_change_to_the_code_in_any_source_tunes_again(stand_in, tmp_path):
     script = copy_pick(tmp_path, threads="64")
     tune(stand_in, script)
     for name, old, new in [
         ("pick.lua", "+ v.slack,", "+ v.slack + 1,"),
-        ("pick.cu", '"pick.cuh"\n', '"pick.cuh"\nenum { EDITED };\n'),
-        ("pick.cuh", "  MINUS_ZERO\n", "  MINUS_ZERO,\n  UNUSED\n"),
+        ("pick.cu", '"pick.cuh"\n', '"pick.cuh"\n__constant__ int edited = 1;\n'),
+        ("pick.cuh", "rows == 17", "rows == 18"),
     ]:
         edit(tmp_path / name, old, new)
         result = tune(stand_in, script)

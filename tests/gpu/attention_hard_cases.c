@@ -6,8 +6,9 @@
  * For each shape, the family's default and VARIANTS - 1 seeded others.
  */
 #include "core/random.h"
+#include "generator/nearest.h"
 #include "generator/pool.h"
-#include "runtime/jit/fallback.h"
+#include "runtime/jit/maker.h"
 #include "runtime/kernel.h"
 #include "tests/examples/host_attention.h"
 #include "tests/support/device.h"
@@ -279,7 +280,7 @@ static void every_variant_is_right(void **state)
     for (int i = 0; i < count; i++) {
         kw_pool_wait(pool, &jobs[i]);
         expect_status(jobs[i].status, KW_OK, "", &jobs[i].error, __FILE__, __LINE__);
-        kw_choice choice = {KW_ORIGIN_COMPILED, json_pack("{s:o}", "variant", variants[i]), jobs[i].cubin, {0}};
+        kw_choice choice = {.origin = KW_ORIGIN_COMPILED, .variant = variants[i], .cubin = jobs[i].cubin};
         wrong += count_wrong_rows(&b, &choice);
         kw_choice_free(&choice);
         kw_unit_free(&jobs[i].unit);

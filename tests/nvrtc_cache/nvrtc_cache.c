@@ -149,12 +149,29 @@ nvrtcResult nvrtcCreateProgram(nvrtcProgram *prog, const char *src, const char *
     return NVRTC_SUCCESS;
 }
 
+/* With NVRTC_COUNT=FILE, each compile adds a byte to the file, and then waits for as long as FILE.hold exists. */
+static void count_and_hold(void)
+{
+    const char *count = getenv("NVRTC_COUNT");
+    FILE *file = count ? fopen(count, "ae") : NULL;
+    char hold[PATH_MAX];
+
+    if (!file)
+        return;
+    fputc('.', file);
+    fclose(file);
+    snprintf(hold, sizeof hold, "%s.hold", count);
+    while (access(hold, F_OK) == 0)
+        usleep(2000);
+}
+
 nvrtcResult nvrtcCompileProgram(nvrtcProgram prog, int numOptions, const char *const *options)
 {
     program *self = (program *)prog;
     const char *folder = getenv("NVRTC_CACHE");
     char path[PATH_MAX];
 
+    count_and_hold();
     for (int i = 0; i < numOptions; i++)
         add_text(self, options[i]);
     if (!folder || !self->repeatable) {

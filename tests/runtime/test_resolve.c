@@ -62,9 +62,10 @@ static void each_origin_gives_way_to_a_better_one(void **state)
     (void)state;
     expect_origin(NULL, KW_ORIGIN_COMPILED, "threads=64");
     store_winner(database, PICK, "rows=200", "threads=256", "default", NULL);
-    expect_origin(NULL, KW_ORIGIN_NEIGHBOUR, "threads=256");
-    store_winner(database, PICK, "rows=8", "threads=32", "default", NULL);
-    store_winner(database, PICK, "rows=16,cols=4", "threads=512", "default", NULL); /* nearer, but another family */
+    expect_origin(NULL, KW_ORIGIN_COMPILED, "threads=64");
+    expect_origin(OPTIONS(.forbid = KW_ORIGIN_COMPILED), KW_ORIGIN_NEIGHBOUR, "threads=256");
+    store_winner(database, PICK, "rows=16", "threads=32", "default", NULL);
+    store_winner(database, PICK, "rows=32,cols=4", "threads=512", "default", NULL); /* another series */
     expect_origin(NULL, KW_ORIGIN_NEIGHBOUR, "threads=32");
     store_build(database, PICK, "rows=20", "threads=96", "sm_75"); /* cannot run here */
     expect_origin(NULL, KW_ORIGIN_NEIGHBOUR, "threads=32");
@@ -106,7 +107,7 @@ static void fallbacks_can_be_forbidden(void **state)
 static void a_neighbour_past_the_workspace_cap_is_passed_over(void **state)
 {
     (void)state;
-    store_winner(database, PICK, "rows=8", "threads=32", "default", NULL);
+    store_winner(database, PICK, "rows=16", "threads=32", "default", NULL);
     expect_origin(OPTIONS(.max_borrowed_workspace_bytes = 1024), KW_ORIGIN_NEIGHBOUR, "threads=32");
     const kw_kernel_info *info =
         expect_origin(OPTIONS(.max_borrowed_workspace_bytes = 1023), KW_ORIGIN_COMPILED, "threads=64");

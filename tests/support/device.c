@@ -1,7 +1,8 @@
 #include "tests/support/device.h"
 
 #include "cache/runs.h"
-#include "runtime/jit/fallback.h"
+#include "generator/nearest.h"
+#include "runtime/jit/maker.h"
 
 #include <stdio.h>
 
@@ -67,8 +68,8 @@ static void store(const char *database, const char *kernel, const char *shape, c
     expect_ok(kw_shape_parse(problem.script->signature, shape, KW_NEED_ALL, &problem.shape, &err));
     expect_ok(kw_space_parse_settings(problem.script->space, settings, wanted, &err));
     expect_ok(kw_problem_nearest(&problem, NULL, wanted, &trial.variant, &err));
-    expect_ok(kw_fallback_compile(opened, &problem, trial.variant, &trial.cubin, &err));
-    kw_run run = {kw_problem_key(&problem), device, profile, "cold", "test", "tune", .bytes = 1};
+    expect_ok(kw_compile_variant(opened, &problem, trial.variant, &trial.cubin, &err));
+    kw_run run = {kw_problem_key(&problem), device, profile, "cold", "test", "tune", .bytes = 1, .checks = ""};
     if (profile) {
         expect_ok(kw_run_start(opened, &run, wanted, &err));
         expect_ok(kw_run_finish(opened, &run, &trial, &err));

@@ -23,7 +23,7 @@ static inline kw_run make_run(const char *revision, int64_t rows)
         json_decref(json);
     }
     return (kw_run){
-        {signature, revision, {{rows, 4}}}, &test_device, "default", "cold", "random", "tune", 640, 0, 0, 0};
+        {signature, revision, {{rows, 4}}}, &test_device, "default", "cold", "random", "tune", 640, .checks = "checks"};
 }
 
 /* The variant {"n": n}, which takes 1000 + n ns. Its code is `size` bytes that follow from n. */

@@ -143,7 +143,7 @@ static void keys_leave_out_what_may_be_added_later(void **state)
     expect_form("0", KW_FORM_KEY, "tokens=0..1,heads=16,topk=2048");
     expect_form("13", KW_FORM_KEY, "tokens=13..16,heads=16,topk=2048");
     expect_form("513", KW_FORM_KEY, "tokens=513..1000,heads=16,topk=2048");
-    expect_form("tokens=8,rope=0", KW_FORM_FAMILY, "heads=16,topk=2048,rope=0");
+    expect_form("tokens=8,rope=0", KW_FORM_SERIES, "heads=16,topk=2048,rope=0");
 }
 
 static void buckets_tile_the_range(void **state)

@@ -29,10 +29,22 @@ static void expect_variants(json_t *rows, const char *wanted)
 
 static void expect_entries(kw_store *store, kw_run run, kw_scope scope, const char *wanted)
 {
-    json_t *entries;
+    json_t *rows = json_array();
+    kw_entries entries = {0};
 
     expect_ok(kw_entries_read(store, &run.key, scope, &entries, &err));
-    expect_variants(entries, wanted);
+    KW_FOR_EACH_ENTRY (entry, &entries)
+        json_array_append(rows, entry->row);
+    kw_entries_free(&entries);
+    expect_variants(rows, wanted);
+}
+
+/* Takes over `entry`. */
+static void expect_winner(kw_entry *entry, int n)
+{
+    assert_int_equal(entry->kind, KW_ENTRY_WINNER);
+    assert_int_equal(kw_json_integer(entry->variant, "n"), n);
+    kw_entry_free(entry);
 }
 
 static void a_winner_belongs_to_its_key_device_and_profile(void **state)
@@ -40,7 +52,7 @@ static void a_winner_belongs_to_its_key_device_and_profile(void **state)
     kw_store *store = open_store("new/folders/winner.db", KW_ACCESS_WRITE);
     kw_run run = make_run("a", 6), other = run;
     kw_device slice = test_device;
-    json_t *entry;
+    kw_entry entry;
 
     (void)state;
     crown(store, run, 1);
@@ -52,16 +64,16 @@ static void a_winner_belongs_to_its_key_device_and_profile(void **state)
     store = open_store("new/folders/winner.db", KW_ACCESS_READ);
     run = make_run("a", 8);
     expect_ok(kw_entries_read_winner(store, &run.key, &test_device, "default", &entry, &err));
-    assert_string_equal(kw_json_string(entry, "key"), "rows=5..8,cols=4");
-    assert_string_equal(kw_json_string(entry, "shape"), "rows=6,cols=4");
-    assert_true(kw_json_number(entry, "median_ns") == 1002 && kw_json_number(entry, "bytes") == 640);
-    expect_variants(json_pack("[o]", entry), "2");
+    assert_string_equal(entry.key, "rows=5..8,cols=4");
+    assert_string_equal(entry.shape, "rows=6,cols=4");
+    assert_true(entry.median_ns == 1002 && entry.bytes == 640);
+    expect_winner(&entry, 2);
     expect_cubin(store, 2, 600);
     expect_ok(kw_entries_read_winner(store, &run.key, &test_device, other.profile, &entry, &err));
-    expect_variants(json_pack("[o]", entry), "3");
+    expect_winner(&entry, 3);
     slice.target.sm_count = 16;
     expect_ok(kw_entries_read_winner(store, &run.key, &slice, "default", &entry, &err));
-    assert_null(entry);
+    assert_int_equal(entry.kind, KW_ENTRY_NONE);
     expect_entries(store, make_run("a", 9), KW_SCOPE_KEY, "");
     expect_error(start_run(store, &run), KW_ERROR_DATABASE, "readonly");
     kw_store_close(store);
@@ -81,8 +93,9 @@ static void revisions_and_buckets_stay_apart(void **state)
     crown(store, wider, 3);
     crown(store, make_run("b", 8), 4);
     expect_entries(store, run, KW_SCOPE_KEY, "1");
-    expect_entries(store, run, KW_SCOPE_FAMILY, "1 2");
-    expect_entries(store, run, KW_SCOPE_ALL_REVISIONS, "4 1");
+    expect_entries(store, run, KW_SCOPE_SERIES, "1 2");
+    expect_entries(store, make_run("b", 8), KW_SCOPE_SERIES, "4 2"); /* it inherits where it has nothing */
+    expect_entries(store, make_run("c", 8), KW_SCOPE_KEY, "4");
 
     /* A build makes its revision the latest, even after the clock was set back. */
     expect_ok(kw_sql_script(store->db, "UPDATE revision SET stored_at = stored_at * 2", &err));
@@ -91,7 +104,8 @@ static void revisions_and_buckets_stay_apart(void **state)
         expect_ok(kw_entries_write_build(store, &run.key, build.variant, &build.cubin, &err));
         kw_trial_free(&build);
     }
-    expect_entries(store, run, KW_SCOPE_ALL_REVISIONS, "1 6 4");
+    expect_entries(store, make_run("c", 8), KW_SCOPE_KEY, "1 6");
+    expect_entries(store, make_run("b", 8), KW_SCOPE_KEY, "6 4");
     run = make_run("unfinished", 8);
     expect_ok(start_run(store, &run));
     expect_ok(kw_keys_read_latest(store, "norm", &signature, &latest, &err));
@@ -145,7 +159,9 @@ static void only_the_variant_that_failed_stops_winning(void **state)
     crown(store, make_run("a", 8), 2);
     for (int n = 1; n <= 2; n++) {
         kw_trial failed = make_trial(n, 0);
-        expect_ok(kw_run_drop_winner(store, &run, failed.variant, &err));
+        failed.outcome = KW_OUTCOME_CRASHED;
+        expect_ok(kw_run_add_trial(store, &run, "search", &failed, &err));
+        assert_int_equal(run.dropped_winners, n - 1);
         expect_entries(store, run, KW_SCOPE_KEY, n == 1 ? "2" : "");
         kw_trial_free(&failed);
     }
@@ -219,20 +235,21 @@ static void expect_format_1_whole(kw_store *store)
 {
     kw_signature *signature;
     kw_hash revision;
-    json_t *entries, *entry;
-    size_t i;
+    kw_entries entries = {0};
 
     expect_ok(kw_keys_read_latest(store, "pick", &signature, &revision, &err));
     kw_key key = {signature, revision.hex, {{0}}};
     expect_ok(kw_shape_parse(signature, "rows=7,bias=true", KW_NEED_KEY, &key.shape, &err));
     expect_ok(kw_entries_read(store, &key, KW_SCOPE_KEY, &entries, &err));
-    assert_int_equal(json_array_size(entries), 2);
-    json_array_foreach (entries, i, entry) {
+    assert_int_equal(entries.count, 2);
+    for (size_t i = 0; i < entries.count; i++) {
+        const kw_entry *entry = &entries.items[i];
         kw_cubin cubin;
         kw_plan *plan;
-        assert_string_equal(kw_json_string(entry, "kind"), i ? "build" : "winner");
-        assert_int_equal(kw_json_integer(json_object_get(entry, "variant"), "threads"), i ? 64 : 128);
-        expect_ok(kw_cubins_read(store, kw_json_string(entry, "cubin"), &cubin, &err));
+        assert_int_equal(entry->kind, i ? KW_ENTRY_BUILD : KW_ENTRY_WINNER);
+        assert_false(entry->is_damaged || entry->is_unchecked);
+        assert_int_equal(kw_json_integer(entry->variant, "threads"), i ? 64 : 128);
+        expect_ok(kw_cubins_read(store, entry->cubin, &cubin, &err));
         assert_string_equal(cubin.arch, i ? "sm_80" : "sm_90a");
         expect_ok(kw_plan_parse(cubin.plan, signature, &plan, &err));
         assert_string_equal(plan->steps[1].function, "pick_finish");
@@ -242,7 +259,7 @@ static void expect_format_1_whole(kw_store *store)
     }
     assert_int_equal(number_from(store, "SELECT count(*) AS id FROM trial"), 3);
     expect_sound(store);
-    json_decref(entries);
+    kw_entries_free(&entries);
     kw_signature_free(signature);
 }
 
@@ -274,7 +291,7 @@ static kw_status open_later(const char *path, const char *last_step, kw_access a
     memcpy((void *)steps, (const void *)kw_current_schema.steps, (size_t)count * sizeof *steps);
     steps[count++] = "ALTER TABLE winner ADD COLUMN note INTEGER DEFAULT 5";
     steps[count++] = last_step;
-    return kw_store_open_as(&(kw_schema){steps, count}, path, access, out, &err);
+    return kw_store_open_as(&(kw_store_options){access, KW_STORE_WAIT_MS, &(kw_schema){steps, count}}, path, out, &err);
 }
 
 static void migration_changes_the_file_only_when_it_may_and_can(void **state)

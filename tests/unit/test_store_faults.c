@@ -45,17 +45,18 @@ static void a_damaged_cubin_is_never_returned(void **state)
 /* Key n has rows=2^n, and cubin n as both its winner and its build. Returns how many of those are found. */
 static size_t count_own_cubins(kw_store *store)
 {
-    size_t found = 0, i;
+    size_t found = 0;
 
     for (int n = 1; n <= 3; n++) {
         kw_run run = make_run("a", 1 << n);
-        json_t *entries, *entry;
-        if (kw_entries_read(store, &run.key, KW_SCOPE_KEY, &entries, &err) != KW_OK)
-            continue;
-        json_array_foreach (entries, i, entry)
-            assert_string_equal(kw_json_string(entry, "cubin"), kw_hash_bytes(&n, sizeof n).hex);
-        found += json_array_size(entries);
-        json_decref(entries);
+        kw_entries entries = {0};
+        kw_entries_read(store, &run.key, KW_SCOPE_KEY, &entries, &err);
+        KW_FOR_EACH_ENTRY (entry, &entries) {
+            if (!entry->is_damaged)
+                assert_string_equal(entry->cubin, kw_hash_bytes(&n, sizeof n).hex);
+            found += !entry->is_damaged;
+        }
+        kw_entries_free(&entries);
     }
     return found;
 }
@@ -93,15 +94,16 @@ static void a_flipped_bit_never_gives_a_key_the_cubin_of_another(void **state)
 
     int noticed = 0;
     for (size_t table = 0; table < KW_COUNT(pages); table++) {
-        for (long back = 1; back <= 100; back++) { /* a page fills from its end */
+        for (long back = 1; back <= 300; back += 3) { /* a page fills from its end */
             flip_bit("links.db", pages[table] * page_bytes - back);
             store = open_store("links.db", KW_ACCESS_READ);
             if (count_own_cubins(store) < 6) {
                 kw_store *copy = open_store("copy.db", KW_ACCESS_WRITE);
-                int64_t dropped;
+                kw_merge_losses losses = {0};
                 const char *path = store->path;
-                if (kw_merge(copy, &path, 1, &dropped, &err) == KW_OK)
+                if (kw_merge(copy, &path, 1, &losses, &err) == KW_OK)
                     count_own_cubins(copy);
+                kw_text_free(&losses.damaged_keys);
                 kw_store_close(copy);
                 assert_int_equal(unlink(scratch_path("copy.db")), 0);
                 noticed++;

@@ -1,60 +1,65 @@
 /* autotune emit, and autotune build */
-#include "runtime/jit/fallback.h"
+#include "cache/refutations.h"
+#include "core/machine_code.h"
+#include "generator/nearest.h"
+#include "runtime/jit/maker.h"
 #include "tuner/command/commands.h"
+#include "tuner/command/shipped.h"
+#include "tuner/trials/hints.h"
 
-/* The problem of the nth shape, and {variant}: what --set asks for, or else the shipped or default one. */
-static kw_status choose(const kw_setup *setup, size_t nth, kw_problem *problem, json_t **chosen, kw_error *err)
+/* The variant of one shape that is emitted or built. */
+typedef struct selection {
+    kw_problem problem;
+    kw_choice choice;
+} selection;
+
+/* What an empty database would give the nth shape, unless that is refuted; or what --set asks for. Free `out` always.
+ */
+static kw_status select_nth(const kw_setup *setup, size_t nth, selection *out, kw_error *err)
 {
-    json_t *settings, *variant;
+    kw_problem *problem = &out->problem;
+    json_t *settings;
 
-    *problem = (kw_problem){.script = setup->script, .target = setup->session.device.target};
-    *chosen = NULL;
+    *out = (selection){.problem = {.script = setup->script, .target = setup->session.device.target}};
     KW_TRY(kw_shape_parse(setup->script->signature, json_string_value(json_array_get(setup->shapes, nth)), KW_NEED_KEY,
                           &problem->shape, err));
     if (!(setup->request->given & KW_OPT(SET)))
-        return kw_fallback_choose(NULL, problem, &setup->session.device, KW_DEFAULT_PROFILE, chosen, err);
+        return kw_hints_untuned(&setup->session, problem, KW_DEFAULT_PROFILE, &out->choice, err);
     kw_status status = kw_setup_settings(setup, &settings, err);
-    if (status == KW_OK && (status = kw_problem_nearest(problem, NULL, settings, &variant, err)) == KW_OK)
-        *chosen = json_pack("{s:o}", "variant", variant);
+    if (status == KW_OK)
+        status = kw_problem_nearest(problem, NULL, settings, &out->choice.variant, err);
     json_decref(settings);
     return status;
 }
 
-static json_t *describe(const kw_problem *problem, const json_t *chosen)
+static json_t *describe(const kw_problem *problem, const kw_choice *choice)
 {
     const kw_key key = kw_problem_key(problem);
-    return json_pack("{s:s, s:o, s:s, s:O, s:O*}", "kernel", key.signature->name, "key", kw_key_text(&key, KW_FORM_KEY),
-                     "arch", problem->target.arch, "variant", json_object_get(chosen, "variant"), "shipped",
-                     json_object_get(chosen, "shipped"));
-}
 
-void kw_build_append_shipped(kw_text *text, const json_t *shipped)
-{
-    kw_text_printf(text, "%s shipped winner for %s%s, not measured here",
-                   kw_json_flag(shipped, "adapted") ? "the nearest that the script allows to the" : "the",
-                   kw_json_string(shipped, "device"), kw_json_flag(shipped, "stale") ? " under an older revision" : "");
+    return json_pack("{s:s, s:o, s:s, s:O, s:o*}", "kernel", key.signature->name, "key", kw_key_text(&key, KW_FORM_KEY),
+                     "arch", problem->target.arch, "variant", choice->variant, "shipped",
+                     kw_shipped_describe(choice, key.revision));
 }
 
 static kw_status emit(kw_setup *setup, json_t **result, kw_error *err)
 {
-    kw_problem problem;
-    json_t *chosen;
-    kw_unit unit;
+    selection selected;
+    kw_unit unit = {0};
 
-    KW_TRY(choose(setup, 0, &problem, &chosen, err));
-    const json_t *variant = json_object_get(chosen, "variant");
-    kw_status status = kw_problem_generate(&problem, variant, &unit, err);
+    kw_status status = select_nth(setup, 0, &selected, err);
+    if (status == KW_OK)
+        status = kw_problem_generate(&selected.problem, selected.choice.variant, &unit, err);
     if (status == KW_OK) {
-        *result = describe(&problem, chosen);
+        *result = describe(&selected.problem, &selected.choice);
         json_object_update_new(
             *result, json_pack("{s:O, s:o}", "plan", unit.plan, "source", kw_json_text(kw_text_string(&unit.source))));
         kw_console_print("// %s %s for %s\n", kw_json_string(*result, "kernel"), kw_json_string(*result, "key"),
                          unit.arch);
-        kw_console_print_pairs("// ", variant);
+        kw_console_print_pairs("// ", selected.choice.variant);
         kw_console_print_text(&unit.source);
     }
     kw_unit_free(&unit);
-    json_decref(chosen);
+    kw_choice_free(&selected.choice);
     return status;
 }
 
@@ -80,7 +85,7 @@ static json_t *describe_launches(const kw_cubin *cubin)
     return launches;
 }
 
-static void print_build(const json_t *build, const char *database)
+static void print_build(const json_t *build, const kw_choice *choice, const char *revision, const char *database)
 {
     kw_text origin = {0};
     json_t *launch;
@@ -88,9 +93,9 @@ static void print_build(const json_t *build, const char *database)
 
     kw_console_print("%s %s built for %s, untimed\n", kw_json_string(build, "kernel"), kw_json_string(build, "key"),
                      kw_json_string(build, "arch"));
-    kw_console_print_pairs("variant: ", json_object_get(build, "variant"));
-    if (json_object_get(build, "shipped")) {
-        kw_build_append_shipped(&origin, json_object_get(build, "shipped"));
+    kw_console_print_pairs("variant: ", choice->variant);
+    if (choice->source.kind == KW_ENTRY_SHIPPED) {
+        kw_shipped_append_origin(&origin, choice, revision);
         kw_console_print("  %s\n", kw_text_string(&origin));
         kw_text_free(&origin);
     }
@@ -101,20 +106,41 @@ static void print_build(const json_t *build, const char *database)
     kw_console_print("stored in %s\n", database);
 }
 
-kw_status kw_build_variant(kw_session *session, const kw_problem *problem, const json_t *chosen, json_t *results,
+/* Only --set can ask for one. */
+static kw_status warn_if_refuted(const kw_session *session, const kw_key *key, const json_t *variant,
+                                 const kw_cubin *cubin, kw_error *err)
+{
+    const kw_hash code = kw_cubin_code_hash(cubin);
+    kw_outcome outcome;
+    kw_text why = {0};
+
+    kw_status status = kw_refutations_find(
+        session->store,
+        &(kw_suspect){.key = key, .device = &session->device, .variant = variant, .code_hash = code.hex}, &outcome,
+        &why, err);
+    if (outcome != KW_OUTCOME_OK)
+        kw_session_tell(session, KW_NEWS_WARNING, "no library will load this build, since %s", kw_text_string(&why));
+    kw_text_free(&why);
+    return status;
+}
+
+kw_status kw_build_variant(kw_session *session, const kw_problem *problem, const kw_choice *choice, json_t *results,
                            kw_error *err)
 {
-    const json_t *variant = json_object_get(chosen, "variant");
     const kw_key key = kw_problem_key(problem);
     kw_cubin cubin;
 
-    KW_TRY(kw_session_need_writable(session, err));
-    KW_TRY(kw_fallback_compile(session->store, problem, variant, &cubin, err));
-    kw_status status = kw_entries_write_build(session->store, &key, variant, &cubin, err);
+    KW_TRY(kw_store_need_writable(session->store, err));
+    if (choice->passed_over.size > 0)
+        kw_session_tell(session, KW_NEWS_WARNING, "passed over %s", choice->passed_over.data);
+    KW_TRY(kw_compile_variant(session->store, problem, choice->variant, &cubin, err));
+    kw_status status = kw_entries_write_build(session->store, &key, choice->variant, &cubin, err);
+    if (status == KW_OK)
+        status = warn_if_refuted(session, &key, choice->variant, &cubin, err);
     if (status == KW_OK) {
-        json_t *build = describe(problem, chosen);
+        json_t *build = describe(problem, choice);
         json_object_update_new(build, json_pack("{s:b, s:o}", "timed", false, "launches", describe_launches(&cubin)));
-        print_build(build, session->store->path);
+        print_build(build, choice, key.revision, session->store->path);
         json_array_append_new(results, build);
     }
     kw_cubin_free(&cubin);
@@ -124,18 +150,19 @@ kw_status kw_build_variant(kw_session *session, const kw_problem *problem, const
 static kw_status build_all(kw_setup *setup, json_t **results, kw_error *err)
 {
     kw_status status = KW_OK;
-    kw_problem problem;
-    json_t *chosen;
+    selection selected;
 
-    for (size_t i = 0; i < json_array_size(setup->shapes); i++) { /* a later refusal comes before any work */
-        KW_TRY(choose(setup, i, &problem, &chosen, err));
-        json_decref(chosen);
+    for (size_t i = 0; status == KW_OK && i < json_array_size(setup->shapes);
+         i++) { /* a refusal comes before any work */
+        status = select_nth(setup, i, &selected, err);
+        kw_choice_free(&selected.choice);
     }
+    KW_TRY(status);
     *results = json_array();
     for (size_t i = 0; status == KW_OK && i < json_array_size(setup->shapes); i++) {
-        KW_TRY(choose(setup, i, &problem, &chosen, err));
-        status = kw_build_variant(&setup->session, &problem, chosen, *results, err);
-        json_decref(chosen);
+        if ((status = select_nth(setup, i, &selected, err)) == KW_OK)
+            status = kw_build_variant(&setup->session, &selected.problem, &selected.choice, *results, err);
+        kw_choice_free(&selected.choice);
     }
     return status;
 }

@@ -2,6 +2,7 @@
 #ifndef KW_COMMAND_COMMANDS_H
 #define KW_COMMAND_COMMANDS_H
 
+#include "runtime/choose.h"
 #include "tuner/command/console.h"
 #include "tuner/command/options.h"
 #include "tuner/tune.h"
@@ -50,15 +51,9 @@ void kw_setup_print_job(const kw_setup *setup, const kw_job *job);
 /* Every --set, as one object that the caller owns, even after a failure. */
 kw_status kw_setup_settings(const kw_setup *setup, json_t **out, kw_error *err);
 
-/*
- * Compiles a variant into the database, prints what it takes, and adds its description to `results`. `chosen` is as
- * from kw_fallback_choose.
- */
-kw_status kw_build_variant(kw_session *session, const kw_problem *problem, const json_t *chosen, json_t *results,
+/* Compiles the chosen variant into the database, prints what it takes, and adds its description to `results`. */
+kw_status kw_build_variant(kw_session *session, const kw_problem *problem, const kw_choice *choice, json_t *results,
                            kw_error *err);
-
-/* Says where a shipped variant came from. */
-void kw_build_append_shipped(kw_text *text, const json_t *shipped);
 
 /* What the runtime would work from: the script if there is one, or else what the database last stored. */
 typedef struct kw_known_kernel {

@@ -43,7 +43,7 @@ static const kw_command commands[] = {
     {"merge", "DB...", "add other databases to --db; of two winners, the faster stays", .needs = "a database",
      .takes_rest = true, .run = kw_command_merge},
     {"export", "[KERNEL] [-o FILE]", "winners as text; or for FILE.db, a small read-only database to deploy",
-     KW_OPT(OUTPUT), .run = kw_command_export},
+     KW_OPT(OUTPUT) | KW_OPT(FILL) | KW_OPT(SHAPE) | KW_OPT(SHAPES), 0, KW_OPT(SHAPE), .run = kw_command_export},
     {"prune", "", "drop the trials and cubins that no winner or build needs", .run = kw_command_prune},
     {0},
 };

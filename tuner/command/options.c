@@ -34,6 +34,7 @@ static const struct {
     [KW_OPT_TIMEOUT] = {"--timeout", "TIME", "before a trial counts as a timeout; default 10s"},
     [KW_OPT_PAGE_SIZE] = {"--page-size", "N", "slots in a cache page; default 64"},
     [KW_OPT_OUTPUT] = {"-o", "FILE", "the file to write"},
+    [KW_OPT_FILL] = {"--fill", NULL, "compile a variant for each bucket with no winner, or for each of --shape"},
     [KW_OPT_DB] = {"--db", "FILE", "the database; default: $KERNWRIGHT_DB, else in the XDG cache folder"},
     [KW_OPT_JSON] = {"--json", NULL, "print the result as one JSON value"},
     [KW_OPT_HELP] = {"--help", NULL, "print this"},

@@ -28,6 +28,7 @@ typedef enum kw_option {
     KW_OPT_TIMEOUT,
     KW_OPT_PAGE_SIZE,
     KW_OPT_OUTPUT,
+    KW_OPT_FILL,
     KW_OPT_DB,
     KW_OPT_JSON,
     KW_OPT_HELP,

@@ -18,6 +18,15 @@ static bool is_sqlite(const char *path)
     return found;
 }
 
+static bool is_export(const char *path)
+{
+    kw_store *store;
+    bool found = kw_store_open(path, KW_ACCESS_READ, &store, NULL) == KW_OK && store->is_export;
+
+    kw_store_close(store);
+    return found;
+}
+
 kw_status kw_output_open(const char *path, const kw_store *source, bool is_database, kw_output *out, kw_error *err)
 {
     struct stat old;
@@ -26,9 +35,8 @@ kw_status kw_output_open(const char *path, const kw_store *source, bool is_datab
     *out = (kw_output){.path = path, .is_database = is_database};
     if (!*path || (exists && !S_ISREG(old.st_mode) && (is_database || S_ISDIR(old.st_mode))))
         return kw_fail(err, KW_ERROR_INPUT, "-o is \"%s\", which is not a file", path);
-    /* An earlier export is known by being read-only. */
     if (exists && S_ISREG(old.st_mode) &&
-        (kw_path_is_same_file(path, source->path) || (is_sqlite(path) && (!is_database || old.st_mode & 0222))))
+        (kw_path_is_same_file(path, source->path) || (is_sqlite(path) && !(is_database && is_export(path)))))
         return kw_fail(err, KW_ERROR_INPUT, "%s is a database, and was left alone; name another file for -o", path);
 
     out->file = open_memstream(&out->bytes, &out->size);

@@ -1,4 +1,5 @@
 #include "tuner/command/commands.h"
+#include "tuner/inheritance.h"
 
 #include "generator/embedded.h"
 #include "runtime/driver.h"
@@ -186,6 +187,8 @@ kw_status kw_setup_run(const kw_request *request, kw_access access,
         status = check_input(&setup, err);
     if (status == KW_OK)
         status = kw_setup_session(request, access, &setup.session, err);
+    if (status == KW_OK && access == KW_ACCESS_WRITE)
+        status = kw_inheritance_take(&setup.session, setup.script, err);
     if (status == KW_OK)
         status = body(&setup, result, err);
     kw_session_close(&setup.session);

@@ -1,7 +1,7 @@
 /* autotune --shape */
 #include "generator/nearest.h"
-#include "runtime/jit/fallback.h"
 #include "tuner/command/devices.h"
+#include "tuner/trials/hints.h"
 
 #include <string.h>
 
@@ -78,11 +78,12 @@ static void print_tuning(const kw_session *session, const kw_job *job, const kw_
 
 static kw_status build_untimed(kw_session *session, const kw_job *job, json_t *results, kw_error *err)
 {
-    json_t *chosen;
+    kw_choice choice;
 
-    KW_TRY(kw_fallback_choose(session->store, &job->problem, &session->device, job->profile, &chosen, err));
-    kw_status status = kw_build_variant(session, &job->problem, chosen, results, err);
-    json_decref(chosen);
+    kw_status status = kw_hints_untuned(session, &job->problem, job->profile, &choice, err);
+    if (status == KW_OK)
+        status = kw_build_variant(session, &job->problem, &choice, results, err);
+    kw_choice_free(&choice);
     if (status == KW_OK)
         kw_console_print("No GPU: nothing was checked or timed here. Run the same command on one to tune.\n");
     return status;

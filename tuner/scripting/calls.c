@@ -3,6 +3,7 @@
 #include "generator/nearest.h"
 #include "tuner/explain.h"
 #include "tuner/formats/columns.h"
+#include "tuner/inheritance.h"
 #include "tuner/inspect/pattern.h"
 #include "tuner/sweep.h"
 
@@ -247,6 +248,8 @@ kw_status kw_sweep_script_call(kw_session *session, const kw_sweep_script *scrip
         calls[i].needs_script ? kw_script_open(kernel ? kernel : script->default_kernel, &c.script, err) : KW_OK;
     if (status == KW_OK && calls[i].needs_job)
         status = open_job(&c, err);
+    if (status == KW_OK && calls[i].needs_job)
+        status = kw_inheritance_take(session, c.script, err);
     if (status == KW_OK)
         status = calls[i].run(&c, err);
     *answer = c.answer;

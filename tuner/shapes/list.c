@@ -25,29 +25,18 @@ static kw_status add_shape(kw_shape_list *list, const kw_shape *shape, kw_error 
     return status;
 }
 
-static kw_status add_from(kw_shape_list *list, const kw_span *span, int position, kw_shape *shape, kw_error *err)
+kw_status kw_shape_list_add(kw_shape_list *list, const kw_span *given, kw_error *err)
 {
-    if (position == list->signature->dim_count)
-        return add_shape(list, shape, err);
+    kw_span span = *given;
 
-    const kw_dim *dim = &list->signature->dims[position];
-    kw_bounds range = span->dims[position];
-    if (range.min == 0 && range.max > 0 && list->need == KW_NEED_ALL) /* a bucket of 0 alone has nothing to time */
-        range.min = 1;
-    for (;;) {
-        int64_t end = dim->kind == KW_DIM_BUCKET ? kw_dim_bucket(dim, range.min).max : range.max;
-        shape->values[position] = end < range.max ? end : range.max;
-        KW_TRY(add_from(list, span, position + 1, shape, err));
-        if (end >= range.max)
-            return KW_OK;
-        range.min = end + 1;
-    }
-}
-
-kw_status kw_shape_list_add(kw_shape_list *list, const kw_span *span, kw_error *err)
-{
-    kw_shape shape = {{0}};
-    return add_from(list, span, 0, &shape, err);
+    for (int i = 0; i < list->signature->dim_count; i++)
+        if (span.dims[i].min == 0 && span.dims[i].max > 0 && list->need == KW_NEED_ALL)
+            span.dims[i].min = 1; /* a bucket of 0 alone has nothing to time */
+    kw_shape shape = kw_span_first(list->signature, &span);
+    do
+        KW_TRY(add_shape(list, &shape, err));
+    while (kw_span_next(list->signature, &span, &shape));
+    return KW_OK;
 }
 
 json_t *kw_shape_list_share(const kw_shape_list *list, int shard, int count)

@@ -1,60 +1,75 @@
 #include "tuner/trials/hints.h"
 
-#include "runtime/jit/fallback.h"
+#include "generator/nearest.h"
+#include "runtime/jit/maker.h"
 
 enum {
-    NEIGHBOUR_HINTS = 6,
+    STORED_HINTS = 6,
     SHIPPED_HINTS = 3
 };
 
-kw_status kw_hints_fallback(const kw_session *session, const kw_job *job, json_t **variant, kw_error *err)
-{
-    json_t *chosen;
+/* A wish and what it points to. */
+typedef struct question {
+    kw_wish wish;
+    kw_database database;
+    kw_store *empty; /* for a session with no database */
+} question;
 
-    KW_TRY(kw_fallback_choose(NULL, &job->problem, &session->device, job->profile, &chosen, err));
-    *variant = json_incref(json_object_get(chosen, "variant"));
-    json_decref(chosen);
-    return KW_OK;
+/* Close `out` after a failure too. */
+static kw_status open_question(const kw_session *session, const kw_problem *problem, const char *profile, question *out,
+                               kw_error *err)
+{
+    *out = (question){.wish = {.key = kw_problem_key(problem),
+                               .device = &session->device,
+                               .profile = profile,
+                               .database = &out->database}};
+    if (!session->store)
+        KW_TRY(kw_store_open_scratch("the database", &out->empty, err));
+    out->database = kw_database_borrow(session->store ? session->store : out->empty);
+    return kw_maker_borrow(problem->script, &out->wish.maker, err);
 }
 
-/* Winners of any revision, profile or device, for this key first and then for the nearest. Takes over `entries`. */
-static void add_nearest(const kw_session *session, const kw_job *job, json_t *entries, int most, json_t *variants)
+static void close_question(question *q)
 {
-    const kw_signature *signature = job->problem.script->signature;
-    const kw_shape own = kw_shape_largest(signature, &job->problem.shape);
-    json_t *entry;
-    size_t i;
+    if (q->wish.maker)
+        q->wish.maker->close(q->wish.maker);
+    kw_store_close(q->empty);
+}
 
-    json_array_foreach (entries, i, entry) {
-        kw_shape other;
-        if (json_object_get(entry, "device") &&
-            kw_shape_parse(signature, kw_json_string(entry, "key"), KW_NEED_KEY, &other, NULL) == KW_OK)
-            json_object_set_new(
-                entry, "distance",
-                json_real(kw_shape_distance(signature, &own, &other) + !kw_entry_is_from(entry, &session->device)));
-    }
-    for (int taken = 0; taken < most; taken++) {
-        json_t *nearest = NULL;
-        json_array_foreach (entries, i, entry)
-            if (json_object_get(entry, "distance") &&
-                (!nearest || kw_json_number(entry, "distance") < kw_json_number(nearest, "distance")))
-                nearest = entry;
-        if (!nearest)
-            break;
-        json_array_append(variants, json_object_get(nearest, "variant"));
-        json_object_del(nearest, "distance");
-    }
-    json_decref(entries);
+kw_status kw_hints_untuned(const kw_session *session, const kw_problem *problem, const char *profile, kw_choice *out,
+                           kw_error *err)
+{
+    question q;
+
+    *out = (kw_choice){0};
+    kw_status status = open_question(session, problem, profile, &q, err);
+    q.wish.ignores_stored = q.wish.dry = true;
+    if (status == KW_OK)
+        status = kw_choose(&q.wish, out, err);
+    close_question(&q);
+    return status;
+}
+
+kw_status kw_hints_fallback(const kw_session *session, const kw_job *job, json_t **variant, kw_error *err)
+{
+    kw_choice choice;
+    kw_error why;
+
+    kw_status status = kw_hints_untuned(session, &job->problem, job->profile, &choice, &why);
+    *variant = status == KW_OK ? json_incref(choice.variant) : NULL;
+    kw_choice_free(&choice);
+    if (status == KW_ERROR_NOT_FOUND)
+        return kw_problem_nearest(&job->problem, NULL, NULL, variant, err);
+    return status == KW_OK ? KW_OK : kw_fail(err, status, "%s", why.message);
 }
 
 kw_status kw_hints_nearest_winners(const kw_session *session, const kw_job *job, json_t *variants, kw_error *err)
 {
-    const char *kernel = job->problem.script->signature->name;
-    json_t *entries;
+    question q;
 
-    KW_TRY(kw_entries_list(session->store, kernel, &entries, err));
-    add_nearest(session, job, entries, NEIGHBOUR_HINTS, variants);
-    KW_TRY(kw_fallback_list_shipped(kernel, &entries, err));
-    add_nearest(session, job, entries, SHIPPED_HINTS, variants);
-    return KW_OK;
+    kw_status status = open_question(session, &job->problem, job->profile, &q, err);
+    if (status == KW_OK)
+        status = kw_choose_hints(&q.wish, STORED_HINTS, SHIPPED_HINTS, variants, err);
+    close_question(&q);
+    return status;
 }

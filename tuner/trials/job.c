@@ -1,7 +1,7 @@
 #include "tuner/trials/job.h"
 
 #include "cache/keys.h"
-#include "runtime/jit/fallback.h"
+#include "runtime/jit/maker.h"
 
 #include <inttypes.h>
 #include <stdio.h>

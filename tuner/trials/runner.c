@@ -1,6 +1,10 @@
 #include "tuner/trials/runner.h"
 
-#include "runtime/jit/fallback.h"
+#include "cache/refutations.h"
+#include "core/machine_code.h"
+#include "generator/checks.h"
+#include "generator/nearest.h"
+#include "runtime/jit/maker.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -40,9 +44,10 @@ static kw_status open_runner(kw_runner *runner, const char *purpose, const json_
     kw_cost cost;
 
     KW_TRY(kw_job_generator(job, &generator, err));
-    KW_TRY(kw_session_need_writable(session, err));
+    KW_TRY(kw_store_need_writable(session->store, err));
     KW_TRY(kw_problem_nearest(&job->problem, NULL, NULL, &runner->default_variant, err));
     KW_TRY(compile_support(runner, err));
+    KW_TRY(kw_problem_identify_checks(&job->problem, &runner->support, &runner->checks, err));
     KW_TRY(kw_runner_load(runner, NULL, NULL, err));
     KW_TRY(kw_problem_cost(&job->problem, runner->valid, &cost, err));
     kw_job_append_inputs(&runner->inputs, job);
@@ -55,6 +60,7 @@ static kw_status open_runner(kw_runner *runner, const char *purpose, const json_
         .purpose = purpose,
         .bytes = cost.bytes,
         .flops = cost.flops,
+        .checks = runner->checks.hex,
     };
     return purpose ? kw_run_start(session->store, &runner->run, settings, err) : KW_OK;
 }
@@ -243,6 +249,20 @@ static kw_outcome outcome_of_failure(kw_answer answer, kw_status status)
     return status == KW_ERROR_SCRIPT ? KW_OUTCOME_COMPILE_ERROR : KW_OUTCOME_DECLINED;
 }
 
+/* A variant that fails only now and then must not win a search by luck. A sweep may run whatever it is asked to. */
+static kw_status consult_refutations(kw_runner *runner, kw_trial *trial, kw_error *err)
+{
+    const kw_run *run = &runner->run;
+
+    if (!run->purpose || strcmp(run->purpose, "tune") != 0)
+        return KW_OK;
+    const kw_hash code = kw_cubin_code_hash(&trial->cubin);
+    const kw_suspect suspect = {&run->key, run->device, trial->variant, code.hex, .is_judged_here = true, run->checks};
+    KW_TRY(kw_refutations_find(runner->session->store, &suspect, &trial->outcome, &trial->message, err));
+    trial->was_known_to_fail = trial->outcome != KW_OUTCOME_OK;
+    return KW_OK;
+}
+
 kw_status kw_runner_visit(kw_runner *runner, kw_trial *trial, kw_visit visit, kw_reply *reply, kw_error *err)
 {
     const kw_order order = {
@@ -254,6 +274,12 @@ kw_status kw_runner_visit(kw_runner *runner, kw_trial *trial, kw_visit visit, kw
     };
     kw_answer answer;
 
+    if (visit.check && !visit.test_case)
+        KW_TRY(consult_refutations(runner, trial, err));
+    if (trial->was_known_to_fail) {
+        *reply = (kw_reply){0};
+        return KW_OK;
+    }
     KW_TRY(ask(runner, visit.test_case, &order, &answer, reply, err));
     if (answer != KW_ANSWER_OK) {
         trial->outcome = outcome_of_failure(answer, reply->error.status);
@@ -267,16 +293,21 @@ kw_status kw_runner_visit(kw_runner *runner, kw_trial *trial, kw_visit visit, kw
 
 kw_status kw_runner_record(kw_runner *runner, const char *stage, const kw_trial *trial, kw_error *err)
 {
-    kw_store *store = runner->session->store;
+    const char *outcome = kw_outcome_names[trial->outcome];
+    bool is_incumbent = trial->outcome >= KW_OUTCOME_WRONG && json_equal(trial->variant, runner->incumbent);
 
-    if (trial->outcome >= KW_OUTCOME_WRONG && json_equal(trial->variant, runner->incumbent)) {
-        /* First, so that no kill can leave it in use. */
-        KW_TRY(kw_run_drop_winner(store, &runner->run, runner->incumbent, err));
+    KW_TRY(kw_run_add_trial(runner->session->store, &runner->run, stage, trial, err));
+    if (is_incumbent)
         runner->incumbent = NULL;
-        kw_session_tell(runner->session, KW_NEWS_WARNING, "the stored winner failed (%s), and is removed",
-                        kw_outcome_names[trial->outcome]);
-    }
-    return kw_run_add_trial(store, &runner->run, stage, trial, err);
+    int dropped = runner->run.dropped_winners;
+    if (dropped == 1 && is_incumbent)
+        kw_session_tell(runner->session, KW_NEWS_WARNING, "the stored winner failed (%s), and is removed", outcome);
+    else if (dropped > 0)
+        kw_session_tell(runner->session, KW_NEWS_WARNING,
+                        "a variant failed (%s), so %d stored winner%s with its code %s removed; tune %s again", outcome,
+                        dropped, dropped == 1 ? "" : "s", dropped == 1 ? "is" : "are",
+                        dropped == 1 ? "its key" : "their keys");
+    return KW_OK;
 }
 
 kw_status kw_runner_record_if_failed(kw_runner *runner, const kw_trial *trial, kw_error *err)

@@ -22,6 +22,7 @@ typedef struct kw_runner {
     kw_text inputs;
     json_t *default_variant;
     kw_cubin support;
+    kw_hash checks;             /* identifies them */
     int64_t valid[KW_MAX_ARGS]; /* entries of each steering input, in the job's own workload */
     kw_queued *queue;           /* submitted, oldest first */
     json_t *unchecked;          /* the name of each test case that was too large to check */
@@ -75,7 +76,7 @@ kw_status kw_runner_load(kw_runner *runner, const kw_test_case *test_case, bool 
  */
 kw_status kw_runner_visit(kw_runner *runner, kw_trial *trial, kw_visit visit, kw_reply *reply, kw_error *err);
 
-/* Commits a trial. One in which the incumbent did harm removes that winner, so that it gets no second chance. */
+/* Commits a trial. One that did harm removes every winner with its code, so that it gets no second chance. */
 kw_status kw_runner_record(kw_runner *runner, const char *stage, const kw_trial *trial, kw_error *err);
 
 /* Records a finalist if it has failed: at once, so that a run which resumes gives it no second chance. */

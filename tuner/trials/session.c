@@ -2,7 +2,7 @@
 
 #include "generator/embedded.h"
 #include "runtime/driver.h"
-#include "runtime/jit/fallback.h"
+#include "runtime/jit/compile_cache.h"
 #include "tuner/trials/gpu_users.h"
 
 #include <stdarg.h>
@@ -58,18 +58,11 @@ void kw_session_tell(const kw_session *session, kw_news kind, const char *format
         session->options.tell(kind, line);
 }
 
-kw_status kw_session_need_writable(const kw_session *session, kw_error *err)
-{
-    return session->store->writable
-               ? KW_OK
-               : kw_fail(err, KW_ERROR_DATABASE, "%s is read-only; name another file with --db", session->store->path);
-}
-
 kw_status kw_session_compile(kw_session *session, kw_compile_job *job, kw_error *err)
 {
     if (!session->pool)
         KW_TRY(kw_pool_create(session->options.threads, &session->pool, err));
-    kw_status status = job->status = kw_fallback_find(session->store, &job->unit, &job->cubin, &job->error);
+    kw_status status = job->status = kw_compile_cache_find_stored(session->store, &job->unit, &job->cubin, &job->error);
     if (status == KW_ERROR_NOT_FOUND)
         kw_pool_submit(session->pool, job);
     else if (status != KW_OK)
@@ -86,7 +79,7 @@ static kw_status compile_helpers(kw_session *session, kw_error *err)
 
     memcpy(unit.arch, session->device.target.arch, sizeof unit.arch);
     kw_text_printf(&unit.source, "%s%s", header, strstr(source, include) + strlen(include));
-    kw_status status = kw_fallback_find(session->store, &unit, &session->helpers, NULL);
+    kw_status status = kw_compile_cache_find_stored(session->store, &unit, &session->helpers, NULL);
     if (status != KW_OK && (status = kw_unit_compile(&unit, &session->helpers, err)) == KW_OK &&
         session->store->writable)
         status = kw_cubins_write(session->store, &session->helpers, err);

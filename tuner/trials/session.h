@@ -32,6 +32,7 @@ typedef struct kw_session {
     kw_pool *pool;
     kw_worker worker;
     kw_cubin helpers;
+    kw_hash heir;       /* the revision that winners were last carried over to */
     const void *loaded; /* the runner whose workload the worker holds, or NULL */
 } kw_session;
 
@@ -40,9 +41,6 @@ kw_status kw_session_open(const kw_session_options *options, kw_session *out, kw
 void kw_session_close(kw_session *session);
 
 void kw_session_tell(const kw_session *session, kw_news kind, const char *format, ...) KW_PRINTF(3, 4);
-
-/* Fails unless the database can take results. */
-kw_status kw_session_need_writable(const kw_session *session, kw_error *err);
 
 /* Starts the worker unless it runs. Fails when there is no GPU. */
 kw_status kw_session_need_worker(kw_session *session, kw_error *err);

@@ -1,0 +1,35 @@
+#include "tuner/command/source.h"
+
+/* Only filling may need to know the GPU. */
+static kw_status open_session(const kw_request *request, kw_session *out, kw_error *err)
+{
+    kw_target target;
+    const kw_session_options options = {
+        .database = kw_request_value(request, KW_OPT_DB, 0),
+        .access = KW_ACCESS_READ,
+        .target = request->given & KW_OPT(FILL) ? NULL : &target,
+        .tell = kw_console_tell,
+    };
+
+    KW_TRY(kw_target_parse(KW_DEFAULT_ARCH, &target, err));
+    return kw_session_open(&options, out, err);
+}
+
+kw_status kw_source_db_read(const kw_request *request, kw_status (*body)(const kw_source_db *, json_t **, kw_error *),
+                            json_t **result, kw_error *err)
+{
+    bool has_shapes = request->given & (KW_OPT(SHAPE) | KW_OPT(SHAPES));
+    const char *kernel = request->operand ? request->operand : has_shapes ? KW_DEFAULT_KERNEL : NULL;
+    kw_source_db source = {.request = request, .path = kw_request_value(request, KW_OPT_OUTPUT, 0)};
+
+    kw_status status = open_session(request, &source.session, err);
+    if (status == KW_OK && kernel)
+        status = kw_known_kernel_open(source.session.store, kernel, &source.known, err);
+    if (status == KW_OK) {
+        source.kernel = kernel ? source.known.signature->name : NULL;
+        status = body(&source, result, err);
+    }
+    kw_known_kernel_close(&source.known);
+    kw_session_close(&source.session);
+    return status;
+}
