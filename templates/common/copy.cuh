@@ -41,13 +41,26 @@ KW_DEVICE void copy_wait() {
 
 // Any multiple of 16 bytes from one thread, counted on a barrier in shared memory. Needs sm_90.
 
+// On sm_120, a copy that might be to another block is a call into the driver. The other spelling needs PTX 8.6, which
+// every NVRTC that knows sm_120 has.
+#if __CUDA_ARCH__ >= 1200
+#define KW_OWN_SHARED "shared::cta"
+#else
+#define KW_OWN_SHARED "shared::cluster"
+#endif
+
+// To this block's shared memory.
 KW_DEVICE void copy_bulk(uint32_t to, const void* from, uint32_t bytes, uint32_t barrier, uint64_t policy) {
-  asm volatile(
-      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1], %2, [%3], %4;" ::
-          "r"(to),
-      "l"(from), "r"(bytes), "r"(barrier), "l"(policy)
-      : "memory");
+  asm volatile("cp.async.bulk." KW_OWN_SHARED
+               ".global.mbarrier::complete_tx::bytes.L2::cache_hint"
+               " [%0], [%1], %2, [%3], %4;" ::"r"(to),
+               "l"(from), "r"(bytes), "r"(barrier), "l"(policy)
+               : "memory");
 }
+
+// A barrier alone does not keep a bulk copy from overtaking ordinary loads and stores of the bytes that it replaces.
+// The thread that starts the copy calls this after that barrier.
+KW_DEVICE void fence_before_bulk_copy() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
 // From this block's shared memory to another's in the cluster, counted on a barrier there.
 KW_DEVICE void copy_bulk_across(uint32_t to, uint32_t from, uint32_t bytes, uint32_t barrier) {

@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 from bitnet_shapes import SHAPES
-from disassembly import illegal_copies
+from disassembly import illegal_copies, imported_syscalls
 
 OTHER_TARGETS = ["sm_80", "sm_89", "sm_100", "sm_120"]
 
@@ -16,6 +16,7 @@ def test_the_default_variant_compiles(compiler, case, other):
         (built,) = compiler.json("build", kernel, "--shape", shape, "--arch", arch)
         assert built["arch"] == arch and built["launches"]
     assert not illegal_copies(compiler)
+    assert not imported_syscalls(compiler)
 
 
 @pytest.mark.parametrize(

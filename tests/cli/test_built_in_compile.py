@@ -1,7 +1,7 @@
 """Every built-in kernel compiles for every target that it claims. It needs no GPU."""
 
 import pytest
-from disassembly import illegal_copies
+from disassembly import illegal_copies, imported_syscalls
 
 SHAPES = [
     ("sparse_attention", "tokens=8"),
@@ -12,12 +12,13 @@ SHAPES = [
 ]
 
 
-@pytest.mark.parametrize("arch", ["sm_80", "sm_89", "sm_90a", "sm_100", "sm_120"])
+@pytest.mark.parametrize("arch", ["sm_80", "sm_89", "sm_90a", "sm_100", "sm_100a", "sm_120", "sm_120a"])
 @pytest.mark.parametrize(("kernel", "shape"), SHAPES, ids=[kernel for kernel, _ in SHAPES])
 def test_the_default_variant_compiles(compiler, kernel, shape, arch):
     compiler.autotune("build", kernel, "--shape", shape, "--arch", arch)
     assert compiler.sql("SELECT arch, length(code) > 1000 FROM cubin") == [(arch, 1)]
     assert not illegal_copies(compiler)
+    assert not imported_syscalls(compiler)
 
 
 @pytest.mark.parametrize("kernel", ["sparse_attention", "sparse_attention_fp8"])

@@ -36,6 +36,9 @@ class Gather {
   // Every thread calls this once no thread reads the stage any more.
   KW_DEVICE void refill(int stage, bool is_first_use) {
     if ((is_first_use || TILES > STAGES) && waiting) {
+      if constexpr (BULK) {
+        if (!is_first_use) fence_before_bulk_copy();
+      }
       const int* slots = shared.named.slots + lowest_bit(waiting) * TILE_KEYS;
       waiting &= waiting - 1;
       if constexpr (BULK && FP8)

@@ -140,6 +140,10 @@ class Producer {
     }
     barrier_arrive(filled());
     __syncwarp();
+
+    // The stage is refilled for a later tile, or for the next item, which a block that merges in its cluster never has.
+    // Fencing here, and not at each fetch, keeps that item's first fetches prompt.
+    if constexpr (TILES > STAGES || MERGE != Merge::cluster) fence_before_bulk_copy();
   }
 
   Shared& shared;
