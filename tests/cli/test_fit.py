@@ -1,6 +1,7 @@
 """A variant that the device cannot launch fails when it is loaded, with the reason."""
 
 import json
+import math
 import sys
 from dataclasses import replace
 
@@ -38,3 +39,19 @@ def test_the_tuner_records_it_as_declined(stand_in, tmp_path):
     ((outcome, message),) = [trial[1:] for trial in trials(stand_in) if trial[0]["threads"] == 128]
     assert outcome == "declined" and reason in message
     assert winners(stand_in) == [DEFAULT]
+
+
+@pytest.mark.parametrize("arch", ["sm_90", "sm_100a", "sm_120a"])  # none of which has shipped winners
+@pytest.mark.parametrize(
+    ("kernel", "shape"),
+    [
+        ("sparse_attention", "tokens=1,heads=16"),
+        ("sparse_attention", "tokens=64,heads=16"),
+        ("sparse_attention_fp8", "tokens=10,heads=16"),
+        ("topk", "rows=1,cols=1048576,k=2048"),
+        ("indexer", "rows=1,width=2048"),
+    ],
+)
+def test_a_default_variant_asks_only_for_clusters_that_every_gpu_fits(compiler, kernel, shape, arch):
+    launches = compiler.json("emit", kernel, "--shape", shape, "--arch", arch)["plan"]["launches"]
+    assert max(math.prod(launch["cluster"]) for launch in launches) <= 8
