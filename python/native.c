@@ -72,10 +72,41 @@ static PyObject *resolve(PyObject *module, PyObject *args)
                          (int)info->origin, info->profile, info->variant, info->passed_over);
 }
 
+static PyObject *prepare(PyObject *module, PyObject *args)
+{
+    kw_resolve_options options = {.size = sizeof options, .has_device = 1};
+    const char *name, *shapes;
+    kw_runtime *runtime;
+    kw_error err;
+
+    (void)module;
+    if (!PyArg_ParseTuple(args, "O&yssi", to_runtime, &runtime, &name, &shapes, &options.profile, &options.device))
+        return NULL;
+    PyThreadState *state = PyEval_SaveThread();
+    kw_status status = kw_runtime_prepare(runtime, name, shapes, &options, &err);
+    PyEval_RestoreThread(state);
+    return status == KW_OK ? Py_NewRef(Py_None) : kw_py_raise(&err);
+}
+
+static PyObject *refresh(PyObject *module, PyObject *capsule)
+{
+    kw_runtime *runtime;
+
+    (void)module;
+    if (!to_runtime(capsule, (void *)&runtime))
+        return NULL;
+    PyThreadState *state = PyEval_SaveThread();
+    kw_runtime_refresh(runtime);
+    PyEval_RestoreThread(state);
+    Py_RETURN_NONE;
+}
+
 static PyMethodDef methods[] = {
     {"open_runtime", open_runtime, METH_NOARGS, NULL},
     {"signature", signature, METH_VARARGS, NULL},
     {"resolve", resolve, METH_VARARGS, NULL},
+    {"prepare", prepare, METH_VARARGS, NULL},
+    {"refresh", refresh, METH_O, NULL},
     {"run", (PyCFunction)(void (*)(void))kw_py_run, METH_FASTCALL, NULL},
     {"rehearse", (PyCFunction)(void (*)(void))kw_py_rehearse, METH_FASTCALL, NULL},
     {"is_plain", (PyCFunction)(void (*)(void))kw_py_is_plain, METH_FASTCALL, NULL},

@@ -1,6 +1,7 @@
 /* Opening and closing a runtime, and keeping it usable in a forked child. */
 #include "runtime/runtime.h"
 
+#include "core/fork.h"
 #include "runtime/options.h"
 
 #include <stdlib.h>
@@ -68,7 +69,9 @@ kw_status kw_runtime_open(const kw_runtime_options *given, kw_runtime **out, kw_
     *runtime = (kw_runtime){.lock = PTHREAD_MUTEX_INITIALIZER, .misses_lock = PTHREAD_MUTEX_INITIALIZER};
 
     kw_access access = kw_can_compile && !options.read_only ? KW_ACCESS_WRITE : KW_ACCESS_READ;
+    kw_fork_hold(); /* SQLite has locks for the whole process, and before_fork does not know this runtime yet */
     kw_status status = kw_database_open(options.database, access, &runtime->database, err);
+    kw_fork_release();
     if (status == KW_OK)
         status = kw_miss_log_open(options.miss_folder, &runtime->misses, err);
     if (status != KW_OK) {
@@ -120,7 +123,9 @@ void kw_runtime_close(kw_runtime *runtime)
             kw_cu.DevicePrimaryCtxRelease(device);
     }
     kw_miss_log_close(&runtime->misses);
+    kw_fork_hold();
     kw_database_close(&runtime->database);
+    kw_fork_release();
     pthread_mutex_destroy(&runtime->misses_lock);
     pthread_mutex_destroy(&runtime->lock);
     free(runtime);

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 from ._kernel import Kernel, load
 from ._native import Error
 from ._native import version as __version__
+from ._prepare import prepare
 from ._runtime import Resolution, use_profile
 from ._tuning import tuning
 
-__all__ = ["Error", "Kernel", "Resolution", "__version__", "load", "tuning", "use_profile"]
+__all__ = ["Error", "Kernel", "Resolution", "__version__", "load", "prepare", "tuning", "use_profile"]
 
 if TYPE_CHECKING:
     from . import nn as nn

@@ -57,6 +57,8 @@ def use_profile(name: str) -> None:
 
 def choose_again() -> None:
     """Makes the next call in each bucket look at the database again."""
+    if state.handle is not None:
+        _native.refresh(state.handle)
     with state.lock:
         state.epoch += 1
 

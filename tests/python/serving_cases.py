@@ -88,6 +88,46 @@ def test_resolve_leaves_the_call_ready(asked):
     assert len(asked) == 1
 
 
+def stored_cubins():
+    with closing(sqlite3.connect(os.environ["KERNWRIGHT_DB"])) as db:
+        return db.execute("SELECT (SELECT count(*) FROM cubin), (SELECT count(*) FROM run)").fetchone()
+
+
+@pytest.mark.parametrize(
+    ("cols", "prepare"),
+    [
+        (20, lambda: kernwright.prepare(PICK, "rows=3..40,cols=20")),
+        (24, lambda: kernwright.prepare(pick, rows=range(40, 2, -1), cols=24, pages=range(1, 99), bias=None, device=0)),
+        (28, lambda: kernwright.prepare(str(PICK), "cols=28", rows=range(3, 41), bias=False)),
+    ],
+)
+def test_after_preparing_no_call_compiles(cols, prepare):
+    cubins, runs = stored_cubins()
+    with kernwright.tuning():
+        prepare()
+    prepared = stored_cubins()
+    assert prepared[0] > cubins and prepared[1] == runs
+    with locked_database():
+        for rows in range(3, 41):
+            check_call(pick, rows, cols)
+    assert stored_cubins() == prepared
+
+
+@pytest.mark.parametrize(
+    ("given", "error", "words"),
+    [
+        ({"rows": range(5, 5)}, ValueError, "is empty"),
+        ({"row": range(1, 9)}, ValueError, 'did you mean "rows"'),
+        ({"rows": range(-3, 9)}, ValueError, "rows"),
+        ({"rows": 1, "cols": range(4, 9)}, ValueError, "cols"),
+        ({"rows": 1, "device": 99}, kernwright.Error, "no GPU 99"),
+    ],
+)
+def test_a_wrong_range_is_refused(given, error, words):
+    with pytest.raises(error, match=words):
+        kernwright.prepare(pick, **given)
+
+
 def test_new_sizes_take_no_memory():
     source = inputs(1, 4)[2]
     rows = cupy.asarray(np.zeros(1024, np.int32))
