@@ -7,6 +7,7 @@ stds.kernel = {
   read_globals = {
     "kernel", "dim", "input", "output", "inout", "scalar", "launch", "workspace", "wide", "cdiv", "min", "max",
     "expected", "faults", "target", "f64", "f32", "f16", "bf16", "e4m3", "i64", "i32", "i16", "i8", "u8",
+    "e5m2", "e8m0", "u64", "u32", "u16", "bool", "tensor_map",
   },
 }
 files["scripts/kernels"] = { std = "+kernel" }

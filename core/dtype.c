@@ -5,8 +5,10 @@
 #include <string.h>
 
 const kw_dtype kw_dtypes[] = {
-    {"f64", 8, 11, true}, {"f32", 4, 8, true}, {"f16", 2, 5, true}, {"bf16", 2, 8, true}, {"e4m3", 1, 4, true},
-    {"i64", 8, 0, true},  {"i32", 4, 0, true}, {"i16", 2, 0, true}, {"i8", 1, 0, true},   {"u8", 1, 0, false},
+    {"f64", 8, 11, true, false}, {"f32", 4, 8, true, false},  {"f16", 2, 5, true, false},   {"bf16", 2, 8, true, false},
+    {"e4m3", 1, 4, true, false}, {"e5m2", 1, 5, true, false}, {"e8m0", 1, 8, false, false}, {"i64", 8, 0, true, false},
+    {"i32", 4, 0, true, false},  {"i16", 2, 0, true, false},  {"i8", 1, 0, true, false},    {"u64", 8, 0, false, false},
+    {"u32", 4, 0, false, false}, {"u16", 2, 0, false, false}, {"u8", 1, 0, false, false},   {"bool", 1, 0, false, true},
 };
 const int kw_dtype_count = KW_COUNT(kw_dtypes);
 

@@ -9,6 +9,7 @@ typedef struct kw_dtype {
     int bytes;
     int exponent_bits; /* 0 for an integer */
     bool is_signed;
+    bool is_bool; /* holds only 0 and 1 */
 } kw_dtype;
 
 extern const kw_dtype kw_dtypes[];

@@ -13,6 +13,7 @@ kw_bounds kw_dim_bucket(const kw_dim *dim, int64_t value)
 {
     int64_t below = -1, end = -1;
 
+    value = kw_dim_round_up(dim, value);
     for (size_t i = 0; end < value && i < json_array_size(dim->edges); i++) {
         below = end;
         end = json_integer_value(json_array_get(dim->edges, i));
@@ -23,7 +24,8 @@ kw_bounds kw_dim_bucket(const kw_dim *dim, int64_t value)
             end = power;
         }
     }
-    return (kw_bounds){below < dim->min ? dim->min : below + 1, end > dim->max ? dim->max : end};
+    return (kw_bounds){below < dim->min ? dim->min : kw_dim_round_up(dim, below + 1),
+                       end > dim->max ? dim->max : kw_dim_round_down(dim, end)};
 }
 
 static json_t *choice_of(const kw_dim *dim, int64_t value)
@@ -54,14 +56,24 @@ static kw_status parse_choice(const kw_dim *dim, const char *text, int64_t *out,
     return KW_ERROR_INPUT;
 }
 
-static kw_status parse_number(const kw_dim *dim, const char *text, int64_t *out, kw_error *err)
+kw_status kw_dim_refuse(const kw_dim *dim, int64_t value, kw_error *err)
+{
+    if (value % dim->multiple_of)
+        return kw_fail(err, KW_ERROR_INPUT, "%s=%" PRId64 " is not allowed: %s is a multiple of %" PRId64, dim->name,
+                       value, dim->name, dim->multiple_of);
+    return kw_fail(err, KW_ERROR_INPUT, "%s=%" PRId64 " is outside its limits: %s is from %" PRId64 " to %" PRId64,
+                   dim->name, value, dim->name, dim->min, dim->max);
+}
+
+/* An end of a range is moved inwards by `round`, so that 1..512 means the multiples that lie there. */
+static kw_status parse_number(const kw_dim *dim, const char *text, int64_t (*round)(const kw_dim *, int64_t),
+                              int64_t *out, kw_error *err)
 {
     if (!kw_integer_parse(text, out))
         return kw_fail(err, KW_ERROR_INPUT, "%s=%.64s is not a whole number", dim->name, text);
-    if (*out < dim->min || *out > dim->max)
-        return kw_fail(err, KW_ERROR_INPUT, "%s=%.64s is outside its limits: %s is from %" PRId64 " to %" PRId64,
-                       dim->name, text, dim->name, dim->min, dim->max);
-    return KW_OK;
+    if (round && *out >= 0 && *out < dim->max + dim->multiple_of)
+        *out = round(dim, *out);
+    return kw_dim_allows(dim, *out) ? KW_OK : kw_dim_refuse(dim, *out, err);
 }
 
 static kw_status parse_range(const kw_dim *dim, const char *text, const char *dots, kw_bounds *out, kw_error *err)
@@ -74,8 +86,11 @@ static kw_status parse_range(const kw_dim *dim, const char *text, const char *do
     if (dots == text || !dots[2] || snprintf(first, sizeof first, "%.*s", (int)(dots - text), text) >= KW_NAME_BYTES)
         return kw_fail(err, KW_ERROR_INPUT, "%s=%.64s is not a whole number, nor a range such as 1..256", dim->name,
                        text);
-    KW_TRY(parse_number(dim, dots + 2, &out->max, err));
-    KW_TRY(parse_number(dim, first, &out->min, err));
+    KW_TRY(parse_number(dim, dots + 2, kw_dim_round_down, &out->max, err));
+    KW_TRY(parse_number(dim, first, kw_dim_round_up, &out->min, err));
+    if (out->min > out->max && dim->multiple_of > 1 && out->min - out->max == dim->multiple_of)
+        return kw_fail(err, KW_ERROR_INPUT, "%s=%.64s holds no multiple of %" PRId64, dim->name, text,
+                       dim->multiple_of);
     if (out->min > out->max)
         return kw_fail(err, KW_ERROR_INPUT, "%s=%.64s runs backwards; put the least value first", dim->name, text);
     return KW_OK;
@@ -88,7 +103,7 @@ kw_status kw_dim_parse(const kw_dim *dim, const char *text, kw_bounds *out, kw_e
     if (dots && dim->kind != KW_DIM_CHOICE)
         return parse_range(dim, text, dots, out, err);
     KW_TRY(dim->kind == KW_DIM_CHOICE ? parse_choice(dim, text, &out->max, err)
-                                      : parse_number(dim, text, &out->max, err));
+                                      : parse_number(dim, text, NULL, &out->max, err));
     out->min = out->max;
     return KW_OK;
 }
@@ -112,7 +127,7 @@ static kw_status check_one_bucket(const kw_dim *dim, const char *text, kw_error 
 
     if (!dots)
         return KW_OK;
-    KW_TRY(parse_number(dim, dots + 2, &last, err));
+    KW_TRY(parse_number(dim, dots + 2, NULL, &last, err));
     kw_bounds bucket = kw_dim_bucket(dim, last);
     snprintf(spelt, sizeof spelt, "%" PRId64 "..%" PRId64, bucket.min, bucket.max);
     if (strcmp(text, spelt) != 0)

@@ -46,7 +46,14 @@ void kw_shape_append(kw_text *text, const kw_signature *signature, const kw_shap
 /* An object of every dimension's value, with choices spelt as the script spells them. */
 json_t *kw_shape_to_json(const kw_signature *signature, const kw_shape *shape);
 
-/* The bucket that holds `value`. */
+/* For a dimension that is not a choice: whether it can have this value, and the reason when it cannot. */
+static inline bool kw_dim_allows(const kw_dim *dim, int64_t value)
+{
+    return value >= dim->min && value <= dim->max && (dim->multiple_of < 2 || value % dim->multiple_of == 0);
+}
+__attribute__((cold)) kw_status kw_dim_refuse(const kw_dim *dim, int64_t value, kw_error *err);
+
+/* The bucket that holds `value`, or the next allowed one. Its bounds are allowed values. */
 kw_bounds kw_dim_bucket(const kw_dim *dim, int64_t value);
 
 /* The same shape with each bucketed dimension at the end of its bucket. */

@@ -39,6 +39,9 @@ static bool has_sound_limits(const kw_dim *dim)
     if (dim->min < 0 || dim->min > dim->max || dim->max > INT64_MAX / 4 ||
         (dim->has_default && (dim->default_value < dim->min || dim->default_value > dim->max)))
         return false;
+    if (dim->multiple_of < 1 || dim->multiple_of > INT32_MAX || dim->min % dim->multiple_of ||
+        dim->max % dim->multiple_of)
+        return false;
     json_array_foreach (dim->edges, i, edge) {
         if (!json_is_integer(edge) || json_integer_value(edge) < least || json_integer_value(edge) > dim->max)
             return false;
@@ -56,6 +59,7 @@ static kw_status parse_dim(kw_signature *signature, const json_t *json, kw_dim *
         .kind = (kw_dim_kind)kind,
         .min = kw_json_integer(json, "min"),
         .max = kw_json_integer(json, "max"),
+        .multiple_of = json_object_get(json, "multiple_of") ? kw_json_integer(json, "multiple_of") : 1,
         .has_default = json_object_get(json, "default") != NULL,
         .default_value = kw_json_integer(json, "default"),
         .choices = json_object_get(json, "values"),

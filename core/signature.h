@@ -24,6 +24,7 @@ typedef struct kw_dim {
     const char *name;
     kw_dim_kind kind;
     int64_t min, max;
+    int64_t multiple_of; /* 1 unless stated; it divides min, max, the default and every edge */
     bool has_default;
     int64_t default_value;
     const json_t *choices; /* an array, for a choice */
@@ -93,6 +94,17 @@ int kw_signature_find_arg(const kw_signature *signature, const char *name);
 static inline bool kw_dim_is_run_time(const kw_dim *dim)
 {
     return dim->kind == KW_DIM_BUCKET || dim->kind == KW_DIM_FREE;
+}
+
+/* The nearest allowed values, for one from 0 to the dimension's max. */
+static inline int64_t kw_dim_round_down(const kw_dim *dim, int64_t value)
+{
+    return value - value % dim->multiple_of;
+}
+
+static inline int64_t kw_dim_round_up(const kw_dim *dim, int64_t value)
+{
+    return kw_dim_round_down(dim, value + dim->multiple_of - 1);
 }
 
 static inline bool kw_argument_is_present(const kw_argument *arg, const int64_t *values)

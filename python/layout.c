@@ -116,7 +116,7 @@ static bool derive_sizes(const kw_py_layout *layout, int64_t *sizes)
 {
     PyObject *dims = kw_py_integers(sizes, layout->dim_count);
     PyObject *derived = dims ? PyObject_CallFunctionObjArgs(layout->derive, dims, NULL) : NULL;
-    bool ok = derived && read_integers(derived, KW_PY_MAX_EXTENTS, sizes + layout->dim_count) >= 0;
+    bool ok = derived && read_integers(derived, KW_PY_MAX_SIZES, sizes) > 0;
 
     Py_XDECREF(derived);
     Py_XDECREF(dims);

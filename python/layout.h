@@ -20,7 +20,7 @@ enum {
 /* A call's sizes are its run-time dimensions, and then the extents that are expressions of them. */
 typedef struct kw_py_dim {
     const char *name;
-    int position; /* of the value that shows it, or -1 for `otherwise` */
+    int position; /* of the value that shows it, perhaps for `derive` to solve; or -1 for `otherwise` */
     int axis;     /* of that value, or -1 if the value is the number itself */
     long long otherwise;
 } kw_py_dim;

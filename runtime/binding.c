@@ -167,10 +167,8 @@ static kw_status bind_dims(const kw_binding *binding, const kw_arg *const *slots
         const kw_arg *given = slots[KW_MAX_ARGS + i];
         if (given->kind != KW_ARG_INT)
             return kw_fail(err, KW_ERROR_INPUT, "\"%s\" is a dimension; pass it with kw_int", dim->name);
-        if (given->as.integer < dim->min || given->as.integer > dim->max)
-            return kw_fail(err, KW_ERROR_INPUT,
-                           "%s=%" PRId64 " is outside its limits: %s is from %" PRId64 " to %" PRId64, dim->name,
-                           given->as.integer, dim->name, dim->min, dim->max);
+        if (!kw_dim_allows(dim, given->as.integer))
+            return kw_dim_refuse(dim, given->as.integer, err);
         frame->symbols[i] = given->as.integer;
         *has_zero |= given->as.integer == 0;
     }

@@ -55,7 +55,9 @@ static bool spell(const kw_key *key, kw_text *header, kw_text *row)
     for (int i = 0; i < signature->dim_count; i++) {
         const kw_dim *dim = &signature->dims[i];
         if (kw_dim_is_run_time(dim) && shape.values[i] == 0)
-            shape.values[i] = dim->kind == KW_DIM_BUCKET ? kw_dim_bucket(dim, 0).max : dim->max > 0;
+            shape.values[i] = dim->kind == KW_DIM_BUCKET ? kw_dim_bucket(dim, 0).max
+                              : dim->max > 0             ? dim->multiple_of
+                                                         : 0;
         if (kw_dim_is_run_time(dim) && shape.values[i] == 0)
             return false;
     }

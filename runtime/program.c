@@ -201,5 +201,7 @@ bool kw_scalar_bits(const kw_dtype *type, int64_t integer, double real, uint64_t
         memcpy(out, &single, sizeof single);
     else
         memcpy(out, &real, sizeof real);
-    return type->exponent_bits > 0 || type->bytes == 8 || integer == (int32_t)integer;
+    if (type->exponent_bits > 0 || type->bytes == 8)
+        return true;
+    return type->is_bool ? *out <= 1 : type->is_signed ? integer == (int32_t)integer : *out <= UINT32_MAX;
 }

@@ -70,7 +70,7 @@ kw_status kw_ready_launch(const kw_ready *launches, size_t count, CUstream strea
 /* Prepares and launches. */
 kw_status kw_program_run(const kw_program *program, const kw_frame *frame, CUstream stream, kw_error *err);
 
-/* A scalar as a kernel receives it. False when an integer does not fit its type. */
+/* A scalar as a kernel receives it. False when an integer does not fit its type; a u64 takes any 64 bits. */
 bool kw_scalar_bits(const kw_dtype *type, int64_t integer, double real, uint64_t *out);
 
 #endif

@@ -25,8 +25,19 @@ local function whole(value, least, most, what)
   return number
 end
 
+-- The limits move inwards to multiples. What the script names outright must be one.
+local function apply_multiple(entry, multiple)
+  entry.multiple_of = multiple > 1 and multiple or nil
+  entry.min, entry.max = symbol.cdiv(entry.min, multiple) * multiple, entry.max // multiple * multiple
+  blame.unless(entry.min <= entry.max, "no multiple of %d lies within the limits of %s", multiple, entry.name)
+  for _, value in ipairs({ entry.default or 0, table.unpack(entry.edges or {}) }) do
+    blame.unless(value % multiple == 0, "%s is a multiple of %d, and %d is not", entry.name, multiple, value)
+  end
+end
+
 for _, kind in ipairs({ "fixed", "bucket", "free" }) do
-  local fields = { default = "number", min = "number", max = "number", edges = kind == "bucket" and "table" or nil }
+  local fields = { default = "number", min = "number", max = "number", multiple_of = "number" }
+  fields.edges = kind == "bucket" and "table" or nil
   words.dim[kind] = function(name, options)
     blame.check_name(name, "a dimension")
     options = blame.check_fields(options or {}, fields, "dim." .. kind)
@@ -40,6 +51,7 @@ for _, kind in ipairs({ "fixed", "bucket", "free" }) do
         entry.edges[i] = whole(options.edges[i], least, entry.max, "each edge of " .. name .. " ascends and")
       end
     end
+    apply_multiple(entry, whole(options.multiple_of or 1, 1, INT_MAX, "multiple_of of " .. name))
     return declare(entry)
   end
 end
@@ -116,20 +128,32 @@ for _, role in ipairs({ "input", "output", "inout" }) do
   end
 end
 
-local scalar_types = { f32 = "float", f64 = "float", i32 = "integer", i64 = "integer" }
+-- The whole numbers that each type holds, or true for a float.
+local scalar_types = {
+  f32 = true,
+  f64 = true,
+  i32 = { -INT_MAX - 1, INT_MAX },
+  i64 = { math.mininteger, math.maxinteger },
+  u32 = { 0, (1 << 32) - 1 },
+  u64 = { 0, math.maxinteger },
+  bool = { 0, 1 },
+}
 
 -- scalar(name, type, default), or scalar(name, type, { example = value }) for one that callers must pass.
 function words.scalar(name, element, value)
   blame.check_name(name, "an argument")
-  blame.unless(scalar_types[element], 'the scalar "%s" must be f32, f64, i32 or i64', name)
+  local range = scalar_types[element]
+  blame.unless(range, 'the scalar "%s" must be f32, f64, i32, i64, u32, u64 or bool', name)
   local field = type(value) == "table" and "example" or "default"
   if field == "example" then
-    value = blame.check_fields(value, { example = "number" }, "scalar()").example
+    value = blame.check_fields(value, { example = element == "bool" and "any" or "number" }, "scalar()").example
+  end
+  if element == "bool" and type(value) == "boolean" then
+    value = value and 1 or 0
   end
   blame.unless(type(value) == "number" and value - value == 0, '"%s" needs a finite default or example', name)
-  if scalar_types[element] == "integer" then
-    local most = element == "i32" and INT_MAX or math.maxinteger
-    value = whole(value, -most - 1, most, "the value of " .. name)
+  if range ~= true then
+    value = whole(value, range[1], range[2], "the value of " .. name)
   end
   return argument({ name = name, role = "scalar", type = element, [field] = value })
 end

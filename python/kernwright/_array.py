@@ -6,7 +6,7 @@ from typing import Any
 from . import _native
 
 _GPU_MEMORY = (2, 13)  # DLPack's CUDA and managed devices
-_FAMILIES = {0: "i", 1: "u", 2: "f", 4: "bf", 5: "complex", 6: "bool"}
+_FAMILIES = {0: "i", 1: "u", 2: "f", 4: "bf", 5: "complex"}
 
 # DLPack's type codes, under PyTorch's names.
 FLOAT8_CODES = {
@@ -16,7 +16,7 @@ FLOAT8_CODES = {
     "float8_e5m2fnuz": 13,
     "float8_e8m0fnu": 14,
 }
-_FLOAT8_NAMES = {code: name for name, code in FLOAT8_CODES.items()} | {FLOAT8_CODES["float8_e4m3fn"]: "e4m3"}
+_NAMES = {code: name for name, code in FLOAT8_CODES.items()} | {6: "bool", 10: "e4m3", 12: "e5m2", 14: "e8m0"}
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ def describe(name: str, value: Any) -> Array:
         device_type, device, code, bits, extents = _native.describe(value)
     except Exception as error:
         raise TypeError(f'"{name}" must be a dense array on a GPU, not this {type(value).__name__}') from error
-    dtype = _FLOAT8_NAMES.get(code) or f"{_FAMILIES.get(code, f'DLPack type {code} of width ')}{bits}"
+    dtype = _NAMES.get(code) or f"{_FAMILIES.get(code, f'DLPack type {code} of width ')}{bits}"
     return Array(dtype, extents, device if device_type in _GPU_MEMORY else None)
 
 

@@ -15,11 +15,17 @@ _TYPE_NAMES = {
     "f16": "float16",
     "bf16": "bfloat16",
     "e4m3": "float8_e4m3fn",
+    "e5m2": "float8_e5m2",
+    "e8m0": "float8_e8m0fnu",
     "i64": "int64",
     "i32": "int32",
     "i16": "int16",
     "i8": "int8",
+    "u64": "uint64",
+    "u32": "uint32",
+    "u16": "uint16",
     "u8": "uint8",
+    "bool": "bool",
 }
 
 

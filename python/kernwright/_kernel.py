@@ -87,7 +87,7 @@ class Kernel:
     def _outputs_like(self, describe: Callable[[str, Any], Array], /, *args: Any, **kwargs: Any) -> list[Array]:
         """What a call would return, for tensors that have no memory."""
         names = self._name_values(len(args), list(kwargs))
-        shape, _ = self._signature.infer_call(names, (*args, *kwargs.values()), describe)
+        shape, _, _ = self._signature.infer_call(names, (*args, *kwargs.values()), describe)
         return [self._signature.describe(output, shape) for output in self._signature.outputs(shape)]
 
 

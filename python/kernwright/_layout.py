@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 from . import _native, _runtime, _tuning
 from ._array import Array, common_device, describe
+from ._extents import evaluate, solve
 from ._frameworks import Framework, framework_of
 from ._runtime import Resolution, state
-from ._signature import Shape, Signature, evaluate, spell
+from ._signature import Shape, Signature, spell
 
 Values = tuple[Any, ...]
 Sizes = tuple[int, ...]
@@ -26,7 +27,7 @@ class Recipe(NamedTuple):
     outputs: tuple[tuple[Sizes, Any], ...]
     results: tuple[int, ...]
     byte_type: Any  # of the workspace
-    derive: Callable[[Sizes], Sizes] | None  # the other sizes, from the run-time dimensions
+    derive: Callable[[Sizes], Sizes] | None  # all the sizes, from what `dims` finds
     choose: Callable[[Values, Sizes], tuple[Resolution, object, Sizes, Sizes, bool]]
     allocator: Callable[[], Callable[[Sizes, Sizes, Any], Any]]
     stream: Callable[[], int]
@@ -38,7 +39,7 @@ class _Layout:
         self._source, self._signature = source, signature
         self._types = set(map(type, values))  # kept alive, since the layout's name holds their addresses
         self._positions = {name: i for i, name in enumerate(names) if values[i] is not None}
-        self._shape, arrays = signature.infer_call(names, values, describe)
+        self._shape, arrays, self._solved = signature.infer_call(names, values, describe)
         self._arrays = list(arrays)
         self._device = common_device(arrays)
         first = self._arrays[0]
@@ -70,7 +71,7 @@ class _Layout:
             outputs=allocations,
             results=tuple(positions[output.name] for output in outputs),
             byte_type=framework.dtype("u8"),
-            derive=(lambda dims: self._evaluate(derived, self._shape_at(dims))) if derived else None,
+            derive=partial(self._derive, derived) if derived else None,
             choose=self._choose,
             allocator=framework.allocator(),
             stream=framework.stream_getter(),
@@ -93,7 +94,21 @@ class _Layout:
         for array in self._arrays:
             if name in (extents := self._signature.arguments[array].extents):
                 return name, self._positions[array], extents.index(name), 0
+        for solved in self._solved:
+            if solved.dimension == name:
+                return name, self._positions[solved.array], solved.axis, 0
         return name, _NOWHERE, _NOWHERE, self._shape[name]
+
+    def _derive(self, derived: list[Any], found: Sizes) -> Sizes:
+        """Where a dimension is solved for, `found` holds the extent that shows it. () has the call checked afresh."""
+        signature, shape = self._signature, self._shape_at(found)
+        for name, array, axis in self._solved:
+            if name in signature.run_time:
+                extent = shape.pop(name)
+                shape[name] = solve(signature.arguments[array].extents[axis], extent, shape, signature.dimensions)
+                if shape[name] is None or shape[name] < 0:
+                    return ()
+        return tuple([shape[name] for name in signature.run_time]) + self._evaluate(derived, shape)
 
     def _arguments(self, positions: dict[str, int]) -> tuple[tuple[str, int, int], ...]:
         passed = []

@@ -1,32 +1,13 @@
 """A kernel's dimensions and arguments, and the shape that a call's arrays imply."""
 
 import json
-import operator
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from ._array import Array
-
-_OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
-    "+": operator.add,
-    "-": operator.sub,
-    "*": operator.mul,
-    "//": operator.floordiv,
-    "%": operator.mod,
-    "cdiv": lambda a, b: -(-a // b),
-    "min": min,
-    "max": max,
-}
-
-Shape = dict[str, Any]
-
-
-def evaluate(expression: Any, shape: Shape) -> Any:
-    if isinstance(expression, list):
-        name, left, right = expression
-        return _OPERATORS[name](evaluate(left, shape), evaluate(right, shape))
-    return shape[expression] if isinstance(expression, str) else expression
+from ._extents import Shape as Shape
+from ._extents import evaluate, solve, unknowns
 
 
 def spell(shape: Shape) -> str:
@@ -48,6 +29,8 @@ def _check_limits(dimension: dict[str, Any], value: Any) -> None:
         return
     if choices and str(value) not in map(str, choices):
         raise ValueError(f"{name}={value} is not allowed: {name} is one of {', '.join(map(str, choices))}")
+    if not choices and value % dimension.get("multiple_of", 1):
+        raise ValueError(f"{name}={value} is not allowed: {name} is a multiple of {dimension['multiple_of']}")
     if not choices and not dimension["min"] <= value <= dimension["max"]:
         raise ValueError(
             f"{name}={value} is outside its limits: {name} is from {dimension['min']} to {dimension['max']}"
@@ -63,6 +46,14 @@ class Argument:
     optional: bool
     has_default: bool
     steers: bool
+
+
+class Solved(NamedTuple):
+    """A dimension that an array shows only through an expression, such as segments + 1."""
+
+    dimension: str
+    array: str
+    axis: int
 
 
 class Signature:
@@ -106,8 +97,8 @@ class Signature:
 
     def infer_call(
         self, names: list[str], values: tuple[Any, ...], describe: Callable[[str, Any], Array]
-    ) -> tuple[Shape, dict[str, Array]]:
-        """The call's shape, and its arrays by name."""
+    ) -> tuple[Shape, dict[str, Array], list[Solved]]:
+        """The call's shape, its arrays by name, and the dimensions that were solved for, in that order."""
         arrays: dict[str, Array | None] = {}
         options: Shape = {}
         for name, value in zip(names, values):
@@ -116,9 +107,10 @@ class Signature:
                     options[name] = value
             elif self.arguments[name].role != "scalar":
                 arrays[name] = None if value is None else describe(name, value)
-        return self._infer(arrays, options), {name: array for name, array in arrays.items() if array}
+        shape, solved = self._infer(arrays, options)
+        return shape, {name: array for name, array in arrays.items() if array}, solved
 
-    def _infer(self, arrays: Mapping[str, Array | None], options: Shape) -> Shape:
+    def _infer(self, arrays: Mapping[str, Array | None], options: Shape) -> tuple[Shape, list[Solved]]:
         """Every dimension's value. None for a required array stands for an empty one."""
         shape, sources = dict(options), dict.fromkeys(options, "the call")
         for name, value in options.items():
@@ -133,14 +125,39 @@ class Signature:
         for name, array in arrays.items():
             for dimension, value in self._implied(self.arguments[name], array):
                 learn(dimension, value, name)
+        solved = self._complete(arrays, shape)
         for name, entry in self.dimensions.items():
-            if name not in shape and "values" not in entry and "default" not in entry:
-                raise TypeError(f'the arrays do not show the dimension "{name}" of {self.name}; pass {name}=N')
-            shape.setdefault(name, entry["values"][0] if "values" in entry else entry.get("default"))
             _check_limits(entry, shape[name])
         for name, array in arrays.items():
             self._check(self.arguments[name], array, shape)
-        return shape
+        return shape, solved
+
+    def _complete(self, arrays: Mapping[str, Array | None], shape: Shape) -> list[Solved]:
+        """Adds the dimensions that no extent names outright. A default is taken only when nothing can be solved."""
+        solved = []
+        while missing := [name for name in self.dimensions if name not in shape]:
+            if found := self._solve_one(arrays, shape):
+                solved.append(found)
+                continue
+            name = next((name for name in missing if self.dimensions[name].keys() & {"values", "default"}), None)
+            if name is None:
+                raise TypeError(
+                    f'the arrays do not show the dimension "{missing[0]}" of {self.name}; pass {missing[0]}=N'
+                )
+            entry = self.dimensions[name]
+            shape[name] = entry["values"][0] if "values" in entry else entry["default"]
+        return solved
+
+    def _solve_one(self, arrays: Mapping[str, Array | None], shape: Shape) -> Solved | None:
+        for name, array in arrays.items():
+            for axis, (expression, extent) in enumerate(
+                zip(self.arguments[name].extents, array.extents if array else ())
+            ):
+                wanted = unknowns(expression, shape)
+                if len(wanted) == 1 and (value := solve(expression, extent, shape, self.dimensions)) is not None:
+                    shape[wanted[0]] = value
+                    return Solved(wanted[0], name, axis)
+        return None
 
     def _implied(self, argument: Argument, array: Array | None) -> list[tuple[str, Any]]:
         named = [(axis, extent) for axis, extent in enumerate(argument.extents) if isinstance(extent, str)]

@@ -42,23 +42,26 @@ static __device__ double kw_decode(kw_bits bits, kw_element type) {
   if (type.exponent_bits == 0)
     return type.is_signed ? (double)((long long)(bits << (64 - width)) >> (64 - width)) : (double)bits;
   if (type.bytes == 8) return __longlong_as_double(bits);
+  if (!type.is_signed) return bits == 255 ? __longlong_as_double(0x7ff8ll << 48) : ldexp(1.0, (int)bits - 127);
 
   const int top = (1 << type.exponent_bits) - 1, exponent = bits >> fraction_bits & top;
   const kw_bits one = 1ull << fraction_bits, fraction = bits & (one - 1);
   double magnitude = ldexp((double)(exponent ? one + fraction : 2 * fraction), exponent - top / 2 - fraction_bits);
-  if (exponent == top && (type.bytes > 1 || fraction == one - 1))  // e4m3 has one NaN and no infinity
+  if (exponent == top && (type.exponent_bits > 4 || fraction == one - 1))  // e4m3 has one NaN and no infinity
     magnitude = __longlong_as_double(fraction ? 0x7ff8ll << 48 : 0x7ffll << 52);
   return bits >> (width - 1) ? -magnitude : magnitude;
 }
 
-// Floats are close to standard normal. Bytes take any value, and wider integers 0 to 127.
+// Floats are close to standard normal, and e8m0 is from 1/8 to 16. Bytes take any value, and wider integers 0 to 127.
+static __device__ kw_bits kw_draw(kw_bits luck, kw_element type) {
+  if (type.exponent_bits == 0) return luck & (type.is_bool ? 1 : type.bytes == 1 ? 255 : 127);
+  if (!type.is_signed) return 124 + luck % 8;
+  const int sum = (luck & 0xffff) + (luck >> 16 & 0xffff) + (luck >> 32 & 0xffff) + (luck >> 48);
+  return kw_encode((sum - 131070) * (1.7320508075688772 / 65536), type);
+}
+
 extern "C" __global__ void kw_fill(void* data, long long count, kw_element type, kw_bits seed) {
-  KW_FOR_EACH(i, count) {
-    const kw_bits luck = kw_mix(kw_mix(seed) + i * 0x9e3779b97f4a7c15ull);
-    const int sum = (luck & 0xffff) + (luck >> 16 & 0xffff) + (luck >> 32 & 0xffff) + (luck >> 48);
-    const double normal = (sum - 131070) * (1.7320508075688772 / 65536);
-    kw_store(data, i, type.bytes, type.exponent_bits ? kw_encode(normal, type) : luck & (type.bytes == 1 ? 255 : 127));
-  }
+  KW_FOR_EACH(i, count) kw_store(data, i, type.bytes, kw_draw(kw_mix(kw_mix(seed) + i * 0x9e3779b97f4a7c15ull), type));
 }
 
 // Adds to `digest`, whose words are summed afterwards.

@@ -7,7 +7,8 @@ enum { KW_HELPER_RANK = 6, KW_DIGEST_WORDS = 64 };
 typedef struct kw_element {
   int bytes;
   int exponent_bits;  // 0 for an integer
-  int is_signed;
+  int is_signed;      // the one unsigned float is e8m0: a power of two
+  int is_bool;
 } kw_element;
 
 // A row passes when |got - want| <= abs + rel * |want| in the Euclidean norm. A row of one is a single element.

@@ -129,7 +129,7 @@ def test_the_nearest_variant_stands_in_for_the_default(small):
     [
         ("local = 1", 6, "expected"),
         ("error({})", 6, "an error of type table"),
-        ("dim.fixed('a', { mxa = 3 })", 6, 'no option "mxa" (options: default, max, min)'),
+        ("dim.fixed('a', { mxa = 3 })", 6, 'no option "mxa" (options: default, max, min, multiple_of)'),
         ("dim.fixed('a', { default = 9, max = 8 })", 6, "from 1 to 8"),
         ("dim.bucket('a', { edges = { 4, 4 } })", 6, "ascends"),
         ("dim.choice('a', { 'x', 'X' })", 6, "twice"),

@@ -26,12 +26,12 @@ def need(module):
         pytest.skip(f"needs {module}")
 
 
-@pytest.mark.parametrize("cases", ["load_cases.py", "serving_cases.py"])
+@pytest.mark.parametrize("cases", ["load_cases.py signature_cases.py", "serving_cases.py"])
 def test_load_on_the_stand_in(stand_in, cases):
     run_cases(stand_in, cases, HERE / "doubles")
 
 
-@pytest.mark.parametrize("cases", ["load_cases.py", "serving_cases.py"])
+@pytest.mark.parametrize("cases", ["load_cases.py signature_cases.py", "serving_cases.py"])
 def test_load_on_cupy(gpu, cases):
     need("cupy")
     run_cases(gpu, cases)

@@ -34,6 +34,7 @@ void atomicMin(unsigned long long* at, unsigned long long value) { *at = std::mi
 #define __device__
 #include "templates/tuner/helpers.cu"  // NOLINT(bugprone-suspicious-include)
 #include "tests/kernels/pick.cuh"
+#include "tests/kernels/segments.cuh"
 
 namespace {
 
@@ -76,6 +77,8 @@ HostKernel find_host_kernel(const std::string& name) {
   KNOW(pick_reference);
   KNOW(pick_check);
   KNOW(make_picks);
+  KNOW(sum_segments);
+  KNOW(bump_bytes);
   KNOW(silu_mul);
   KNOW(silu_mul_reference);
   return nullptr;

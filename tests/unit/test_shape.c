@@ -152,7 +152,8 @@ static void buckets_tile_the_range(void **state)
     for (uint64_t round = 0; round < 500; round++) {
         uint64_t seed = round;
         json_t *edges = json_array();
-        kw_dim dim = {.kind = KW_DIM_BUCKET, .min = (int64_t)kw_random_below(&seed, 20), .edges = edges};
+        kw_dim dim = {
+            .kind = KW_DIM_BUCKET, .multiple_of = 1, .min = (int64_t)kw_random_below(&seed, 20), .edges = edges};
         dim.max = round % 2 ? INT32_MAX : dim.min + (int64_t)kw_random_below(&seed, 300);
         for (int64_t edge = dim.min; edge <= dim.max && kw_random_below(&seed, 5);
              edge += 1 + (int64_t)kw_random_below(&seed, 40))

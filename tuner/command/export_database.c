@@ -51,7 +51,8 @@ static void append_ranges(kw_text *text, const kw_dim *dim, int position, const 
     for (size_t i = 0; i < far->count; i++) {
         kw_bounds range = kw_dim_bucket(dim, far->shapes[i].values[position]);
         kw_text_printf(text, "%s%" PRId64, i ? ", " : "", range.min);
-        while (i + 1 < far->count && kw_dim_bucket(dim, far->shapes[i + 1].values[position]).min == range.max + 1)
+        while (i + 1 < far->count &&
+               kw_dim_bucket(dim, far->shapes[i + 1].values[position]).min == range.max + dim->multiple_of)
             range.max = far->shapes[++i].values[position];
         if (range.max > range.min)
             kw_text_printf(text, "..%" PRId64, range.max);

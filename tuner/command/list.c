@@ -37,6 +37,8 @@ static void add_dimension(json_t *row, const kw_dim *dim)
         else
             kw_columns_add(row, "%s", "");
         kw_text_printf(&values, "%" PRId64 " to %" PRId64, dim->min, dim->max);
+        if (dim->multiple_of > 1)
+            kw_text_printf(&values, ", multiples of %" PRId64, dim->multiple_of);
     }
     add_text(row, &values);
 }

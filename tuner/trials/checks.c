@@ -112,6 +112,7 @@ static kw_status check_along(kw_runner *runner, int position, kw_test_case test_
         wanted[0] = bucket.min / 3;
     for (size_t i = 0; i < (dim->kind == KW_DIM_BUCKET ? KW_COUNT(wanted) : 1); i++) {
         int64_t value = (int64_t)fmin(fmax(fmax((double)wanted[i], (double)dim->min), 1), (double)dim->max);
+        value = kw_dim_round_up(dim, value);
         bool is_new = true;
         for (size_t j = 0; j < count; j++)
             is_new = is_new && tried[j] != value;

@@ -109,6 +109,7 @@ static kw_status bound_pages(const kw_job *job, int dim, int64_t *pages, kw_erro
     *pages = bytes > MOST_CACHE_BYTES ? (int64_t)((double)values[dim] * (MOST_CACHE_BYTES / bytes)) : values[dim];
     if (*pages < signature->dims[dim].min || *pages < 1)
         *pages = signature->dims[dim].min > 1 ? signature->dims[dim].min : 1;
+    *pages = kw_dim_round_up(&signature->dims[dim], *pages);
     return KW_OK;
 }
 

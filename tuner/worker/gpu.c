@@ -124,7 +124,7 @@ kw_status kw_buffer_copy(const kw_gpu *gpu, const kw_buffer *to, const kw_buffer
 
 kw_element kw_element_of(const kw_dtype *type)
 {
-    return (kw_element){type->bytes, type->exponent_bits, type->is_signed};
+    return (kw_element){type->bytes, type->exponent_bits, type->is_signed, type->is_bool};
 }
 
 kw_status kw_buffer_fill(const kw_gpu *gpu, const kw_buffer *buffer, const kw_dtype *type, uint64_t seed, kw_error *err)
