@@ -123,6 +123,32 @@ kw_status kw_run_read_unfinished(kw_store *store, const kw_run *run, json_t **tr
                       json_pack("[I]", (json_int_t)run->id), trials, err);
 }
 
+kw_status kw_run_list_neighbours(kw_store *store, const kw_run *run, json_t **runs, kw_error *err)
+{
+    const kw_key *key = &run->key;
+
+    return kw_sql_run(store->db,
+                      "SELECT max(u.id) AS id, u.shape FROM revision r CROSS JOIN shape_key k ON k.revision_id = r.id "
+                      "CROSS JOIN run u ON u.key_id = k.id CROSS JOIN device d ON d.id = u.device_id "
+                      "WHERE (r.kernel, r.hash, k.family) = (?, ?, ?) AND k.key <> ? "
+                      "AND (d.name, d.sm_count, u.profile, u.timing, u.purpose) = (?, ?, ?, ?, 'tune') "
+                      "AND EXISTS (SELECT 1 FROM trial WHERE run_id = u.id AND stage = 'search' AND outcome = 'ok') "
+                      "GROUP BY k.id ORDER BY 1 DESC",
+                      json_pack("[ssoosiss]", key->signature->name, key->revision, kw_key_text(key, KW_FORM_SERIES),
+                                kw_key_text(key, KW_FORM_KEY), run->device->name, run->device->target.sm_count,
+                                run->profile, run->timing),
+                      runs, err);
+}
+
+kw_status kw_run_read_fastest(kw_store *store, int64_t run_id, int most, json_t **trials, kw_error *err)
+{
+    return kw_sql_run(store->db,
+                      "SELECT variant, median_ns FROM trial WHERE run_id = ?1 AND stage = 'search' AND outcome = 'ok' "
+                      "AND variant NOT IN (SELECT variant FROM trial WHERE run_id = ?1 AND outcome <> 'ok') "
+                      "ORDER BY median_ns, number LIMIT ?2",
+                      json_pack("[Ii]", (json_int_t)run_id, most), trials, err);
+}
+
 kw_status kw_run_read_finalists(kw_store *store, int64_t run_id, json_t **trials, kw_error *err)
 {
     return kw_sql_run(store->db,

@@ -62,6 +62,15 @@ kw_status kw_run_finish(kw_store *store, const kw_run *run, const kw_trial *winn
 /* The trials of earlier, unfinished runs under the same conditions, oldest first. */
 kw_status kw_run_read_unfinished(kw_store *store, const kw_run *run, json_t **trials, kw_error *err);
 
+/*
+ * {id, shape} of the last search that timed anything, for each other key of the run's series, on the same model of GPU
+ * with the same profile and timing mode. The run need not have started.
+ */
+kw_status kw_run_list_neighbours(kw_store *store, const kw_run *run, json_t **runs, kw_error *err);
+
+/* {variant, median_ns} of the `most` fastest trials of a search's first round that no later check failed. */
+kw_status kw_run_read_fastest(kw_store *store, int64_t run_id, int most, json_t **trials, kw_error *err);
+
 /* A run's timed finalists, fastest first. */
 kw_status kw_run_read_finalists(kw_store *store, int64_t run_id, json_t **trials, kw_error *err);
 

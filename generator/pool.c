@@ -1,5 +1,6 @@
 #include "generator/pool.h"
 
+#include "core/clock.h"
 #include "core/parallel.h"
 
 #include <pthread.h>
@@ -15,7 +16,7 @@ struct kw_pool {
     pthread_cond_t submitted, finished;
     kw_compile_job *queue;
     bool closing;
-    int thread_count;
+    kw_pool_state state;
     pthread_t threads[MAX_THREADS];
 };
 
@@ -35,13 +36,23 @@ static void *serve(void *user)
         }
         pool->queue = job->next;
         pthread_mutex_unlock(&pool->lock);
+        double started = kw_clock_seconds();
         job->status = kw_unit_compile(&job->unit, &job->cubin, &job->error);
         pthread_mutex_lock(&pool->lock);
+        pool->state.seconds += kw_clock_seconds() - started;
+        pool->state.unfinished--;
+        pool->state.finished++;
         job->pending = false;
         pthread_cond_broadcast(&pool->finished);
     }
     pthread_mutex_unlock(&pool->lock);
     return NULL;
+}
+
+int kw_pool_count_threads(int asked)
+{
+    int threads = asked < 1 ? kw_core_count() : asked;
+    return threads < MAX_THREADS ? threads : MAX_THREADS;
 }
 
 kw_status kw_pool_create(int threads, kw_pool **out, kw_error *err)
@@ -51,15 +62,13 @@ kw_status kw_pool_create(int threads, kw_pool **out, kw_error *err)
     *out = NULL;
     if (!pool)
         return kw_fail_memory(err);
-    if (threads < 1)
-        threads = kw_core_count();
+    threads = kw_pool_count_threads(threads);
     pthread_mutex_init(&pool->lock, NULL);
     pthread_cond_init(&pool->submitted, NULL);
     pthread_cond_init(&pool->finished, NULL);
-    while (pool->thread_count < threads && pool->thread_count < MAX_THREADS &&
-           pthread_create(&pool->threads[pool->thread_count], NULL, serve, pool) == 0)
-        pool->thread_count++;
-    if (pool->thread_count == 0) {
+    while (pool->state.threads < threads && pthread_create(&pool->threads[pool->state.threads], NULL, serve, pool) == 0)
+        pool->state.threads++;
+    if (pool->state.threads == 0) {
         kw_pool_free(pool);
         return kw_fail(err, KW_ERROR_SYSTEM, "cannot start a thread to compile on");
     }
@@ -75,7 +84,7 @@ void kw_pool_free(kw_pool *pool)
     pool->closing = true;
     pthread_cond_broadcast(&pool->submitted);
     pthread_mutex_unlock(&pool->lock);
-    for (int i = 0; i < pool->thread_count; i++)
+    for (int i = 0; i < pool->state.threads; i++)
         pthread_join(pool->threads[i], NULL);
     pthread_cond_destroy(&pool->finished);
     pthread_cond_destroy(&pool->submitted);
@@ -98,6 +107,7 @@ void kw_pool_submit(kw_pool *pool, kw_compile_job *job)
     pthread_mutex_lock(&pool->lock);
     job->pending = true;
     job->next = NULL;
+    pool->state.unfinished++;
     *link_to(pool, job) = job;
     pthread_cond_signal(&pool->submitted);
     pthread_mutex_unlock(&pool->lock);
@@ -111,14 +121,41 @@ void kw_pool_wait(kw_pool *pool, kw_compile_job *job)
     pthread_mutex_unlock(&pool->lock);
 }
 
-void kw_pool_cancel(kw_pool *pool, kw_compile_job *job)
+bool kw_pool_is_done(kw_pool *pool, const kw_compile_job *job)
+{
+    pthread_mutex_lock(&pool->lock);
+    bool is_done = !job->pending;
+    pthread_mutex_unlock(&pool->lock);
+    return is_done;
+}
+
+bool kw_pool_cancel(kw_pool *pool, kw_compile_job *job)
 {
     pthread_mutex_lock(&pool->lock);
     kw_compile_job **link = link_to(pool, job);
-    if (*link) {
+    bool was_queued = *link != NULL;
+    if (was_queued) {
         *link = job->next;
         job->pending = false;
         job->status = kw_fail(&job->error, KW_ERROR_COMPILE, "the compile was cancelled");
+        pool->state.unfinished--;
     }
+    pthread_mutex_unlock(&pool->lock);
+    return was_queued;
+}
+
+kw_pool_state kw_pool_read_state(kw_pool *pool)
+{
+    pthread_mutex_lock(&pool->lock);
+    kw_pool_state state = pool->state;
+    pthread_mutex_unlock(&pool->lock);
+    return state;
+}
+
+void kw_pool_wait_for_more(kw_pool *pool, int64_t finished)
+{
+    pthread_mutex_lock(&pool->lock);
+    while (pool->state.finished <= finished && pool->state.unfinished > 0)
+        pthread_cond_wait(&pool->finished, &pool->lock);
     pthread_mutex_unlock(&pool->lock);
 }

@@ -122,6 +122,8 @@ static kw_effort fill_in(kw_effort effort)
 {
     if (effort.max_trials > 0)
         return effort;
+    effort.saves_time = kw_strategy_learns(effort.strategy);
+    effort.may_settle = effort.saves_time && effort.budget_seconds == 0;
     if (effort.strategy == KW_STRATEGY_EXHAUSTIVE) {
         effort.max_trials = KW_MAX_TRIALS;
     } else if (effort.budget_seconds > 0) {
@@ -148,6 +150,18 @@ static kw_status report_search(const kw_runner *runner, kw_findings *findings, d
     return KW_OK;
 }
 
+/* Gives the cores the start of the next key's search to compile, while the GPU has this key's finals. */
+static void prepare_upcoming(kw_session *session, const kw_effort *effort)
+{
+    const kw_job *job = session->upcoming;
+    json_t *winner = NULL;
+
+    if (job &&
+        (effort->force || (kw_stored_winner_variant(session, job, job->profile, &winner, NULL) == KW_OK && !winner)))
+        kw_first_round_prepare(session, job, effort);
+    json_decref(winner);
+}
+
 static kw_status search(kw_session *session, const kw_job *job, kw_effort effort, json_t *incumbent, kw_tuning *out,
                         kw_error *err)
 {
@@ -159,14 +173,18 @@ static kw_status search(kw_session *session, const kw_job *job, kw_effort effort
     kw_findings findings = {0};
     bool decided = false;
     kw_runner runner;
+    const kw_spending before = kw_session_spending(session, NULL);
 
+    kw_first_round_prepare(session, job, &effort);
     kw_status status = kw_runner_open(session, job, "tune", settings, &runner, err);
     runner.incumbent = incumbent;
     runner.deadline = budget > 0 ? started + budget : INFINITY;
     if (status == KW_OK)
         status = kw_first_round_run(&runner, &effort, deadline, &findings, err);
-    if (status == KW_OK)
+    if (status == KW_OK) {
+        prepare_upcoming(session, &effort);
         status = hold_finals(&runner, &findings, &decided, err);
+    }
     if (status == KW_OK && decided)
         status = record_floors(&runner, err);
     if (status == KW_OK && !decided && (status = kw_run_finish(session->store, &runner.run, NULL, err)) == KW_OK)
@@ -175,6 +193,7 @@ static kw_status search(kw_session *session, const kw_job *job, kw_effort effort
                          incumbent ? ", nor did the stored winner" : "", kw_text_string(&findings.tally.first_failure));
     if (status == KW_OK)
         status = report_search(&runner, &findings, kw_clock_seconds() - started, out, err);
+    out->spending = kw_session_spending(session, &before);
     kw_findings_free(&findings);
     kw_runner_close(&runner);
     return status;

@@ -35,6 +35,13 @@ static json_t *finalists_to_json(const kw_tuning *tuning)
     return all;
 }
 
+static json_t *spending_to_json(const kw_spending *spent)
+{
+    return json_pack("{s:f, s:f, s:f, s:I, s:f}", "compiling_seconds", spent->compiling_seconds, "checking_seconds",
+                     spent->checking_seconds, "timing_seconds", spent->timing_seconds, "compiles",
+                     (json_int_t)spent->compiles, "compile_core_seconds", spent->compile_core_seconds);
+}
+
 static json_t *search_to_json(const kw_tuning *tuning)
 {
     const kw_tally *tally = &tuning->tally;
@@ -43,8 +50,9 @@ static json_t *search_to_json(const kw_tuning *tuning)
 
     for (int i = 0; i < KW_OUTCOME_COUNT; i++)
         json_object_set_new(outcomes, kw_outcome_names[i], json_integer(tally->outcomes[i]));
-    return json_pack("{s:i, s:i, s:o, s:f, s:O, s:o*}", "trials", tally->trials, "resumed", tally->resumed, "outcomes",
-                     outcomes, "seconds", tuning->seconds, "unchecked", tuning->unchecked, "first_failure", failure);
+    return json_pack("{s:i, s:i, s:o, s:b, s:f, s:o, s:O, s:o*}", "trials", tally->trials, "resumed", tally->resumed,
+                     "outcomes", outcomes, "settled", tally->settled, "seconds", tuning->seconds, "spent",
+                     spending_to_json(&tuning->spending), "unchecked", tuning->unchecked, "first_failure", failure);
 }
 
 json_t *kw_tuning_to_json(const kw_session *session, const kw_job *job, const kw_tuning *tuning)

@@ -23,6 +23,7 @@ typedef struct kw_tuning {
     bool searched; /* the rest is set only if so */
     kw_tally tally;
     double seconds;
+    kw_spending spending;
     json_t *unchecked; /* the name of each test case that was too large to check */
 } kw_tuning;
 

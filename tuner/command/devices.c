@@ -32,6 +32,22 @@ static void tell_in_turn(kw_news kind, const char *line)
     kw_console_unlock();
 }
 
+/* Tells the session of the job that is next in the queue, so that it can compile ahead. A mate may yet take that. */
+static kw_status work_on(gpu *g, const kw_job *job, json_t **result, kw_error *err)
+{
+    kw_setup quiet = *g->setup;
+    kw_job upcoming = {0};
+    int next = g->lead->next;
+
+    quiet.session.options.tell = NULL;
+    if (next < g->schedule->shape_count && kw_setup_job(&quiet, next, &upcoming, NULL) == KW_OK)
+        g->setup->session.upcoming = &upcoming;
+    kw_status status = g->schedule->work(g->setup, job, result, err);
+    g->setup->session.upcoming = NULL;
+    kw_job_free(&upcoming);
+    return status;
+}
+
 /* Returns whether the GPU can go on. After a fault of the GPU or the database, every later job would fail too. */
 static bool do_job(gpu *g, int nth)
 {
@@ -41,7 +57,7 @@ static bool do_job(gpu *g, int nth)
 
     why.status = kw_setup_job(g->setup, nth, &job, &why);
     if (why.status == KW_OK)
-        why.status = g->schedule->work(g->setup, &job, &g->lead->results[nth], &why);
+        why.status = work_on(g, &job, &g->lead->results[nth], &why);
     kw_job_free(&job);
     if (why.status == KW_OK)
         return true;
@@ -111,6 +127,7 @@ static kw_status assemble(schedule *s, kw_setup *first, const int *ordinals, kw_
 
     if (s->count > 1) {
         options->threads = ((options->threads ? options->threads : count_cores()) + s->count - 1) / s->count;
+        first->session.compiler.threads = options->threads;
         options->tell = tell_in_turn;
     }
     for (int i = 0; i < s->count; i++) {

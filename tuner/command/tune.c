@@ -41,18 +41,30 @@ static void print_finalists(const kw_space *space, const kw_tuning *tuning)
     kw_console_print_table(table);
 }
 
-static void print_search(const kw_tally *tally, double seconds)
+static void print_spending(const kw_spending *spent, double seconds)
 {
+    double rest = seconds - spent->compiling_seconds - spent->checking_seconds - spent->timing_seconds;
+
+    kw_console_print("time: %.1f s compiling, %.1f s checking, %.1f s timing, %.1f s other; %lld compile%s took %.1f s "
+                     "of the cores\n",
+                     spent->compiling_seconds, spent->checking_seconds, spent->timing_seconds, rest > 0 ? rest : 0,
+                     (long long)spent->compiles, spent->compiles == 1 ? "" : "s", spent->compile_core_seconds);
+}
+
+static void print_search(const kw_tuning *tuning)
+{
+    const kw_tally *tally = &tuning->tally;
     const char *separator = ": ";
 
-    kw_console_print("%d trials in %.1f s", tally->trials, seconds);
+    kw_console_print("%d trials in %.1f s", tally->trials, tuning->seconds);
     for (int outcome = 0; outcome < KW_OUTCOME_COUNT; outcome++) {
         if (tally->outcomes[outcome] > 0) {
             kw_console_print("%s%d %s", separator, tally->outcomes[outcome], kw_outcome_names[outcome]);
             separator = ", ";
         }
     }
-    kw_console_print("\n");
+    kw_console_print("%s\n", tally->settled ? "; the gains had stopped" : "");
+    print_spending(&tuning->spending, tuning->seconds);
     if (tally->first_failure.size > 0)
         kw_console_print("first failure: %s\n", tally->first_failure.data);
 }
@@ -67,7 +79,7 @@ static void print_tuning(const kw_session *session, const kw_job *job, const kw_
     kw_console_print("%s %s on %s (profile %s, %s L2)\n", script->signature->name, kw_text_string(&tuning->key),
                      session->device.name, job->profile, tuning->timing);
     if (tuning->searched)
-        print_search(&tuning->tally, tuning->seconds);
+        print_search(tuning);
     else
         kw_console_print("already tuned; --force tunes again\n");
     kw_console_print("\n");

@@ -10,16 +10,22 @@
 
 enum {
     MIN_WINDOW = 4,
+    MAX_USUAL_WINDOW = 24,
     TRIALS_PER_WINDOW_SLOT = 12,
     /* When every variant is going to be tried the order matters only early on, in case the run is cut short. */
     GUIDED_BEFORE_WALK = 128
 };
 
+/* Points that the caller asked for. */
+typedef struct wishes {
+    kw_points points;
+    int used;
+} wishes;
+
 struct kw_search {
     kw_grid grid;
     kw_proposer *proposer; /* NULL when the walk alone chooses */
-    kw_points hints;
-    int hints_used;
+    wishes hints, queued;
     kw_point pending[KW_SEARCH_MAX_WINDOW]; /* oldest first */
     int pending_count, window;
     bool walk_considered;
@@ -73,10 +79,10 @@ static kw_status check_options(const kw_search_options *options, kw_error *err)
 
 static int window_for(const kw_search_options *options)
 {
+    if (options->window > 0)
+        return options->window < KW_SEARCH_MAX_WINDOW ? options->window : KW_SEARCH_MAX_WINDOW;
     int usual = options->max_trials / TRIALS_PER_WINDOW_SLOT;
-    int window = options->window > 0 ? options->window : usual < MIN_WINDOW ? MIN_WINDOW : usual;
-
-    return window < KW_SEARCH_MAX_WINDOW ? window : KW_SEARCH_MAX_WINDOW;
+    return usual < MIN_WINDOW ? MIN_WINDOW : usual < MAX_USUAL_WINDOW ? usual : MAX_USUAL_WINDOW;
 }
 
 kw_status kw_search_create(const kw_search_options *options, kw_search **out, kw_error *err)
@@ -89,7 +95,7 @@ kw_status kw_search_create(const kw_search_options *options, kw_search **out, kw
 
     uint64_t seed = options->strategy == KW_STRATEGY_EXHAUSTIVE ? 0 : options->seed;
     kw_grid_init(&search->grid, options, kw_random_next(&seed));
-    if (options->strategy == KW_STRATEGY_AUTO || options->strategy == KW_STRATEGY_MODEL) {
+    if (kw_strategy_learns(options->strategy)) {
         search->proposer = kw_proposer_create(&search->grid, kw_random_next(&seed));
         if (!search->proposer) {
             kw_search_free(search);
@@ -106,7 +112,8 @@ void kw_search_free(kw_search *search)
     if (!search)
         return;
     kw_proposer_free(search->proposer);
-    kw_points_free(&search->hints);
+    kw_points_free(&search->hints.points);
+    kw_points_free(&search->queued.points);
     kw_grid_free(&search->grid);
     free(search);
 }
@@ -117,13 +124,31 @@ kw_point kw_search_settle(const kw_search *search, kw_point point)
     return point;
 }
 
-void kw_search_hint(kw_search *search, const kw_point *given)
+static void add_wish(kw_search *search, wishes *list, const kw_point *given)
 {
     const kw_point settled = kw_search_settle(search, *given), *point = &settled;
 
-    if (kw_grid_contains(&search->grid, point) && kw_points_find(&search->hints, point) < 0 &&
-        kw_grid_offers(&search->grid, point) && !kw_points_add(&search->hints, point))
+    if (kw_grid_contains(&search->grid, point) && kw_points_find(&list->points, point) < 0 &&
+        kw_grid_offers(&search->grid, point) && !kw_points_add(&list->points, point))
         search->out_of_memory = true;
+}
+
+void kw_search_hint(kw_search *search, const kw_point *given)
+{
+    add_wish(search, &search->hints, given);
+}
+
+void kw_search_queue(kw_search *search, const kw_point *given)
+{
+    add_wish(search, &search->queued, given);
+}
+
+bool kw_search_awaits_hints(const kw_search *search)
+{
+    for (int i = 0; i < search->pending_count; i++)
+        if (kw_points_find(&search->hints.points, &search->pending[i]) >= 0)
+            return true;
+    return search->hints.used < search->hints.points.count;
 }
 
 void kw_search_borrow(kw_search *search, const kw_point *points, const double *times, int count)
@@ -137,10 +162,10 @@ void kw_search_borrow(kw_search *search, const kw_point *points, const double *t
         kw_search_hint(search, &points[best]);
 }
 
-static bool choose_hint(kw_search *search, kw_point *point)
+static bool choose_wish(kw_search *search, wishes *list, kw_point *point)
 {
-    while (search->hints_used < search->hints.count) {
-        *point = search->hints.items[search->hints_used++];
+    while (list->used < list->points.count) {
+        *point = list->points.items[list->used++];
         if (kw_points_find(&search->grid.taken, point) < 0)
             return true;
     }
@@ -149,10 +174,10 @@ static bool choose_hint(kw_search *search, kw_point *point)
 
 static bool choose_near_hint(kw_search *search, kw_point *point)
 {
+    const kw_points *hints = &search->hints.points;
     int trial = search->grid.taken.count;
 
-    return search->hints.count > 0 &&
-           kw_proposer_stray(search->proposer, &search->hints.items[trial / 2 % search->hints.count], point);
+    return hints->count > 0 && kw_proposer_stray(search->proposer, &hints->items[trial / 2 % hints->count], point);
 }
 
 /* Dropping the proposer saves only CPU time: left to itself, it also reaches every point. */
@@ -180,7 +205,7 @@ static bool choose_guided(kw_search *search, kw_point *point)
 /* Every point that the walk finds is proposed, so nothing that it passed is left when it ends. */
 static bool choose(kw_search *search, kw_point *point)
 {
-    if (choose_hint(search, point)) {
+    if (choose_wish(search, &search->hints, point) || choose_wish(search, &search->queued, point)) {
         search->exhausted = false;
         return true;
     }

@@ -10,7 +10,7 @@
 enum {
     KW_SEARCH_MAX_AXES = 32,
     KW_SEARCH_MAX_VALUES = 1024,
-    KW_SEARCH_MAX_WINDOW = 24
+    KW_SEARCH_MAX_WINDOW = 48
 };
 
 /* One variant: for each parameter, the position of its value. Entries past the last axis are 0. */
@@ -44,9 +44,7 @@ typedef struct kw_search_options {
     kw_strategy strategy;
     uint64_t seed;
     int max_trials; /* at least 1; it limits every strategy */
-    int window;     /* how many points may be outstanding; 0 means max_trials / 12, and at least 4 */
-    /* Unless 0, `auto` and `model` end once more trials are unlikely to win more than this share of the best time. */
-    double noise;
+    int window;     /* how many points may be outstanding; 0 means max_trials / 12, from 4 to 24 */
 } kw_search_options;
 
 typedef enum kw_search_step {
@@ -69,6 +67,12 @@ kw_point kw_search_settle(const kw_search *search, kw_point point);
  */
 void kw_search_hint(kw_search *search, const kw_point *given);
 
+/* Asks for a point to be tried after the hints. Unlike a hint, it is no guess at where the best is. */
+void kw_search_queue(kw_search *search, const kw_point *given);
+
+/* Whether some hint has yet to be reported. */
+bool kw_search_awaits_hints(const kw_search *search);
+
 /*
  * Lends the trials of a like problem on the same grid, such as a neighbouring bucket. Their times may have another
  * scale and order, and count as no trials here. Call it once for each such problem, the nearest first, before
@@ -89,6 +93,12 @@ kw_search_step kw_search_next(kw_search *search, kw_point *point);
  * the grid, is ignored.
  */
 void kw_search_report(kw_search *search, const kw_point *point, double time);
+
+/* Whether times steer the strategy. */
+static inline bool kw_strategy_learns(kw_strategy strategy)
+{
+    return strategy == KW_STRATEGY_AUTO || strategy == KW_STRATEGY_MODEL;
+}
 
 kw_status kw_strategy_parse(const char *name, kw_strategy *out, kw_error *err);
 const char *kw_strategy_name(kw_strategy strategy);

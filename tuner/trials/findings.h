@@ -9,6 +9,7 @@ typedef struct kw_tally {
     int resumed; /* of those, how many an earlier run had made */
     int outcomes[KW_OUTCOME_COUNT];
     kw_text first_failure;
+    bool settled; /* it ended because the gains had stopped */
 } kw_tally;
 
 typedef struct kw_passed {

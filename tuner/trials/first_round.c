@@ -1,156 +1,106 @@
 #include "tuner/trials/first_round.h"
 
 #include "core/clock.h"
-#include "generator/nearest.h"
-#include "tuner/search/points.h"
-#include "tuner/trials/hints.h"
+#include "runtime/jit/maker.h"
+#include "tuner/search/progress.h"
+#include "tuner/trials/proposals.h"
 
 #include <math.h>
 #include <string.h>
 
 enum {
     BRIEF_SAMPLES = 5,
-    HOPELESS_COMPILES = 24 /* so many errors with no success mean a broken template */
+    HOPELESS_COMPILES = 24, /* so many errors with no success mean a broken template */
+    TRIALS_IN_ORDER = 12,   /* the hints come first, however long they take to compile */
+    READY_TRIALS = 2        /* so many keep the GPU busy */
 };
 
 #define SLOW_RATIO 1.15 /* beyond this over the best, one sample is enough */
 
-_Static_assert((int)KW_SEARCH_MAX_AXES >= (int)KW_MAX_PARAMETERS, "a point holds any variant");
+/* Until they have been measured. */
+#define USUAL_COMPILE_SECONDS 0.5
+#define USUAL_TRIAL_SECONDS 0.02
 
 typedef struct first_round {
     kw_runner *runner;
-    const kw_problem *problem;
-    const kw_space *space;
-    kw_search *search;
-    kw_point start, fallback; /* the default variant and the findings' fallback: tried even if the script prunes them */
+    const kw_effort *effort;
     kw_findings *findings;
-    kw_text reason;
-    kw_error script_error; /* the first from `allows`, which cannot return one */
+    kw_proposals proposals;
+    kw_progress progress;
+    json_t *familiar;    /* the outstanding variants whose code is not new */
+    kw_trial unrecorded; /* the last trial, until it is committed */
+    int visits;
+    double visit_seconds;
+    kw_error failure; /* of the work that is done during a visit */
 } first_round;
 
-static json_t *variant_at(const kw_space *space, const kw_point *point)
+static kw_hash identify_search(const kw_job *job)
 {
-    json_t *variant = json_object();
+    const kw_key key = kw_problem_key(&job->problem);
+    kw_text name = {0};
+    kw_hash hash = {0};
 
-    for (int i = 0; i < space->count; i++)
-        kw_variant_set(variant, &space->parameters[i], kw_parameter_value(&space->parameters[i], point->at[i]));
-    return variant;
+    kw_shape_append(&name, key.signature, &key.shape, KW_FORM_KEY);
+    kw_hash_add_string(&hash, key.revision);
+    kw_hash_add_string(&hash, kw_text_string(&name));
+    kw_hash_add_string(&hash, job->profile);
+    kw_text_free(&name);
+    return hash;
 }
 
-/* The nearest point. What the variant lacks, or has a value for that no longer exists, comes from `rest`. */
-static kw_point point_of(const kw_space *space, const json_t *variant, const kw_point *rest)
+static bool is_prepared(const kw_session *session, const kw_job *job)
 {
-    kw_point point = *rest;
-
-    for (int i = 0; i < space->count; i++) {
-        int position = kw_parameter_position(&space->parameters[i], kw_variant_get(variant, &space->parameters[i]));
-        if (position >= 0)
-            point.at[i] = (uint16_t)position;
-    }
-    return point;
+    return session->prepared && strcmp(session->prepared_for.hex, identify_search(job).hex) == 0;
 }
 
-static bool allows(void *user, const kw_point *point)
+static kw_status compile_first_proposals(kw_session *session, kw_proposals *proposals, kw_error *err)
 {
-    first_round *r = user;
-
-    if (r->script_error.status != KW_OK)
-        return false;
-    json_t *variant = variant_at(r->space, point);
-    bool prunes = !kw_point_equal(point, &r->start) && !kw_point_equal(point, &r->fallback);
-    kw_status status = kw_problem_decline(r->problem, variant, prunes, &r->reason, &r->script_error);
-    json_decref(variant);
-    return status == KW_OK && r->reason.size == 0;
-}
-
-static kw_axis axis_of(const kw_space *space, const kw_parameter *parameter)
-{
-    const kw_parameter *gate = parameter->gate;
-
-    return (kw_axis){
-        .count = parameter->value_count,
-        .ordered = parameter->is_numeric,
-        .conditional = gate != NULL,
-        .gate = gate ? (int)(gate - space->parameters) : -1,
-        .open = gate ? kw_parameter_position(gate, parameter->gate_value) : 0,
-        .rest = kw_parameter_position(parameter, parameter->default_value),
-    };
-}
-
-static kw_status create_search(first_round *r, const kw_effort *effort, kw_error *err)
-{
-    kw_search_options options = {
-        .axis_count = r->space->count,
-        .allows = allows,
-        .user = r,
-        .strategy = effort->strategy,
-        .seed = effort->seed,
-        .max_trials = effort->max_trials,
-    };
-
-    for (int i = 0; i < options.axis_count; i++)
-        options.axes[i] = axis_of(r->space, &r->space->parameters[i]);
-    KW_TRY(kw_search_create(&options, &r->search, err));
-    r->start = kw_search_settle(r->search, point_of(r->space, r->runner->default_variant, &(kw_point){{0}}));
-    return KW_OK;
-}
-
-/* Another key's winner may not apply here as it is. Then it is tried with ever more of the default's values. */
-static void hint(first_round *r, const json_t *variant)
-{
-    kw_point point = point_of(r->space, variant, &r->start);
-
-    for (int i = 0; i < r->space->count && !allows(r, &point); i++)
-        point.at[i] = r->start.at[i];
-    kw_search_hint(r->search, &point);
-}
-
-/* Each value that brings parameters of its own starts a family of variants, with its own default. */
-static kw_status hint_from_families(first_round *r, kw_error *err)
-{
-    KW_FOR_EACH_PARAMETER (parameter, r->space) {
+    for (;;) {
         json_t *variant;
-        if (!parameter->gate)
-            continue;
-        json_t *given = json_object();
-        kw_variant_set(given, parameter->gate, parameter->gate_value);
-        kw_status status = kw_problem_preferred(r->problem, given, &variant, err);
-        json_decref(given);
-        KW_TRY(status);
-        const kw_point point = point_of(r->space, variant, &r->start);
-        kw_search_hint(r->search, &point);
-        json_decref(variant);
+        bool is_new;
+        KW_TRY(kw_proposals_next(proposals, &variant, &is_new, err));
+        if (json_array_append_new(session->prepared, variant) != 0)
+            return KW_OK;
+        KW_TRY(kw_runner_compile_ahead(session, proposals->job, variant, err));
     }
-    return KW_OK;
 }
 
-/* What an untuned call would run comes first, so that even the shortest search does no worse. */
-static kw_status hint_from_fallback(first_round *r, kw_error *err)
+void kw_first_round_prepare(kw_session *session, const kw_job *job, const kw_effort *effort)
 {
-    KW_TRY(kw_hints_fallback(r->runner->session, r->runner->job, &r->findings->fallback, err));
-    r->fallback = kw_search_settle(r->search, point_of(r->space, r->findings->fallback, &r->start));
-    kw_search_hint(r->search, &r->fallback);
-    return KW_OK;
+    kw_proposals proposals;
+
+    if (is_prepared(session, job) || kw_runner_compile_ahead(session, job, NULL, NULL) != KW_OK)
+        return;
+    json_decref(session->prepared);
+    session->prepared = json_array();
+    session->prepared_for = identify_search(job);
+    if (kw_proposals_open(session, job, effort, &proposals, NULL) == KW_OK)
+        compile_first_proposals(session, &proposals, NULL);
+    kw_proposals_close(&proposals);
 }
 
-static kw_status hint_from_winners(first_round *r, kw_error *err)
+static void queue_prepared(first_round *r)
 {
-    json_t *variants = json_array();
+    kw_session *session = r->runner->session;
 
-    kw_status status = kw_hints_nearest_winners(r->runner->session, r->runner->job, variants, err);
-    for (size_t i = 0; status == KW_OK && i < json_array_size(variants); i++)
-        hint(r, json_array_get(variants, i));
-    json_decref(variants);
-    return status;
+    if (!is_prepared(session, r->runner->job))
+        return;
+    for (size_t i = 0; i < json_array_size(session->prepared); i++)
+        kw_proposals_queue(&r->proposals, json_array_get(session->prepared, i));
+    json_decref(session->prepared);
+    session->prepared = NULL;
 }
 
 static kw_status learn(first_round *r, const json_t *variant, kw_outcome outcome, double median_ns, const char *message,
                        kw_error *err)
 {
-    kw_point point = point_of(r->space, variant, &r->start);
-    json_t *ordered = variant_at(r->space, &point);
+    double time = outcome == KW_OUTCOME_OK ? median_ns : INFINITY;
+    json_t *ordered = kw_proposals_report(&r->proposals, variant, time);
+    size_t at = 0;
 
-    kw_search_report(r->search, &point, outcome == KW_OUTCOME_OK ? median_ns : INFINITY);
+    while (at < json_array_size(r->familiar) && !json_equal(json_array_get(r->familiar, at), variant))
+        at++;
+    kw_progress_add(&r->progress, time, json_array_remove(r->familiar, at) != 0);
     kw_status status = kw_findings_add(r->findings, ordered, outcome, median_ns, message, err);
     json_decref(ordered);
     return status;
@@ -194,81 +144,150 @@ static kw_status resume(first_round *r, kw_error *err)
     return status;
 }
 
+static kw_status commit(first_round *r, kw_error *err)
+{
+    kw_status status = r->unrecorded.variant ? kw_runner_record(r->runner, "search", &r->unrecorded, err) : KW_OK;
+
+    kw_trial_free(&r->unrecorded);
+    return status;
+}
+
+/* A compile costs next to nothing while the cores are idle, and its whole share of them once they are busy. */
+static double price_compile(const first_round *r, const kw_pool_state *pool)
+{
+    double compile_seconds = (USUAL_COMPILE_SECONDS + pool->seconds) / (double)(1 + pool->finished);
+    double trial_seconds = (USUAL_TRIAL_SECONDS + r->visit_seconds) / (1 + r->visits);
+    double load = (pool->unfinished + 1.0) / pool->threads;
+
+    return 1 + load * compile_seconds / pool->threads / trial_seconds;
+}
+
+/* A later choice knows more, so one that saves time is put off until a compiler or the GPU would run out of work. */
+static kw_status propose(first_round *r, kw_error *err)
+{
+    for (;;) {
+        const kw_pool_state pool = kw_compiler_state(&r->runner->session->compiler);
+        json_t *variant;
+        bool is_new;
+        if (r->effort->saves_time && pool.unfinished > pool.threads && kw_runner_count_ready(r->runner) >= READY_TRIALS)
+            return KW_OK;
+        r->proposals.compile_price = price_compile(r, &pool);
+        KW_TRY(kw_proposals_next(&r->proposals, &variant, &is_new, err));
+        if (!variant)
+            return KW_OK;
+        if (!is_new)
+            json_array_append(r->familiar, variant);
+        kw_status status = kw_runner_submit(r->runner, variant, err);
+        json_decref(variant);
+        KW_TRY(status);
+    }
+}
+
+/* The host's work between two trials. Doing it a second time changes nothing. */
+static void catch_up(void *user)
+{
+    first_round *r = user;
+
+    if (r->failure.status == KW_OK && commit(r, &r->failure) == KW_OK)
+        propose(r, &r->failure);
+}
+
+static kw_status check_caught_up(const first_round *r, kw_error *err)
+{
+    return r->failure.status == KW_OK ? KW_OK : kw_fail(err, r->failure.status, "%s", r->failure.message);
+}
+
 static kw_status try_briefly(first_round *r, kw_trial *trial, kw_error *err)
 {
-    double cutoff_ns = SLOW_RATIO * kw_findings_best_ns(r->findings);
-    const kw_visit brief = {.check = true, .samples = BRIEF_SAMPLES, .cutoff_ns = cutoff_ns};
+    const kw_visit brief = {.check = true,
+                            .samples = BRIEF_SAMPLES,
+                            .cutoff_ns = SLOW_RATIO * kw_findings_best_ns(r->findings),
+                            .meanwhile = {catch_up, r}};
+    double started = kw_clock_seconds();
     kw_reply reply;
 
     if (trial->outcome == KW_OUTCOME_OK) {
         KW_TRY(kw_runner_visit(r->runner, trial, brief, &reply, err));
         kw_trial_set_time(trial, &reply.samples);
+        r->visit_seconds += kw_clock_seconds() - started;
+        r->visits++;
     }
-    KW_TRY(kw_runner_record(r->runner, "search", trial, err));
-    return learn(r, trial->variant, trial->outcome, trial->median_ns, kw_text_string(&trial->message), err);
+    catch_up(r); /* in case the worker was not asked */
+    KW_TRY(check_caught_up(r, err));
+    KW_TRY(learn(r, trial->variant, trial->outcome, trial->median_ns, kw_text_string(&trial->message), err));
+    r->unrecorded = *trial;
+    *trial = (kw_trial){0};
+    return r->unrecorded.outcome == KW_OUTCOME_OK ? KW_OK : commit(r, err);
 }
 
-static kw_status try_oldest(first_round *r, kw_error *err)
+/* With a compiled variant at hand, the GPU gets that first, and the host catches up while it works. */
+static kw_status try_next(first_round *r, bool *has_tried, kw_error *err)
 {
+    bool in_order = !r->effort->saves_time || r->findings->tally.trials < TRIALS_IN_ORDER;
     kw_trial trial;
 
-    kw_runner_take(r->runner, &trial);
+    if (in_order ? !kw_runner_is_oldest_ready(r->runner) : kw_runner_count_ready(r->runner) == 0)
+        catch_up(r);
+    KW_TRY(check_caught_up(r, err));
+    if (!(*has_tried = r->runner->queue != NULL))
+        return KW_OK;
+    if (in_order)
+        kw_runner_take(r->runner, &trial);
+    else
+        kw_runner_take_any(r->runner, &trial);
     kw_status status = try_briefly(r, &trial, err);
     kw_trial_free(&trial);
     return status;
 }
 
-static kw_status propose(first_round *r, kw_error *err)
-{
-    kw_point point;
-
-    while (kw_search_next(r->search, &point) == KW_SEARCH_TRY) {
-        json_t *variant = variant_at(r->space, &point);
-        kw_status status = kw_runner_submit(r->runner, variant, err);
-        json_decref(variant);
-        KW_TRY(status);
-    }
-    return r->script_error.status == KW_OK ? KW_OK
-                                           : kw_fail(err, r->script_error.status, "%s", r->script_error.message);
-}
-
-static kw_status run(first_round *r, const kw_effort *effort, double deadline, kw_error *err)
+static void tell_progress(const first_round *r)
 {
     const kw_tally *found = &r->findings->tally;
 
-    KW_TRY(create_search(r, effort, err));
+    if (found->outcomes[KW_OUTCOME_OK] > 0)
+        kw_session_tell(r->runner->session, KW_NEWS_PROGRESS, "trial %d of at most %d, %d failed, best %.2f us",
+                        found->trials, r->effort->max_trials, found->trials - found->outcomes[KW_OUTCOME_OK],
+                        kw_findings_best_ns(r->findings) / 1e3);
+    else
+        kw_session_tell(r->runner->session, KW_NEWS_PROGRESS, "trial %d of at most %d, all failed", found->trials,
+                        r->effort->max_trials);
+}
+
+static bool is_hopeless(const kw_tally *found)
+{
+    return found->trials >= HOPELESS_COMPILES && found->outcomes[KW_OUTCOME_COMPILE_ERROR] == found->trials;
+}
+
+static kw_status run(first_round *r, double deadline, kw_error *err)
+{
+    kw_tally *found = &r->findings->tally;
+
+    KW_TRY(kw_proposals_open(r->runner->session, r->runner->job, r->effort, &r->proposals, err));
+    r->findings->fallback = json_incref(r->proposals.fallback_variant);
     KW_TRY(resume(r, err));
-    KW_TRY(hint_from_fallback(r, err));
-    kw_search_hint(r->search, &r->start);
-    KW_TRY(hint_from_families(r, err));
-    KW_TRY(hint_from_winners(r, err));
-    while (kw_clock_seconds() < deadline) {
-        KW_TRY(propose(r, err));
-        if (!r->runner->queue ||
-            (found->trials >= HOPELESS_COMPILES && found->outcomes[KW_OUTCOME_COMPILE_ERROR] == found->trials))
+    queue_prepared(r);
+    while (kw_clock_seconds() < deadline && !is_hopeless(found) && !found->settled) {
+        bool has_tried;
+        KW_TRY(try_next(r, &has_tried, err));
+        if (!has_tried)
             break;
-        KW_TRY(try_oldest(r, err));
-        if (found->outcomes[KW_OUTCOME_OK] > 0)
-            kw_session_tell(r->runner->session, KW_NEWS_PROGRESS, "trial %d of at most %d, %d failed, best %.2f us",
-                            found->trials, effort->max_trials, found->trials - found->outcomes[KW_OUTCOME_OK],
-                            kw_findings_best_ns(r->findings) / 1e3);
-        else
-            kw_session_tell(r->runner->session, KW_NEWS_PROGRESS, "trial %d of at most %d, all failed", found->trials,
-                            effort->max_trials);
+        tell_progress(r);
+        found->settled = r->effort->may_settle && kw_progress_has_stopped(&r->progress) &&
+                         !kw_search_awaits_hints(r->proposals.search);
     }
-    return KW_OK;
+    return commit(r, err);
 }
 
 kw_status kw_first_round_run(kw_runner *runner, const kw_effort *effort, double deadline, kw_findings *out,
                              kw_error *err)
 {
-    const kw_problem *problem = &runner->job->problem;
-    first_round r = {.runner = runner, .problem = problem, .space = problem->script->space, .findings = out};
+    first_round r = {.runner = runner, .effort = effort, .findings = out, .familiar = json_array()};
 
     *out = (kw_findings){0};
-    kw_status status = run(&r, effort, deadline, err);
+    kw_status status = run(&r, deadline, err);
+    commit(&r, NULL); /* a trial that ended before a failure is not lost */
     kw_runner_drain(runner);
-    kw_search_free(r.search);
-    kw_text_free(&r.reason);
+    kw_proposals_close(&r.proposals);
+    json_decref(r.familiar);
     return status;
 }

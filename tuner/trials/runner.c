@@ -15,25 +15,42 @@
 struct kw_queued {
     json_t *variant;
     kw_text declined;
-    kw_compile_job job;
+    kw_ticket ticket;
     kw_queued *next;
 };
 
 static kw_status compile_support(kw_runner *runner, kw_error *err)
 {
     kw_session *session = runner->session;
-    kw_compile_job job = {0};
+    kw_ticket ticket = {0};
 
-    kw_status status = kw_problem_generate_support(&runner->job->problem, runner->default_variant, &job.unit, err);
-    if (status == KW_OK && (status = kw_session_compile(session, &job, err)) == KW_OK) {
+    kw_status status = kw_problem_generate_support(&runner->job->problem, runner->default_variant, &ticket.unit, err);
+    if (status == KW_OK)
+        status = kw_compiler_begin(&session->compiler, session->store, &ticket, err);
+    if (status == KW_OK)
         status = kw_session_need_worker(session, err); /* while that compiles */
-        kw_pool_wait(session->pool, &job);
-        if (status == KW_OK && job.status != KW_OK)
-            status = kw_fail(err, job.status, "%s", job.error.message);
+    if (status != KW_OK) {
+        kw_compiler_drop(&session->compiler, &ticket);
+        return status;
     }
-    runner->support = job.cubin;
-    kw_unit_free(&job.unit);
-    return status == KW_OK ? kw_cubins_write(session->store, &runner->support, err) : status;
+    KW_TRY(kw_compiler_take(&session->compiler, &ticket, &runner->support, err));
+    return kw_cubins_write(session->store, &runner->support, err);
+}
+
+kw_status kw_runner_compile_ahead(kw_session *session, const kw_job *job, const json_t *variant, kw_error *err)
+{
+    json_t *usual = NULL;
+    kw_unit unit;
+
+    if (!variant)
+        KW_TRY(kw_problem_nearest(&job->problem, NULL, NULL, &usual, err));
+    kw_status status = variant ? kw_problem_generate(&job->problem, variant, &unit, err)
+                               : kw_problem_generate_support(&job->problem, usual, &unit, err);
+    if (status == KW_OK)
+        status = kw_compiler_begin_ahead(&session->compiler, session->store, &unit, err);
+    kw_unit_free(&unit);
+    json_decref(usual);
+    return status;
 }
 
 static kw_status open_runner(kw_runner *runner, const char *purpose, const json_t *settings, kw_error *err)
@@ -101,35 +118,73 @@ kw_status kw_runner_submit(kw_runner *runner, json_t *variant, kw_error *err)
     KW_TRY(kw_problem_decline(problem, variant, false, &queued->declined, err));
     if (queued->declined.size > 0)
         return KW_OK;
-    KW_TRY(kw_problem_generate(problem, variant, &queued->job.unit, err));
-    return kw_session_compile(runner->session, &queued->job, err);
+    KW_TRY(kw_problem_generate(problem, variant, &queued->ticket.unit, err));
+    return kw_compiler_begin(&runner->session->compiler, runner->session->store, &queued->ticket, err);
+}
+
+static void take(kw_runner *runner, kw_queued **link, kw_trial *out)
+{
+    kw_queued *queued = *link;
+    kw_error why;
+
+    *link = queued->next;
+    *out = (kw_trial){.variant = queued->variant, .message = queued->declined};
+    if (queued->declined.size > 0) {
+        out->outcome = KW_OUTCOME_DECLINED;
+    } else if (kw_compiler_take(&runner->session->compiler, &queued->ticket, &out->cubin, &why) != KW_OK) {
+        out->outcome = KW_OUTCOME_COMPILE_ERROR;
+        kw_text_printf(&out->message, "%s", why.message);
+    }
+    free(queued);
 }
 
 void kw_runner_take(kw_runner *runner, kw_trial *out)
 {
-    kw_queued *oldest = runner->queue;
+    take(runner, &runner->queue, out);
+}
 
-    runner->queue = oldest->next;
-    kw_pool_wait(runner->session->pool, &oldest->job);
-    *out = (kw_trial){.variant = oldest->variant, .cubin = oldest->job.cubin, .message = oldest->declined};
-    if (oldest->declined.size > 0) {
-        out->outcome = KW_OUTCOME_DECLINED;
-    } else if (oldest->job.status != KW_OK) {
-        out->outcome = KW_OUTCOME_COMPILE_ERROR;
-        kw_text_printf(&out->message, "%s", oldest->job.error.message);
+static bool is_ready(const kw_runner *runner, const kw_queued *queued)
+{
+    return kw_compiler_is_ready(&runner->session->compiler, &queued->ticket);
+}
+
+void kw_runner_take_any(kw_runner *runner, kw_trial *out)
+{
+    for (;;) {
+        const kw_pool_state before = kw_compiler_state(&runner->session->compiler);
+        for (kw_queued **link = &runner->queue; *link; link = &(*link)->next) {
+            if (is_ready(runner, *link)) {
+                take(runner, link, out);
+                return;
+            }
+        }
+        kw_compiler_wait_for_more(&runner->session->compiler, &before);
     }
-    kw_unit_free(&oldest->job.unit);
-    free(oldest);
+}
+
+bool kw_runner_is_oldest_ready(const kw_runner *runner)
+{
+    return runner->queue && is_ready(runner, runner->queue);
+}
+
+int kw_runner_count_ready(const kw_runner *runner)
+{
+    int count = 0;
+
+    for (const kw_queued *queued = runner->queue; queued; queued = queued->next)
+        count += is_ready(runner, queued);
+    return count;
 }
 
 void kw_runner_drain(kw_runner *runner)
 {
-    for (kw_queued *queued = runner->queue; queued; queued = queued->next)
-        kw_pool_cancel(runner->session->pool, &queued->job);
     while (runner->queue) {
-        kw_trial dropped;
-        kw_runner_take(runner, &dropped);
-        kw_trial_free(&dropped);
+        kw_queued *queued = runner->queue;
+        runner->queue = queued->next;
+        kw_compiler_drop(&runner->session->compiler, &queued->ticket);
+        json_decref(queued->variant);
+        kw_text_free(&queued->declined);
+        free(queued);
     }
 }
 
@@ -178,7 +233,7 @@ static kw_status send_load_order(kw_runner *runner, const kw_order *order, bool 
 
     for (int attempt = 1; answer == KW_ANSWER_DISTURBED; attempt++) {
         KW_TRY(kw_session_need_worker(session, err));
-        answer = kw_worker_ask(&session->worker, order, fmax(LOAD_SECONDS, session->options.trial_seconds), &reply);
+        answer = kw_session_ask(session, order, fmax(LOAD_SECONDS, session->options.trial_seconds), NULL, &reply);
         if (answer == KW_ANSWER_DISTURBED)
             KW_TRY(kw_session_allow_retry(session, attempt, &reply.error, err));
     }
@@ -220,14 +275,14 @@ kw_status kw_runner_load(kw_runner *runner, const kw_test_case *test_case, bool 
 }
 
 /* Gives an order that needs a workload. *answer is never KW_ANSWER_DISTURBED. */
-static kw_status ask(kw_runner *runner, const kw_test_case *test_case, const kw_order *order, kw_answer *answer,
-                     kw_reply *reply, kw_error *err)
+static kw_status ask(kw_runner *runner, const kw_test_case *test_case, const kw_order *order, const kw_chore *meanwhile,
+                     kw_answer *answer, kw_reply *reply, kw_error *err)
 {
     kw_session *session = runner->session;
 
     for (int attempt = 1;; attempt++) {
         KW_TRY(kw_runner_load(runner, test_case, NULL, err));
-        *answer = kw_worker_ask(&session->worker, order, session->options.trial_seconds, reply);
+        *answer = kw_session_ask(session, order, session->options.trial_seconds, meanwhile, reply);
         if (!session->worker.pid || reply->spoilt)
             session->loaded = NULL;
         if (*answer != KW_ANSWER_DISTURBED)
@@ -280,7 +335,7 @@ kw_status kw_runner_visit(kw_runner *runner, kw_trial *trial, kw_visit visit, kw
         *reply = (kw_reply){0};
         return KW_OK;
     }
-    KW_TRY(ask(runner, visit.test_case, &order, &answer, reply, err));
+    KW_TRY(ask(runner, visit.test_case, &order, &visit.meanwhile, &answer, reply, err));
     if (answer != KW_ANSWER_OK) {
         trial->outcome = outcome_of_failure(answer, reply->error.status);
         kw_text_printf(&trial->message, "%s", reply->error.message);
@@ -320,7 +375,7 @@ static kw_status demand(kw_runner *runner, const kw_order *order, const char *do
 {
     kw_answer answer;
 
-    KW_TRY(ask(runner, NULL, order, &answer, reply, err));
+    KW_TRY(ask(runner, NULL, order, NULL, &answer, reply, err));
     if (answer != KW_ANSWER_OK)
         return kw_fail(err, reply->error.status, "cannot %s: %s", doing, reply->error.message);
     return KW_OK;

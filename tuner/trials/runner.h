@@ -48,6 +48,7 @@ typedef struct kw_visit {
     bool check;
     int samples;
     double cutoff_ns;
+    kw_chore meanwhile;
 } kw_visit;
 
 /* Records a run, unless `purpose` is NULL. Takes over `settings`. Close `out` after a failure too. */
@@ -55,11 +56,21 @@ kw_status kw_runner_open(kw_session *session, const kw_job *job, const char *pur
                          kw_error *err);
 void kw_runner_close(kw_runner *runner);
 
+/* Begins a compile that the job's runner will ask for: of a variant, or for NULL of the reference and its like. */
+kw_status kw_runner_compile_ahead(kw_session *session, const kw_job *job, const json_t *variant, kw_error *err);
+
 /* Queues a variant and starts its compile. */
 kw_status kw_runner_submit(kw_runner *runner, json_t *variant, kw_error *err);
 
 /* Waits for the oldest queued compile. The outcome is ok, declined or compile_error, and nothing is recorded. */
 void kw_runner_take(kw_runner *runner, kw_trial *out);
+
+/* The same for the oldest whose compile is over, or else for the first to end. */
+void kw_runner_take_any(kw_runner *runner, kw_trial *out);
+
+/* Of the queued variants, those that can be taken without waiting. */
+bool kw_runner_is_oldest_ready(const kw_runner *runner);
+int kw_runner_count_ready(const kw_runner *runner);
 
 /* Drops whatever is still queued. */
 void kw_runner_drain(kw_runner *runner);

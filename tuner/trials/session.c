@@ -1,5 +1,6 @@
 #include "tuner/trials/session.h"
 
+#include "core/clock.h"
 #include "generator/embedded.h"
 #include "runtime/driver.h"
 #include "runtime/jit/compile_cache.h"
@@ -18,7 +19,7 @@ kw_status kw_session_open(const kw_session_options *options, kw_session *out, kw
 {
     CUdevice handle;
 
-    *out = (kw_session){.options = *options};
+    *out = (kw_session){.options = *options, .compiler.threads = options->threads};
     out->options.target = NULL;
     if (options->access != KW_ACCESS_NONE)
         KW_TRY(kw_store_open(options->database, options->access, &out->store, err));
@@ -40,7 +41,8 @@ kw_status kw_session_open(const kw_session_options *options, kw_session *out, kw
 void kw_session_close(kw_session *session)
 {
     kw_worker_stop(&session->worker);
-    kw_pool_free(session->pool);
+    kw_compiler_free(&session->compiler);
+    json_decref(session->prepared);
     kw_cubin_free(&session->helpers);
     kw_store_close(session->store);
     *session = (kw_session){0};
@@ -58,16 +60,30 @@ void kw_session_tell(const kw_session *session, kw_news kind, const char *format
         session->options.tell(kind, line);
 }
 
-kw_status kw_session_compile(kw_session *session, kw_compile_job *job, kw_error *err)
+kw_answer kw_session_ask(kw_session *session, const kw_order *order, double seconds, const kw_chore *meanwhile,
+                         kw_reply *reply)
 {
-    if (!session->pool)
-        KW_TRY(kw_pool_create(session->options.threads, &session->pool, err));
-    kw_status status = job->status = kw_compile_cache_find_stored(session->store, &job->unit, &job->cubin, &job->error);
-    if (status == KW_ERROR_NOT_FOUND)
-        kw_pool_submit(session->pool, job);
-    else if (status != KW_OK)
-        return kw_fail(err, status, "%s", job->error.message);
-    return KW_OK;
+    double started = kw_clock_seconds();
+
+    kw_answer answer = kw_worker_ask(&session->worker, order, seconds, meanwhile, reply);
+    double spent = answer == KW_ANSWER_OK ? reply->seconds : kw_clock_seconds() - started;
+    session->timing_seconds += reply->timing_seconds;
+    session->checking_seconds += spent - reply->timing_seconds;
+    return answer;
+}
+
+kw_spending kw_session_spending(const kw_session *session, const kw_spending *before)
+{
+    const kw_pool_state pool = kw_compiler_state(&session->compiler);
+    const kw_spending earlier = before ? *before : (kw_spending){0};
+
+    return (kw_spending){
+        .compiling_seconds = session->compiler.waited_seconds - earlier.compiling_seconds,
+        .checking_seconds = session->checking_seconds - earlier.checking_seconds,
+        .timing_seconds = session->timing_seconds - earlier.timing_seconds,
+        .compiles = pool.finished - earlier.compiles,
+        .compile_core_seconds = pool.seconds - earlier.compile_core_seconds,
+    };
 }
 
 static kw_status compile_helpers(kw_session *session, kw_error *err)
@@ -106,7 +122,7 @@ static kw_status start_worker(kw_session *session, kw_error *err)
 
     for (int attempt = 1;; attempt++) {
         KW_TRY(kw_worker_start(&session->worker, err));
-        kw_answer answer = kw_worker_ask(&session->worker, &order, START_SECONDS, &reply);
+        kw_answer answer = kw_worker_ask(&session->worker, &order, START_SECONDS, NULL, &reply);
         if (answer == KW_ANSWER_OK)
             return KW_OK;
         if (answer != KW_ANSWER_DISTURBED)

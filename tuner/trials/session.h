@@ -3,8 +3,8 @@
 #define KW_TUNER_TRIALS_SESSION_H
 
 #include "cache/store.h"
-#include "generator/pool.h"
 #include "generator/script.h"
+#include "tuner/trials/compiler.h"
 #include "tuner/worker/client.h"
 
 typedef enum kw_news {
@@ -29,12 +29,26 @@ typedef struct kw_session {
     bool has_gpu;
     kw_error no_gpu;  /* why not */
     kw_device device; /* with no GPU, one that is not named, of the default architecture */
-    kw_pool *pool;
+    kw_compiler compiler;
     kw_worker worker;
     kw_cubin helpers;
-    kw_hash heir;       /* the revision that winners were last carried over to */
-    const void *loaded; /* the runner whose workload the worker holds, or NULL */
+    kw_hash heir;                            /* the revision that winners were last carried over to */
+    const void *loaded;                      /* the runner whose workload the worker holds, or NULL */
+    double checking_seconds, timing_seconds; /* that the worker has spent */
+
+    const struct kw_job *upcoming; /* the job that is likely to be tuned after this one, or NULL */
+    json_t *prepared;              /* the variants that were compiled ahead of a search, or NULL */
+    kw_hash prepared_for;          /* identifies that search */
 } kw_session;
+
+/* Where time went. The three kinds of seconds do not overlap. */
+typedef struct kw_spending {
+    double compiling_seconds; /* waiting for a compile, with nothing for the GPU to do */
+    double checking_seconds;  /* making inputs, running the reference, and loading and checking variants */
+    double timing_seconds;
+    int64_t compiles;
+    double compile_core_seconds; /* of all threads, most of it beside the rest */
+} kw_spending;
 
 /* Having no GPU is not a failure. Close `out` after a failure too. */
 kw_status kw_session_open(const kw_session_options *options, kw_session *out, kw_error *err);
@@ -51,7 +65,11 @@ kw_status kw_session_need_worker(kw_session *session, kw_error *err);
  */
 kw_status kw_session_allow_retry(const kw_session *session, int attempt, const kw_error *why, kw_error *err);
 
-/* Begins to compile a job's unit, unless the database has its cubin. Wait for it with kw_pool_wait. */
-kw_status kw_session_compile(kw_session *session, kw_compile_job *job, kw_error *err);
+/* As kw_worker_ask, of a worker that runs. It also counts the worker's time. */
+kw_answer kw_session_ask(kw_session *session, const kw_order *order, double seconds, const kw_chore *meanwhile,
+                         kw_reply *reply);
+
+/* What the session has spent since it had spent `before`; or in all, for NULL. */
+kw_spending kw_session_spending(const kw_session *session, const kw_spending *before);
 
 #endif

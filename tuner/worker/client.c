@@ -112,12 +112,15 @@ static kw_answer end_dead(kw_worker *worker, kw_error *why)
     return KW_ANSWER_CRASHED;
 }
 
-kw_answer kw_worker_ask(kw_worker *worker, const kw_order *order, double seconds, kw_reply *reply)
+kw_answer kw_worker_ask(kw_worker *worker, const kw_order *order, double seconds, const kw_chore *meanwhile,
+                        kw_reply *reply)
 {
     kw_wire wire = {worker->socket, seconds, KW_WIRE_OK};
 
     has_changed(worker, WCONTINUED); /* forgets a pause that is over, since it cannot delay this order */
     kw_order_send(&wire, order);
+    if (meanwhile && meanwhile->run)
+        meanwhile->run(meanwhile->user);
     kw_reply_receive(&wire, reply);
     if (wire.state == KW_WIRE_LATE)
         return end_late(worker, seconds, &reply->error);

@@ -23,11 +23,21 @@ typedef enum kw_answer {
     KW_ANSWER_DISTURBED /* a signal from outside ended it or held it up, which says nothing about the order */
 } kw_answer;
 
+/* Work for the tuner to do while the worker has an order. {0} is none. */
+typedef struct kw_chore {
+    void (*run)(void *user);
+    void *user;
+} kw_chore;
+
 /* The worker is killed when the thread that started it ends. */
 kw_status kw_worker_start(kw_worker *worker, kw_error *err);
 void kw_worker_stop(kw_worker *worker);
 
-/* Anything but KW_ANSWER_OK fills in reply->error, and anything but that or a refusal leaves the worker stopped. */
-kw_answer kw_worker_ask(kw_worker *worker, const kw_order *order, double seconds, kw_reply *reply);
+/*
+ * Anything but KW_ANSWER_OK fills in reply->error, and anything but that or a refusal leaves the worker stopped.
+ * `meanwhile` may be NULL, and its time does not count towards `seconds`.
+ */
+kw_answer kw_worker_ask(kw_worker *worker, const kw_order *order, double seconds, const kw_chore *meanwhile,
+                        kw_reply *reply);
 
 #endif

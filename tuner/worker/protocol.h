@@ -69,6 +69,8 @@ typedef struct kw_reply {
     bool spoilt;      /* it wrote where it should not, so the workload cannot be trusted any more */
     kw_samples samples;
     int blocks_per_sm[KW_MAX_STEPS];
+
+    double seconds, timing_seconds; /* that the order took, and the part of that which was timing */
 } kw_reply;
 
 /* Whether a process raises this signal by its own fault. Any other comes from outside. */

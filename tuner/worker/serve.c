@@ -1,5 +1,6 @@
 #include "tuner/worker/serve.h"
 
+#include "core/clock.h"
 #include "tuner/worker/check.h"
 #include "tuner/worker/timing.h"
 
@@ -62,7 +63,11 @@ static int sets_wanted(const server *s)
 static kw_status time_calls(server *s, kw_status (*enqueue)(void *, int, kw_error *), int sets, kw_error *err)
 {
     const kw_timing timing = {&s->gpu, enqueue, s, sets, s->order.timing.samples, s->order.timing.cutoff_ns};
-    return kw_timing_run(&timing, &s->reply.samples, err);
+    double started = kw_clock_seconds();
+
+    kw_status status = kw_timing_run(&timing, &s->reply.samples, err);
+    s->reply.timing_seconds += kw_clock_seconds() - started;
+    return status;
 }
 
 static kw_status enqueue_program(void *user, int set, kw_error *err)
@@ -207,9 +212,11 @@ int kw_worker_serve(void)
 
     set_up_signals();
     for (kw_order_receive(&wire, &s.order); wire.state == KW_WIRE_OK; kw_order_receive(&wire, &s.order)) {
+        double started = kw_clock_seconds();
         s.reply = (kw_reply){0};
         if (obey(&s, &error) != KW_OK)
             s.reply = (kw_reply){.error = error, .fatal = !s.gpu.scratch || kw_gpu_wait(&s.gpu, NULL) != KW_OK};
+        s.reply.seconds = kw_clock_seconds() - started;
         kw_reply_send(&wire, &s.reply);
         free(s.reply.values.data);
         kw_order_free(&s.order);
