@@ -25,6 +25,7 @@ static kw_description parse_description(json_t *json)
         .hostile = parse_generators(json_object_get(json, "hostile")),
         .repeatable = kw_json_flag(json, "repeatable"),
         .has_probe = kw_json_flag(json, "has_probe"),
+        .has_reference = kw_json_flag(json, "has_reference"),
         .json = json,
     };
 }

@@ -25,7 +25,8 @@ typedef struct kw_description {
     kw_generators hostile;
     bool repeatable; /* two runs give the same bits */
     bool has_probe;
-    json_t *json; /* from generator/lua/kernel.lua; owns every string above */
+    bool has_reference; /* without one, the support unit's plan has no launches */
+    json_t *json;       /* from generator/lua/kernel.lua; owns every string above */
 } kw_description;
 
 typedef struct kw_script {

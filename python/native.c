@@ -57,8 +57,8 @@ static PyObject *resolve(PyObject *module, PyObject *args)
     kw_error err;
 
     (void)module;
-    if (!PyArg_ParseTuple(args, "O&yssiI", to_runtime, &runtime, &name, &shape, &options.profile, &options.device,
-                          &options.forbid))
+    if (!PyArg_ParseTuple(args, "O&yssiIs", to_runtime, &runtime, &name, &shape, &options.profile, &options.device,
+                          &options.forbid, &options.variant))
         return NULL;
     PyThreadState *state = PyEval_SaveThread();
     kw_status status = kw_kernel_resolve(runtime, name, shape, &options, &kernel, &err);

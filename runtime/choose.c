@@ -270,12 +270,27 @@ static kw_status read_entries(chooser *c, kw_scope scope, kw_entries *out, kw_er
     return kw_database_end_read(wish->database, status, &why, err);
 }
 
+static kw_status try_named(chooser *c, kw_error *err)
+{
+    const kw_wish *wish = c->wish;
+
+    if (!wish->maker || wish->forbid & KW_ORIGIN_COMPILED)
+        return kw_fail(err, KW_ERROR_INPUT,
+                       "a named variant of %s must be compiled, which needs libkernwright, the "
+                       "script's path, and KW_ORIGIN_COMPILED allowed",
+                       wish->key.signature->name);
+    KW_TRY(wish->maker->find_named(wish->maker, wish, &c->choice->variant, err));
+    return offer_compiled(c, &c->failure, err);
+}
+
 static kw_status walk_tiers(chooser *c, kw_error *err)
 {
     const kw_wish *wish = c->wish;
     bool can_compile = wish->maker && !(wish->forbid & KW_ORIGIN_COMPILED);
 
     KW_TRY(read_entries(c, KW_SCOPE_KEY, &c->own, err));
+    if (wish->named)
+        return try_named(c, err);
     KW_TRY(try_tier(c, KW_TIER_WINNER, &c->own, err));
     if (!(wish->forbid & KW_ORIGIN_UNTIMED))
         KW_TRY(try_tier(c, KW_TIER_UNTIMED, &c->own, err));

@@ -31,6 +31,7 @@ typedef struct kw_wish {
     kw_database *database;
     kw_maker *maker; /* NULL where there is no script */
     unsigned forbid;
+    const char *named; /* "k=v,...": the default variant with these settings, and no other; or NULL */
     uint64_t max_borrowed_workspace_bytes; /* 0 for the default */
     bool ignores_stored; /* chooses as if there were no winners and no builds, though it heeds refutations */
     bool dry;            /* compiles only if the choice depends on it */

@@ -20,6 +20,9 @@ struct kw_maker {
     kw_status (*adapt)(kw_maker *maker, const kw_wish *wish, const json_t *hint, const json_t *avoided, json_t **out,
                        kw_error *err);
 
+    /* The default variant with the settings that the wish names. */
+    kw_status (*find_named)(kw_maker *maker, const kw_wish *wish, json_t **out, kw_error *err);
+
     /* Whether the script gives no reason to think that the winner of another bucket is slow in the wish's. */
     bool (*can_borrow)(kw_maker *maker, const kw_wish *wish, const json_t *winner, const kw_shape *its_shape);
 

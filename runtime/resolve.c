@@ -62,6 +62,8 @@ static kw_status set_definition(request *r, const kw_definition *definition, kw_
     r->definition = definition;
     r->key = (kw_key){.signature = definition->signature, .revision = definition->revision.hex};
     r->profile = kw_profile_stored_name(definition->signature, r->options.profile);
+    if (r->options.variant && !*r->options.variant)
+        r->options.variant = NULL;
     return kw_profile_check(r->profile, err);
 }
 
@@ -93,6 +95,8 @@ static kw_status pose(const request *r, kw_memo *out, kw_error *err)
                      .shape = kw_hash_bytes(&r->key.shape, sizeof r->key.shape)};
     kw_hash_add(&out->question, &key, sizeof key);
     kw_hash_add_string(&out->question, r->profile);
+    if (r->options.variant)
+        kw_hash_add_string(&out->question, r->options.variant);
     return KW_OK;
 }
 
@@ -184,6 +188,7 @@ static kw_status choose_and_load(request *r, kw_error *err)
         .database = &r->runtime->database,
         .maker = r->definition->maker,
         .forbid = r->options.forbid,
+        .named = r->options.variant,
         .max_borrowed_workspace_bytes = r->options.max_borrowed_workspace_bytes,
         .accept = load_once,
         .user = r,
@@ -235,7 +240,7 @@ static kw_status resolve(request *r, const char *kernel, const char *shape, cons
         KW_TRY(read_request(r, definition, shape, err));
         status = recall_or_choose(r, out, err);
     }
-    if (!*out || (*out)->info.origin != KW_ORIGIN_WINNER) {
+    if (!r->options.variant && (!*out || (*out)->info.origin != KW_ORIGIN_WINNER)) {
         pthread_mutex_lock(&runtime->misses_lock);
         kw_miss_log_add(&runtime->misses, &r->key);
         pthread_mutex_unlock(&runtime->misses_lock);

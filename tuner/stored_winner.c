@@ -97,8 +97,8 @@ static kw_status check_again(kw_session *session, const kw_job *job, const kw_en
 {
     kw_runner runner;
 
-    kw_session_tell(session, KW_NEWS_NOTE, "checking the winner of %s %s again, since the checks have changed",
-                    entry->kernel, entry->key);
+    kw_session_tell(session, KW_NEWS_NOTE, "checking the winner of %s %s again, since the checks %s changed",
+                    entry->kernel, entry->key, job->caller ? "may have" : "have");
     kw_status status = kw_runner_open(session, job, "check", json_pack("{s:s}", "release", KW_VERSION), &runner, err);
     runner.incumbent = winner->variant;
     if (status == KW_OK)
@@ -131,9 +131,9 @@ kw_status kw_stored_winner_answers(kw_session *session, const kw_job *job, bool 
     kw_entry entry;
 
     KW_TRY(read_entry(session, job, job->profile, &entry, err));
-    *answers =
-        entry.kind != KW_ENTRY_NONE && is_same_question(job, &entry) && read_or_mend(session, job, &entry, &winner);
-    if (*answers && entry.is_unchecked) {
+    *answers = entry.kind != KW_ENTRY_NONE && (session->options.is_guest || is_same_question(job, &entry)) &&
+               read_or_mend(session, job, &entry, &winner);
+    if (*answers && (entry.is_unchecked || job->caller)) {
         status = check_again(session, job, &entry, &winner, err);
         *answers = status == KW_OK && winner.outcome == KW_OUTCOME_OK;
     }

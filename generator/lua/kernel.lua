@@ -6,7 +6,7 @@ local MAX_PARAMETERS, MAX_GENERATORS = 32, 32
 
 local kernel = { words = {}, declared = {} }
 
-local required = { "name", "template", "shape", "args", "plan", "reference" }
+local required = { "name", "template", "shape", "args", "plan" }
 local fields = {
   name = "string",
   template = "string",
@@ -123,7 +123,8 @@ local function describe(spec)
   end
   blame.check_name(spec.name, "the kernel")
 
-  local plans = { reference = spec.reference, probe = spec.probe or true, default = true } -- true keeps a name taken
+  -- true keeps a name taken
+  local plans = { reference = spec.reference or true, probe = spec.probe or true, default = true }
   local built = signature.build(spec.name, spec.shape, spec.args)
   built.parameters = describe_space(spec.space or {})
   local description = {
@@ -136,6 +137,7 @@ local function describe(spec)
     tolerance = describe_tolerance(spec.tolerance or {}, built.arguments),
     repeatable = spec.repeatable or false,
     has_probe = spec.probe ~= nil,
+    has_reference = spec.reference ~= nil,
   }
   built.default_profile, built.borrow = description.profiles[1], spec.borrow
   return { spec = spec, description = description, plans = plans }

@@ -129,6 +129,9 @@ function main.plan(variant)
 end
 
 function main.support_plan(name)
+  if name == "reference" and not spec.reference then
+    return { plan = { launches = {}, workspace = {} }, places = {} }
+  end
   local is_generator = name ~= "reference" and name ~= "probe"
   return build(plans[name], is_generator and current.rotating or current.symbolic)
 end

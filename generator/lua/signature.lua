@@ -83,9 +83,15 @@ local function argument(entry)
 end
 
 local tensor_fields = { optional = "boolean", strides = "table", align = "number" }
-local input_fields = { shared = "boolean", steers = "boolean", points_into = "table" }
+local role_fields = {
+  input = { shared = "boolean", steers = "boolean", points_into = "table" },
+  output = {},
+  inout = { shared = "boolean" },
+}
 for name, kind in pairs(tensor_fields) do
-  input_fields[name] = kind
+  for _, fields in pairs(role_fields) do
+    fields[name] = kind
+  end
 end
 
 local function add_strides(entry, strides)
@@ -112,7 +118,7 @@ end
 for _, role in ipairs({ "input", "output", "inout" }) do
   words[role] = function(name, element, shape, options)
     blame.check_name(name, "an argument")
-    options = blame.check_fields(options or {}, role == "input" and input_fields or tensor_fields, role .. "()")
+    options = blame.check_fields(options or {}, role_fields[role], role .. "()")
     local type_name, bytes = element_type(element, name)
     local entry = { name = name, role = role, type = type_name, shape = {}, optional = options.optional or nil }
     for axis = 1, blame.check_list(shape, MAX_RANK, "the shape of " .. name) do

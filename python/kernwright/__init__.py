@@ -10,9 +10,10 @@ from ._native import Error
 from ._native import version as __version__
 from ._prepare import prepare
 from ._runtime import Resolution, use_profile
+from ._tune import Tuning
 from ._tuning import tuning
 
-__all__ = ["Error", "Kernel", "Resolution", "__version__", "load", "prepare", "tuning", "use_profile"]
+__all__ = ["Error", "Kernel", "Resolution", "Tuning", "__version__", "load", "prepare", "tuning", "use_profile"]
 
 if TYPE_CHECKING:
     from . import nn as nn

@@ -1,13 +1,14 @@
-"""What differs between PyTorch and CuPy: allocating, streams, and copying to the host. Neither is imported here."""
+"""What differs between PyTorch and CuPy: allocating, streams, copying, and timing. Neither is imported here."""
 
 import ctypes
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import pairwise
 from typing import Any, Protocol
 
 from . import _native
-from ._array import FLOAT8_CODES
+from ._array import FLOAT8_CODES, Array
 
 _TYPE_NAMES = {
     "f64": "float64",
@@ -43,7 +44,15 @@ class Framework(Protocol):
     def stream_getter(self) -> Callable[[], int]: ...
     def after_launch(self, written: list[int]) -> AfterLaunch | None: ...
     def is_capturing(self) -> bool: ...
-    def download(self, array: Any) -> bytes: ...
+    def download(self, array: Any, dtype: str | None = None) -> bytes: ...
+    def upload(self, data: bytearray, like: Array) -> Any: ...
+    def copy(self, array: Any) -> Any: ...
+
+    def release_cache_below(self, free_bytes: int) -> None:
+        """Gives the allocator's unused memory back to the driver, if the GPU has less than this free."""
+
+    def time(self, calls: Sequence[Callable[[], object]], count: int) -> list[float]:
+        """So many samples of the microseconds that the GPU takes for all the calls."""
 
 
 def torch_dtype(name: str) -> Any:
@@ -94,9 +103,40 @@ class _Torch:
         with self._torch.cuda.device(self._device):
             return bool(self._torch.cuda.is_current_stream_capturing())
 
-    def download(self, array: Any) -> bytes:
-        host = (array if isinstance(array, self._torch.Tensor) else self._torch.from_dlpack(array)).cpu().contiguous()
-        return ctypes.string_at(host.data_ptr(), host.nbytes)
+    def _tensor(self, array: Any) -> Any:
+        return array.detach() if isinstance(array, self._torch.Tensor) else self._torch.from_dlpack(array)
+
+    def download(self, array: Any, dtype: str | None = None) -> bytes:
+        tensor = self._tensor(array)
+        host = (tensor.to(torch_dtype(dtype)) if dtype else tensor).cpu().contiguous()
+        return bytes((ctypes.c_char * host.nbytes).from_address(host.data_ptr()))
+
+    def upload(self, data: bytearray, like: Array) -> Any:
+        torch, dtype, device = self._torch, torch_dtype(like.dtype), f"cuda:{self._device}"
+        if not data:
+            return torch.empty(like.extents, dtype=dtype, device=device)
+        return torch.frombuffer(data, dtype=dtype).to(device).view(like.extents)
+
+    def copy(self, array: Any) -> Any:
+        return self._tensor(array).clone()
+
+    def release_cache_below(self, free_bytes: int) -> None:
+        if self._torch.cuda.mem_get_info(self._device)[0] < free_bytes:
+            self._torch.cuda.empty_cache()
+
+    def time(self, calls: Sequence[Callable[[], object]], count: int) -> list[float]:
+        cuda = self._torch.cuda
+        with cuda.device(self._device), self._torch.no_grad():
+            graph, events = cuda.CUDAGraph(), [cuda.Event(enable_timing=True) for _ in range(count + 1)]
+            calls[0]()  # it may compile, or start a library
+            with cuda.graph(graph, stream=cuda.Stream(), capture_error_mode="thread_local"):
+                results = [call() for call in calls]  # kept, so that each call writes to memory of its own
+            for event in events:
+                graph.replay()
+                event.record()
+            events[-1].synchronize()
+            del results
+        return [1e3 * start.elapsed_time(end) for start, end in pairwise(events)]
 
 
 class _CuPy:
@@ -136,8 +176,33 @@ class _CuPy:
     def is_capturing(self) -> bool:
         return bool(self._cupy.cuda.get_current_stream(self._device).is_capturing())
 
-    def download(self, array: Any) -> bytes:
-        return bytes(self._cupy.from_dlpack(array).get().tobytes())
+    def download(self, array: Any, dtype: str | None = None) -> bytes:
+        host = self._cupy.from_dlpack(array).get()
+        return bytes((host.astype(self.dtype(dtype), copy=False) if dtype else host).tobytes())
+
+    def upload(self, data: bytearray, like: Array) -> Any:
+        with self._cupy.cuda.Device(self._device):
+            return self._cupy.asarray(memoryview(data)).view(self.dtype(like.dtype)).reshape(like.extents)
+
+    def copy(self, array: Any) -> Any:
+        return self._cupy.from_dlpack(array).copy()
+
+    def release_cache_below(self, free_bytes: int) -> None:
+        if self._cupy.cuda.Device(self._device).mem_info[0] < free_bytes:
+            with self._cupy.cuda.Device(self._device):
+                self._cupy.get_default_memory_pool().free_all_blocks()
+
+    def time(self, calls: Sequence[Callable[[], object]], count: int) -> list[float]:
+        """With their launches, since CuPy cannot capture its libraries' calls in a graph."""
+        cuda = self._cupy.cuda
+        with cuda.Device(self._device):
+            events = [cuda.Event() for _ in range(count + 1)]
+            for event in events:
+                for call in calls:
+                    call()
+                event.record()
+            events[-1].synchronize()
+        return [1e3 * cuda.get_elapsed_time(start, end) for start, end in pairwise(events)]
 
 
 def _is_instance(array: object, module: str, name: str) -> bool:

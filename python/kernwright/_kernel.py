@@ -1,11 +1,11 @@
 """Calling a kernel. All checks happen once for each layout of arguments; a later call only allocates and launches."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
-from . import _layout, _native, _runtime
+from . import _layout, _native, _runtime, _tune
 from ._array import Array
 from ._runtime import Resolution, state
 from ._signature import Signature
@@ -20,7 +20,7 @@ _Form = tuple[dict[bytes, object], bytes, Callable[[tuple[Any, ...]], _layout.Re
 class Kernel:
     """Takes its inputs and scalars in declared order or by name, and returns its outputs: one array, or a tuple.
 
-    Optional arguments, outputs to write into, and dimensions that no array shows are passed by name.
+    Optional arguments, outputs to write into, dimensions that no array shows, and `variant` are passed by name.
     """
 
     def __init__(self, name_or_path: str | os.PathLike[str]) -> None:
@@ -53,6 +53,38 @@ class Kernel:
         form = self._add_form(len(args), list(kwargs))
         return _native.rehearse(*form, (*args, *kwargs.values()), state.epoch)
 
+    def tune(
+        self,
+        /,
+        *args: Any,
+        reference: Callable[..., Any] | None = None,
+        baseline: Callable[..., Any] | Mapping[str, Callable[..., Any]] | None = None,
+        inputs: Callable[[dict[str, Any]], Mapping[str, Any]] | None = None,
+        budget: str | float | None = None,
+        force: bool = False,
+        **kwargs: Any,
+    ) -> _tune.Tuning:
+        """Tunes this call's key on copies of its arguments, and returns the table of finalists.
+
+        `reference` says what is right, and each `baseline` is timed for the table. Both are called as the kernel is.
+        `inputs` is given another shape at which finalists are checked, and returns inputs for it by name.
+        """
+        if any(map(self._signature.is_variant, kwargs)):
+            raise TypeError("tuning chooses the variant, so it takes none")
+        values = dict(zip(self._name_values(len(args), list(kwargs)), (*args, *kwargs.values())))
+        options = ([] if budget is None else [f"--budget={budget}"]) + (["--force"] if force else [])
+        return _tune.tune(self._source, self._signature, values, len(args), reference, baseline, inputs, options)
+
+    def operator(self, /, *, backward: Callable[..., Mapping[str, Any]] | None = None, **fixed: Any) -> Any:
+        """A PyTorch operator that runs this kernel, also under `torch.compile(fullgraph=True)`.
+
+        `backward(saved, *gradients)` finds the arguments and outputs as attributes of `saved`, and returns the inputs'
+        gradients by name. `fixed` gives dimensions that no array shows, or a `variant`.
+        """
+        from ._custom_operator import make  # needs PyTorch
+
+        return make(self, backward, fixed)
+
     def _add_form(self, count: int, keywords: list[str]) -> _Form:
         names = self._name_values(count, keywords)
         learn = partial(_layout.learn, self._source, self._signature, names)
@@ -66,7 +98,7 @@ class Kernel:
         for name in names:
             if names.count(name) > 1:
                 raise TypeError(f'"{name}" is given twice')
-            if name not in signature.arguments and name not in signature.dimensions:
+            if name not in signature.arguments and name not in signature.dimensions and not signature.is_variant(name):
                 known = ", ".join({**signature.arguments, **signature.dimensions})
                 raise TypeError(f'{signature.name} has no argument or dimension "{name}" (it has: {known})')
         for name in signature.positional:

@@ -5,11 +5,12 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from . import _native, _runtime, _tuning
-from ._array import Array, common_device, describe
+from ._array import common_device, describe
 from ._extents import evaluate, solve
 from ._frameworks import Framework, framework_of
 from ._runtime import Resolution, state
-from ._signature import Shape, Signature, spell
+from ._signature import Shape, Signature, spell, spell_variant
+from ._tuner import Job
 
 Values = tuple[Any, ...]
 Sizes = tuple[int, ...]
@@ -47,6 +48,8 @@ class _Layout:
         self._written = [self._positions[name] for name in arrays if signature.arguments[name].role != "input"]
         self._sizes: list[Any] = list(signature.run_time)  # as expressions
         self._value_count = len(values)
+        is_named = signature.is_variant("variant") and "variant" in self._positions
+        self._variant = spell_variant(values[self._positions["variant"]]) if is_named else ""
 
     def recipe(self) -> Recipe:
         signature, framework = self._signature, self._framework
@@ -131,21 +134,19 @@ class _Layout:
             raise ValueError(f"at {spell(shape)} an argument of {self._signature.name} has a negative extent")
         return extents
 
-    def _steering_inputs(self, values: Values) -> dict[str, tuple[Array, bytes]]:
-        arrays = {n: values[self._positions[n]] for n in self._arrays if self._signature.arguments[n].steers}
-        return {name: (describe(name, array), self._framework.download(array)) for name, array in arrays.items()}
-
     def _choose(self, values: Values, dims: Sizes) -> tuple[Resolution, object, Sizes, Sizes, bool]:
         """The kernel, its bucket's least and greatest dimensions, and whether later calls in it may skip asking."""
-        signature, shape = self._signature, spell(self._shape_at(dims))
-        is_postponed = bool(state.tuners) and (0 in dims or self._framework.is_capturing())
-        if state.tuners and not is_postponed:
-            inputs = partial(self._steering_inputs, values)
-            _tuning.tune_if_needed(self._source, signature.default_profile, shape, self._device, inputs)
-        resolution, handle = _runtime.resolve(self._source, shape, self._device)
+        signature, shape = self._signature, self._shape_at(dims)
+        block = None if self._variant else _tuning.current_block()
+        if block and 0 not in dims and not self._framework.is_capturing():
+            steering = {n: values[self._positions[n]] for n in self._arrays if signature.arguments[n].steers}
+            job = Job(self._source, signature, shape, state.profile, self._device, self._framework)
+            resolution, handle, is_final = block.resolve(job, steering)
+        else:
+            resolution, handle = _runtime.resolve(self._source, spell(shape), self._device, self._variant)
+            is_final = not block or (resolution.origin == "winner" and resolution.profile == state.profile)
         if resolution.revision != signature.revision:
             raise _native.Error(f"{self._source} has changed since it was loaded; call kernwright.load again")
-        is_final = not is_postponed or (resolution.origin == "winner" and resolution.profile == state.profile)
         return resolution, handle, *signature.bounds(resolution.key), is_final
 
 

@@ -21,15 +21,16 @@ def _describe(_: str, tensor: Any) -> Array:
     return Array(torch_type_name(tensor.dtype), tuple(tensor.shape))
 
 
-def _fake(name: str) -> Callable[..., Any]:
-    def run(*args: Any, **kwargs: Any) -> Any:
-        kernel: Any = _real(name)
-        outputs = kernel._outputs_like(_describe, *args, **kwargs)
-        first = next(value for value in (*args, *kwargs.values()) if isinstance(value, torch.Tensor))
-        made = tuple(first.new_empty(output.extents, dtype=torch_dtype(output.dtype)) for output in outputs)
-        return made[0] if len(made) == 1 else made
+def fake_call(kernel: Kernel, /, *args: Any, **kwargs: Any) -> Any:
+    """Makes empty outputs of the right shapes."""
+    outputs = kernel._outputs_like(_describe, *args, **kwargs)
+    first = next(value for value in (*args, *kwargs.values()) if isinstance(value, torch.Tensor))
+    made = tuple(first.new_empty(output.extents, dtype=torch_dtype(output.dtype)) for output in outputs)
+    return made[0] if len(made) == 1 else made or None
 
-    return run
+
+def _fake(name: str) -> Callable[..., Any]:
+    return partial(fake_call, _real(name))  # type: ignore[arg-type]
 
 
 # While all of these are false, the dispatcher does nothing for plain tensors but call the kernel.
@@ -56,12 +57,12 @@ class _Operator(torch.library.CustomOpDef):  # type: ignore[misc]
                 and is_plain(values, _PLAIN_TENSORS, flag, _DISPATCHER_IS_NEEDED)
                 and getattr(args[0], "is_cuda", False)
             ):
-                return self._body(_real, *args, **kwargs)
+                return self._run(*args, **kwargs)
         return self._opoverload(*args, **kwargs)
 
     def __reduce__(self) -> str:
         """Like a function, it is pickled by name, and is its own copy."""
-        return str(self._body.__name__)
+        return str(self._name)
 
 
 def as_bytes(tensor: torch.Tensor) -> torch.Tensor:
@@ -69,17 +70,22 @@ def as_bytes(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.view(torch.uint8) if tensor.dtype != torch.uint8 and tensor.element_size() == 1 else tensor
 
 
+def define(name: str, schema: str, mutates: tuple[str, ...], real: Callable[..., Any], fake: Callable[..., Any]) -> Any:
+    def run(*args: Any, **kwargs: Any) -> Any:  # PyTorch wants a function
+        return real(*args, **kwargs)
+
+    defined = torch.library.custom_op(name, run, mutates_args=mutates, schema=schema)
+    defined.register_fake(fake)
+    defined.__class__, defined._run = _Operator, real
+    return defined
+
+
 def operator(schema: str, mutates: tuple[str, ...] = ()) -> Callable[[Callable[..., Any]], Any]:
     """The decorated function takes `Kernels` and then the schema's arguments, and serves for fake tensors too."""
 
-    def define(body: Callable[..., Any]) -> Any:
-        def real(*args: Any, **kwargs: Any) -> Any:
-            return body(_real, *args, **kwargs)
-
-        defined = torch.library.custom_op(f"kernwright::{body.__name__}", real, mutates_args=mutates, schema=schema)
-        defined.register_fake(partial(body, _fake))
-        defined.__class__, defined._body = _Operator, body
+    def decorate(body: Callable[..., Any]) -> Any:
+        defined = define(f"kernwright::{body.__name__}", schema, mutates, partial(body, _real), partial(body, _fake))
         defined.__module__, defined.__doc__ = body.__module__, body.__doc__
         return defined
 
-    return define
+    return decorate

@@ -5,6 +5,7 @@ import threading
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from . import _native
 from ._nvrtc import offer_packaged_nvrtc
@@ -31,7 +32,7 @@ class _State:
         self.handle: object = None
         self.location: dict[str, str] = {}  # the variables that chose the database, so that tuning writes to the same
         self.profile = "default"
-        self.tuners: dict[object, int] = {}  # each open `with tuning()`, and its thread
+        self.tuners: dict[Any, int] = {}  # each open `with tuning()`, and its thread
         self.epoch = 0  # grows just after a shape may resolve to something else than before
         self.warned: set[tuple[str, str, str]] = set()
 
@@ -75,8 +76,10 @@ def handle() -> object:
     return state.handle
 
 
-def _look_up(kernel: str, shape: str, device: int, forbid: int) -> tuple[Resolution, object] | None:
-    found = _native.resolve(handle(), os.fsencode(kernel), shape, state.profile, device, forbid)
+def _look_up(
+    kernel: str, shape: str, device: int, profile: str, forbid: int, variant: str
+) -> tuple[Resolution, object] | None:
+    found = _native.resolve(handle(), os.fsencode(kernel), shape, profile, device, forbid, variant)
     if found is None:
         return None
     kernel_handle, revision, key, origin, profile, variant, passed_over = found
@@ -86,13 +89,13 @@ def _look_up(kernel: str, shape: str, device: int, forbid: int) -> tuple[Resolut
     return Resolution(key, _ORIGINS[origin], profile, variant, revision), kernel_handle
 
 
-def find_winner(kernel: str, shape: str, device: int) -> Resolution | None:
-    found = _look_up(kernel, shape, device, _FALLBACKS)
+def find_winner(kernel: str, shape: str, device: int, profile: str) -> Resolution | None:
+    found = _look_up(kernel, shape, device, profile, _FALLBACKS, "")
     return found and found[0]
 
 
-def resolve(kernel: str, shape: str, device: int) -> tuple[Resolution, object]:
+def resolve(kernel: str, shape: str, device: int, variant: str = "") -> tuple[Resolution, object]:
     """Also returns the loaded kernel's handle."""
-    found = _look_up(kernel, shape, device, 0)
+    found = _look_up(kernel, shape, device, state.profile, 0, variant)
     assert found is not None  # while compiling is allowed, a miss raises
     return found

@@ -14,6 +14,17 @@ def spell(shape: Shape) -> str:
     return ",".join([f"{name}={value}" for name, value in shape.items()])
 
 
+def spell_variant(variant: object) -> str:
+    """As `--set` takes it."""
+    if isinstance(variant, Mapping):
+        return spell(
+            {name: str(value).lower() if isinstance(value, bool) else value for name, value in variant.items()}
+        )
+    if not isinstance(variant, str):
+        raise TypeError(f'"variant" must be a dict, or text such as "threads=128", not {variant!r}')
+    return variant
+
+
 def _check_option(dimension: dict[str, Any], value: Any) -> None:
     """The runtime would read "8" as a number, but extents are worked out here."""
     if isinstance(value, str) and not isinstance(dimension.get("values", [0])[0], str):
@@ -45,7 +56,11 @@ class Argument:
     extents: list[Any]
     optional: bool
     has_default: bool
+    default: Any
+    stride_count: int
+    shared: bool
     steers: bool
+    points_into: bool
 
 
 class Solved(NamedTuple):
@@ -62,6 +77,7 @@ class Signature:
         self.name: str = described["name"]
         self.revision: str = described["revision"]
         self.default_profile: str = described.get("default_profile", "default")
+        self.has_generators = "default_profile" in described
         self.dimensions: dict[str, dict[str, Any]] = {entry["name"]: entry for entry in described["dimensions"]}
         self.arguments = {
             entry["name"]: Argument(
@@ -71,12 +87,20 @@ class Signature:
                 entry.get("shape", []),
                 entry.get("optional", False),
                 "default" in entry,
+                entry.get("default"),
+                len(entry.get("strides", ())),
+                entry.get("shared", False),
                 entry.get("steers", False),
+                "points_into" in entry,
             )
             for entry in described["arguments"]
         }
         self.positional = [name for name, arg in self.arguments.items() if arg.role != "output" and not arg.optional]
         self.run_time = [name for name, entry in self.dimensions.items() if entry["kind"] in ("bucket", "free")]
+
+    def is_variant(self, keyword: str) -> bool:
+        """Whether it names the call's variant. A script may have taken the word for its own use."""
+        return keyword == "variant" and keyword not in self.arguments and keyword not in self.dimensions
 
     def varies(self, expression: Any) -> bool:
         """Whether it depends on a run-time dimension."""
@@ -103,7 +127,7 @@ class Signature:
         options: Shape = {}
         for name, value in zip(names, values):
             if name not in self.arguments:
-                if value is not None:
+                if value is not None and not self.is_variant(name):
                     options[name] = value
             elif self.arguments[name].role != "scalar":
                 arrays[name] = None if value is None else describe(name, value)

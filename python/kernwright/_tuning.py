@@ -1,77 +1,137 @@
-"""Tuning from Python: `autotune` runs in another process, which leaves nothing behind however this one ends."""
+"""`with kernwright.tuning():`, which tunes the keys of a running program's own calls, and never stops it."""
 
-import json
-import os
-import struct
-import subprocess
-import tempfile
+import random
 import threading
+import warnings
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
-from typing import IO
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any
 
-from . import _native, _runtime
-from ._array import Array
-from ._command import AUTOTUNE
-from ._runtime import state
+from . import _runtime, _tuner
+from ._runtime import Resolution, state
+from ._signature import spell
+from ._tuner import Batch, Job
 
-Inputs = Mapping[str, tuple[Array, bytes]]
+_MOST_BATCHES = 64  # KW_MAX_BATCHES
+
+
+@dataclass
+class _Untuned:
+    """A key that runs its fallback until the block ends: it could not be tuned, or its calls are being recorded."""
+
+    job: Job  # with the greatest sizes of any call
+    least: tuple[int, ...]
+    most: tuple[int, ...]
+    has_failed: bool
+    calls: int = 0
+    sample: dict[int, Batch] = field(default_factory=dict)
+
+    def holds(self, job: Job) -> bool:
+        run_time = job.signature.run_time
+        same_sizes = job.shape | {name: self.job.shape[name] for name in run_time}
+        return _identity(replace(job, shape=same_sizes)) == _identity(self.job) and all(
+            least <= job.shape[name] <= most for name, least, most in zip(run_time, self.least, self.most)
+        )
+
+
+def _identity(job: Job) -> tuple[object, ...]:
+    return job.source, job.shape, job.profile, job.device
+
+
+def _is_tuned(job: Job) -> Resolution | None:
+    winner = _runtime.find_winner(job.source, spell(job.shape), job.device, job.profile)
+    return winner if winner and job.profile in (winner.profile, job.signature.default_profile) else None
+
+
+def _warn(job: Job, error: Exception) -> None:
+    warnings.warn(f"kernwright runs {job.signature.name} untuned: {error}", RuntimeWarning, stacklevel=2)
+
+
+def _tune(job: Job, read_batches: Callable[[], list[Batch]]) -> bool:
+    try:
+        with state.search_lock:
+            if not _is_tuned(job):
+                _tuner.run(job, read_batches())
+    except Exception as error:
+        _warn(job, error)
+        return False
+    return True
+
+
+class Block:
+    """One open `with tuning():`."""
+
+    def __init__(self, batches: int) -> None:
+        self._batches = batches
+        self._untuned: list[_Untuned] = []
+        self._random = random.Random(0)
+
+    def resolve(self, job: Job, steering: Mapping[str, Any]) -> tuple[Resolution, object, bool]:
+        """The kernel for a call, tuned first if it is time, and whether later calls in its bucket may skip asking."""
+        shape = spell(job.shape)
+        untuned = next((known for known in self._untuned if known.holds(job)), None)
+        winner = None if untuned and not untuned.has_failed else _is_tuned(job)
+        is_new, should_record = not winner and not untuned, self._batches > 1 and bool(steering)
+        has_failed = is_new and not should_record and not _tune(job, lambda: [_tuner.record(job, steering)])
+
+        resolution, handle = _runtime.resolve(job.source, shape, job.device)
+        if winner and winner != resolution:  # another process has tuned the key since this one chose a fallback
+            _runtime.choose_again()
+            resolution, handle = _runtime.resolve(job.source, shape, job.device)
+        if has_failed or (is_new and should_record):
+            untuned = _Untuned(job, *job.signature.bounds(resolution.key), has_failed)
+            self._untuned.append(untuned)
+        if untuned is None or untuned.has_failed:
+            return resolution, handle, True
+        self._record(untuned, job, steering)
+        return resolution, handle, False
+
+    def _record(self, untuned: _Untuned, job: Job, steering: Mapping[str, Any]) -> None:
+        """Every call so far is equally likely to be in the sample."""
+        with state.lock:
+            untuned.calls += 1
+            slot = untuned.calls - 1 if untuned.calls <= self._batches else self._random.randrange(untuned.calls)
+            sizes = {name: max(job.shape[name], untuned.job.shape[name]) for name in job.signature.run_time}
+            untuned.job = replace(job, shape=job.shape | sizes)
+        try:
+            if slot < self._batches:
+                untuned.sample[slot] = _tuner.record(job, steering)
+        except Exception as error:
+            untuned.has_failed = True
+            _warn(job, error)
+
+    def finish(self) -> None:
+        for untuned in self._untuned:
+            if not untuned.has_failed:
+                _tune_recorded(untuned)
+        if self._untuned:
+            _runtime.choose_again()
+
+
+def _tune_recorded(untuned: _Untuned) -> None:
+    _tune(untuned.job, lambda: list(untuned.sample.values()))
+
+
+def current_block() -> Block | None:
+    blocks = list(state.tuners)
+    return blocks[-1] if blocks else None
 
 
 @contextmanager
-def tuning() -> Iterator[None]:
-    """Inside it, on every thread, a key with no winner for its device and the profile is tuned before it runs."""
-    entry = object()
-    state.tuners[entry] = threading.get_ident()
+def tuning(batches: int = 1) -> Iterator[None]:
+    """Inside it, on every thread, a key with no winner for its device and the profile is tuned before it runs.
+
+    With `batches` above 1, such a key runs a fallback, and is tuned when the block ends, on a sample of up to that
+    many of its calls. A key that cannot be tuned gives a RuntimeWarning, and runs a fallback.
+    """
+    if type(batches) is not int or not 1 <= batches <= _MOST_BATCHES:
+        raise ValueError(f"batches is {batches!r}; give a whole number from 1 to {_MOST_BATCHES}")
+    block = Block(batches)
+    state.tuners[block] = threading.get_ident()
     try:
         _runtime.choose_again()
         yield
     finally:
-        state.tuners.pop(entry, None)
-
-
-def _write_npy(file: IO[bytes], array: Array, data: bytes) -> None:
-    header = repr({"descr": f"<i{int(array.dtype[1:]) // 8}", "fortran_order": False, "shape": array.extents}) + "\n"
-    file.write(b"\x93NUMPY\x01\x00" + struct.pack("<H", len(header)) + header.encode())
-    file.write(data)
-    file.flush()
-
-
-def _run_tuner(kernel: str, shape: str, device: int, inputs: Inputs) -> None:
-    """Its files have no names, so none can stay. Its answer comes in a file too: a fork could hold a pipe open."""
-    words = [str(AUTOTUNE), "--json", "--require-gpu", f"--shape={shape}", f"--profile={state.profile}"]
-    words.append(f"--device={device}")
-    with ExitStack() as stack:
-        answer = stack.enter_context(tempfile.TemporaryFile())
-        descriptors = []
-        for name, (array, data) in inputs.items():
-            file = stack.enter_context(tempfile.TemporaryFile())
-            _write_npy(file, array, data)
-            descriptors.append(file.fileno())
-            words.append(f"--input={name}=/proc/self/fd/{file.fileno()}")
-        status = subprocess.call(  # standard error is left alone, so that progress stays visible
-            [*words, "--", kernel],
-            stdout=answer,
-            pass_fds=descriptors,
-            env=os.environ | state.location | {"KERNWRIGHT_PARENT": str(os.getpid())},  # it dies with this process
-        )
-        answer.seek(0)
-        text = answer.read()
-    if status != 0:
-        reason = json.loads(text)["error"] if status in (1, 2) and text else f"autotune ended with status {status}"
-        raise _native.Error(f"tuning {kernel} for {shape} failed: {reason}")
-
-
-def tune_if_needed(
-    kernel: str, default_profile: str, shape: str, device: int, read_inputs: Callable[[], Inputs]
-) -> None:
-    def is_tuned() -> bool:
-        winner = _runtime.find_winner(kernel, shape, device)
-        return winner is not None and state.profile in (winner.profile, default_profile)
-
-    if is_tuned():  # without waiting for another thread's search
-        return
-    with state.search_lock:
-        if not is_tuned():
-            _run_tuner(kernel, shape, device, read_inputs())
-            _runtime.choose_again()
+        state.tuners.pop(block, None)
+    block.finish()

@@ -75,6 +75,7 @@ typedef struct kw_resolve_options {
     int has_device;      /* use `device`: the current context if it is on that device, else its primary context */
     int device;
     uint64_t max_borrowed_workspace_bytes; /* a neighbour that needs more is passed over; default 1 GiB */
+    const char *variant; /* libkernwright: run this, as `--set` reads it, such as "splits=16", whatever is stored */
 } kw_resolve_options;
 
 /*

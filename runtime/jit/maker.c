@@ -66,6 +66,20 @@ static kw_status adapt(kw_maker *maker, const kw_wish *wish, const json_t *hint,
     return status;
 }
 
+static kw_status find_named(kw_maker *maker, const kw_wish *wish, json_t **out, kw_error *err)
+{
+    const kw_problem problem = enter_wish(maker, wish);
+    json_t *settings = json_object();
+
+    *out = NULL;
+    kw_status status = kw_space_parse_settings(problem.script->space, wish->named, settings, err);
+    if (status == KW_OK)
+        status = kw_problem_nearest(&problem, NULL, settings, out, err);
+    kw_maker_leave(maker);
+    json_decref(settings);
+    return status;
+}
+
 /*
  * Where the script's own default changes between two buckets, so does the best variant, often by far: one more row can
  * mean one more wave of blocks.
@@ -128,7 +142,15 @@ kw_status kw_maker_borrow(kw_script *script, kw_maker **out, kw_error *err)
     if (!self)
         return kw_fail_memory(err);
     *self = (kw_script_maker){
-        .maker = {script->signature, script->revision, {0}, adapt, can_borrow, compile, kw_carry_entry, close_maker},
+        .maker = {script->signature,
+                  script->revision,
+                  {0},
+                  adapt,
+                  find_named,
+                  can_borrow,
+                  compile,
+                  kw_carry_entry,
+                  close_maker},
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .script = script,
     };

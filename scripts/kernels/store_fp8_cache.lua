@@ -27,7 +27,7 @@ return kernel({
   args = {
     input("ckv", bf16, { tokens, LATENT }, { strides = { "ckv_token" } }),
     input("kpe", bf16, { tokens, ROPE }, { strides = { "kpe_token" }, align = 4 }),
-    inout("cache", u8, { pages, page_size, TOKEN_BYTES }, { strides = { "cache_page", "cache_slot" } }),
+    inout("cache", u8, { pages, page_size, TOKEN_BYTES }, { strides = { "cache_page", "cache_slot" }, shared = true }),
     input("slots", slot_type, { tokens }, { align = 4 }),
   },
 

@@ -26,23 +26,36 @@ def need(module):
         pytest.skip(f"needs {module}")
 
 
-@pytest.mark.parametrize("cases", ["load_cases.py signature_cases.py", "serving_cases.py"])
+@pytest.mark.parametrize("cases", ["load_cases.py signature_cases.py", "serving_cases.py", "tuning_cases.py"])
 def test_load_on_the_stand_in(stand_in, cases):
     run_cases(stand_in, cases, HERE / "doubles")
 
 
-@pytest.mark.parametrize("cases", ["load_cases.py signature_cases.py", "serving_cases.py"])
+@pytest.mark.parametrize("cases", ["load_cases.py signature_cases.py", "serving_cases.py", "tuning_cases.py"])
 def test_load_on_cupy(gpu, cases):
     need("cupy")
     run_cases(gpu, cases)
 
 
 @pytest.mark.parametrize(
-    "cases", ["torch_cases.py", "topk_cases.py", "indexer_cases.py", "fp8_cases.py", "engine_cases.py"]
+    "cases", ["torch_cases.py", "topk_cases.py", "indexer_cases.py", "fp8_cases.py", "engine_cases.py", "own_kernel_cases.py"]
 )
 def test_torch(gpu, cases):
     need("torch")
     run_cases(gpu, cases)
+
+
+def test_the_fused_example(gpu):
+    need("torch")
+    done = gpu.execute(sys.executable, HERE.parent / "examples/add_norm_fp8.py", PYTHONPATH=BUILD / "python")
+    print(done.stdout)
+    assert "winner" in done.stdout and "baseline" in done.stdout and done.stdout.endswith("right\n")
+
+
+def test_the_fused_examples_script_is_short_and_builds(compiler):
+    script = HERE.parent / "examples/add_norm_fp8.lua"
+    assert len(script.read_text().splitlines()) <= 15
+    assert compiler.json("build", script, "--shape", "8x7168")[0]["launches"]
 
 
 def test_the_decode_example(gpu):

@@ -1,5 +1,6 @@
 // Devices, contexts, modules and memory.
 #include <dlfcn.h>
+#include <malloc.h>
 
 #include <cstdio>
 #include <cstdlib>
@@ -14,6 +15,7 @@ constexpr size_t MEMORY_BYTES = 256 << 20;
 
 CUctx_st primaries[MOST_DEVICES] = {{0, 1}, {1, 2}, {2, 3}, {3, 4}};
 std::atomic<unsigned long long> next_context_id{MOST_DEVICES + 1};
+std::atomic<size_t> used_bytes;
 thread_local CUcontext stack[16];
 thread_local int depth;
 
@@ -180,15 +182,27 @@ CUresult cuOccupancyMaxActiveClusters(int* clusters, CUfunction function, const 
   return result == CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES ? CUDA_SUCCESS : result;
 }
 
-CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
-  if (CUresult result = check_may_synchronize()) return result;
-  if (bytes > static_cast<size_t>(setting("STAND_IN_MEMORY", MEMORY_BYTES))) return CUDA_ERROR_OUT_OF_MEMORY;
-  *address = reinterpret_cast<CUdeviceptr>(std::aligned_alloc(256, (bytes + 255) / 256 * 256));
+CUresult cuMemGetInfo(size_t* unused, size_t* total) {
+  *total = setting("STAND_IN_FREE", 16L << 30);
+  *unused = *total - std::min<size_t>(*total, used_bytes);
   return CUDA_SUCCESS;
 }
 
-CUresult cuMemFree(CUdeviceptr address) { return std::free(reinterpret_cast<void*>(address)), CUDA_SUCCESS; }
-CUresult cuMemGetInfo(size_t* unused, size_t* total) { return *unused = *total = MEMORY_BYTES, CUDA_SUCCESS; }
+CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
+  size_t unused, total;
+  if (CUresult result = check_may_synchronize()) return result;
+  cuMemGetInfo(&unused, &total);
+  if (bytes > std::min<size_t>(unused, setting("STAND_IN_MEMORY", MEMORY_BYTES))) return CUDA_ERROR_OUT_OF_MEMORY;
+  void* data = std::aligned_alloc(256, (bytes + 255) / 256 * 256);
+  used_bytes += malloc_usable_size(data);
+  *address = reinterpret_cast<CUdeviceptr>(data);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemFree(CUdeviceptr address) {
+  used_bytes -= malloc_usable_size(reinterpret_cast<void*>(address));
+  return std::free(reinterpret_cast<void*>(address)), CUDA_SUCCESS;
+}
 
 CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t bytes, CUstream) {
   return std::memcpy(reinterpret_cast<void*>(to), from, bytes), CUDA_SUCCESS;

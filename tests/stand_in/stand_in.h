@@ -15,6 +15,7 @@
 //   STAND_IN_LOG                  a file that gets a line for each captured launch of pick_gather
 //   STAND_IN_REPLAYS              a file that gets a line for each graph launch: its first block size, and its nodes
 //   STAND_IN_MEMORY               the most bytes that one allocation may have; default 256 MiB
+//   STAND_IN_FREE                 the most bytes that a process's allocations may have together; default 16 GiB
 //   STAND_IN_BROKEN               a block size at which pick_gather traps
 #pragma once
 

@@ -17,8 +17,8 @@
 
 static const kw_command commands[] = {
     {"", "[KERNEL] --shape S...", "find the fastest correct variant for each shape, and record it",
-     MEASURING | MANY_SHAPES | KW_OPT(DEVICES) | KW_OPT(FORCE) | KW_OPT(REQUIRE_GPU), KW_OPT(SHAPE), KW_OPT(SHAPE),
-     .run = kw_command_tune},
+     MEASURING | MANY_SHAPES | KW_OPT(DEVICES) | KW_OPT(FORCE) | KW_OPT(REQUIRE_GPU) | KW_OPT(GUEST), KW_OPT(SHAPE),
+     KW_OPT(SHAPE), .run = kw_command_tune},
     {"list", "[KERNEL]", "the built-in kernels; or one kernel's dimensions, arguments and parameters",
      .run = kw_command_list},
     {"emit", "[KERNEL] --shape S", "print one variant's self-contained CUDA source", GENERATING, KW_OPT(SHAPE),

@@ -22,6 +22,7 @@ typedef enum kw_option {
     KW_OPT_STRATEGY,
     KW_OPT_SEED,
     KW_OPT_REQUIRE_GPU,
+    KW_OPT_GUEST,
     KW_OPT_DEVICE,
     KW_OPT_DEVICES,
     KW_OPT_JOBS,

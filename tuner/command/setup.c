@@ -1,5 +1,7 @@
 #include "tuner/command/commands.h"
+#include "tuner/command/guest.h"
 #include "tuner/inheritance.h"
+#include "tuner/trials/batches.h"
 
 #include "generator/embedded.h"
 #include "runtime/driver.h"
@@ -7,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <unistd.h>
 
 #define DEFAULT_TRIAL_SECONDS 10.0
 
@@ -69,6 +72,8 @@ kw_status kw_setup_session(const kw_request *request, kw_access access, kw_sessi
         .ordinal = ordinals[0],
         .threads = (int)threads,
         .trial_seconds = trial_seconds,
+        .is_guest = request->given & KW_OPT(GUEST),
+        .caller = request->given & KW_OPT(GUEST) ? getenv("KERNWRIGHT_CALLER") : NULL,
         .tell = kw_console_tell,
     };
     return kw_session_open(&options, out, err);
@@ -94,7 +99,7 @@ kw_status kw_setup_effort(const kw_request *request, kw_effort *out, kw_error *e
     return KW_OK;
 }
 
-static kw_status give_input(const kw_setup *setup, const char *text, kw_job *job, kw_error *err)
+static kw_status give_input(const char *text, kw_job *job, kw_error *err)
 {
     const char *sign = strchr(text, '=');
     char name[KW_NAME_BYTES];
@@ -106,7 +111,7 @@ static kw_status give_input(const kw_setup *setup, const char *text, kw_job *job
     snprintf(name, sizeof name, "%.*s", (int)(sign - text), text);
     KW_TRY(kw_job_find_steering(job, name, &position, err));
     KW_TRY(kw_array_read(sign + 1, &array, err));
-    return kw_job_give(&setup->session, job, name, &array, err);
+    return kw_batches_add(job, name, &array, err);
 }
 
 kw_status kw_setup_job(const kw_setup *setup, int nth, kw_job *out, kw_error *err)
@@ -118,8 +123,8 @@ kw_status kw_setup_job(const kw_setup *setup, int nth, kw_job *out, kw_error *er
                        kw_request_value(request, KW_OPT_PROFILE, 0), kw_request_value(request, KW_OPT_TIMING, 0), out,
                        err));
     for (int i = 0; (input = kw_request_value(request, KW_OPT_INPUT, i)); i++)
-        KW_TRY(give_input(setup, input, out, err));
-    return KW_OK;
+        KW_TRY(give_input(input, out, err));
+    return kw_batches_settle(&setup->session, out, err);
 }
 
 /* Uses a session that says nothing, since the real job gives the same warnings. */
@@ -181,17 +186,22 @@ kw_status kw_setup_run(const kw_request *request, kw_access access,
                        kw_status (*body)(kw_setup *, json_t **, kw_error *), json_t **result, kw_error *err)
 {
     kw_setup setup = {.request = request};
+    int turn = -1;
 
     kw_status status = kw_script_open(request->operand ? request->operand : KW_DEFAULT_KERNEL, &setup.script, err);
     if (status == KW_OK)
         status = check_input(&setup, err);
     if (status == KW_OK)
         status = kw_setup_session(request, access, &setup.session, err);
+    if (status == KW_OK && setup.session.options.is_guest)
+        status = kw_guest_wait_for_turn(&setup, &turn, err);
     if (status == KW_OK && access == KW_ACCESS_WRITE)
         status = kw_inheritance_take(&setup.session, setup.script, err);
     if (status == KW_OK)
         status = body(&setup, result, err);
     kw_session_close(&setup.session);
+    if (turn >= 0)
+        close(turn);
     json_decref(setup.shapes);
     kw_script_close(setup.script);
     return status;

@@ -1,4 +1,5 @@
 #include "tuner/scripting/calls.h"
+#include "tuner/trials/batches.h"
 
 #include "generator/nearest.h"
 #include "tuner/explain.h"
@@ -83,9 +84,9 @@ static kw_status open_job(call *c, kw_error *err)
     json_object_foreach (json_object_get(c->request, "inputs"), name, value) {
         kw_array array;
         KW_TRY(read_array(value, &array, err));
-        KW_TRY(kw_job_give(c->session, &c->job, name, &array, err));
+        KW_TRY(kw_batches_add(&c->job, name, &array, err));
     }
-    return KW_OK;
+    return kw_batches_settle(c->session, &c->job, err);
 }
 
 static kw_status read_settings(const call *c, const json_t *object, json_t *settings, kw_error *err)

@@ -36,6 +36,7 @@ static bool is_larger(const kw_problem *problem, const kw_test_case *test_case)
 static void name_test_case(const kw_runner *runner, const kw_test_case *test_case, kw_text *name)
 {
     kw_shape_append(name, runner->job->problem.script->signature, &test_case->shape, KW_FORM_SHAPE);
+    kw_text_printf(name, "%s", test_case->batch > 0 ? ", on one of the given batches" : "");
     kw_text_printf(name, "%s%s%s", test_case->hostile ? ", on the hostile input " : "",
                    test_case->hostile ? test_case->generator : "", test_case->padded ? ", with padded strides" : "");
 }
@@ -130,6 +131,10 @@ static kw_status check_thoroughly(kw_runner *runner, kw_trials *trials, kw_error
     const kw_generators *hostile = &script->description.hostile;
 
     KW_TRY(kw_job_generator(runner->job, &test_case.generator, err));
+    for (int batch = 1; batch < runner->job->batch_count; batch++) {
+        const kw_shape shape = kw_batch_shape(runner->job->batches, batch, &test_case.shape);
+        KW_TRY(check_in(runner, &(kw_test_case){shape, test_case.generator, .batch = batch}, trials, err));
+    }
     for (int dim = 0; dim < script->signature->dim_count; dim++)
         if (kw_dim_is_run_time(&script->signature->dims[dim]))
             KW_TRY(check_along(runner, dim, test_case, trials, err));
@@ -137,7 +142,7 @@ static kw_status check_thoroughly(kw_runner *runner, kw_trials *trials, kw_error
     if (has_strides(script->signature))
         KW_TRY(check_in(runner, &test_case, trials, err));
     for (int i = 0; i < hostile->count; i++)
-        KW_TRY(check_in(runner, &(kw_test_case){test_case.shape, hostile->names[i], true, false}, trials, err));
+        KW_TRY(check_in(runner, &(kw_test_case){test_case.shape, hostile->names[i], .hostile = true}, trials, err));
     return KW_OK;
 }
 

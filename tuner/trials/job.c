@@ -3,11 +3,8 @@
 #include "cache/keys.h"
 #include "runtime/jit/maker.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
-
-#define MOST_CACHE_BYTES (INT64_C(1) << 30) /* far more than any L2, and little beside a model that shares the GPU */
 
 static kw_status refuse_empty(const kw_problem *problem, kw_error *err)
 {
@@ -30,7 +27,7 @@ kw_status kw_job_init(const kw_session *session, kw_script *script, const char *
 {
     static const char *const timings[] = {"cold", "warm"};
 
-    *out = (kw_job){.problem = {.script = script, .target = session->device.target}};
+    *out = (kw_job){.problem = {.script = script, .target = session->device.target}, .caller = session->options.caller};
     int mode = timing ? kw_names_find(timing, timings, KW_COUNT(timings)) : 0;
     if (mode < 0)
         return kw_names_unknown("the tuner", "timing mode", timing, timings, KW_COUNT(timings), err);
@@ -46,8 +43,9 @@ kw_status kw_job_init(const kw_session *session, kw_script *script, const char *
 
 void kw_job_free(kw_job *job)
 {
-    for (int i = 0; i < KW_MAX_ARGS; i++)
-        kw_array_free(&job->given[i]);
+    kw_batches_free(job->batches, job->batch_count);
+    job->batches = NULL;
+    job->batch_count = 0;
 }
 
 kw_status kw_job_find_steering(const kw_job *job, const char *name, int *position, kw_error *err)
@@ -69,114 +67,21 @@ kw_status kw_job_find_steering(const kw_job *job, const char *name, int *positio
     return KW_OK;
 }
 
-static void append_extents(kw_text *text, const int64_t *extents, int rank)
-{
-    for (int axis = 0; axis < rank; axis++)
-        kw_text_printf(text, "%s%" PRId64, axis ? " x " : "", extents[axis]);
-}
-
-/* Leading axes may be folded differently, as in batch x step x topk. */
-static kw_status check_extents(const kw_argument *arg, const int64_t *values, const kw_array *array, kw_error *err)
-{
-    int64_t extents[KW_MAX_RANK], elements;
-    kw_text message = {0};
-
-    KW_TRY(kw_argument_extents(arg, values, extents, &elements, err));
-    if (elements == (int64_t)array->count &&
-        (arg->rank < 2 || (array->rank > 0 && extents[arg->rank - 1] == array->extents[array->rank - 1])))
-        return KW_OK;
-    append_extents(&message, array->extents, array->rank);
-    kw_text_printf(&message, ", but this shape needs ");
-    append_extents(&message, extents, arg->rank);
-    kw_error_set(err, KW_ERROR_INPUT, "the values for \"%s\" are %s", arg->name, kw_text_string(&message));
-    kw_text_free(&message);
-    return KW_ERROR_INPUT;
-}
-
-/* The most pages whose shared tensors fit in the bound. */
-static kw_status bound_pages(const kw_job *job, int dim, int64_t *pages, kw_error *err)
-{
-    const kw_signature *signature = job->problem.script->signature;
-    const int64_t *values = job->asked.values;
-    int64_t extents[KW_MAX_RANK], elements;
-    double bytes = 0;
-
-    for (const kw_argument *arg = signature->args; arg < signature->args + signature->arg_count; arg++) {
-        KW_TRY(kw_argument_extents(arg, values, extents, &elements, err));
-        if (arg->hints.shared)
-            bytes += (double)elements * kw_argument_type(signature, arg, values)->bytes;
-    }
-    *pages = bytes > MOST_CACHE_BYTES ? (int64_t)((double)values[dim] * (MOST_CACHE_BYTES / bytes)) : values[dim];
-    if (*pages < signature->dims[dim].min || *pages < 1)
-        *pages = signature->dims[dim].min > 1 ? signature->dims[dim].min : 1;
-    *pages = kw_dim_round_up(&signature->dims[dim], *pages);
-    return KW_OK;
-}
-
-/* Entries past the user's cache become -1 now, since moving pages around would bring them inside the worker's. */
-static kw_status adopt_pages(const kw_session *session, kw_job *job, const kw_argument *arg, kw_array *array,
-                             kw_error *err)
-{
-    const kw_symbols *symbols = &job->problem.script->signature->symbols;
-    const int64_t *values = job->asked.values;
-    int64_t unit = 0, pages;
-    int dim = arg->hints.pages_dim;
-    size_t outside = 0;
-
-    if (!kw_expr_evaluate(&arg->hints.page_entries, values, &unit) || unit < 1)
-        return kw_fail(err, KW_ERROR_SCRIPT, "\"%s\" points into pages that have no entries", arg->name);
-    for (size_t i = 0; i < array->count; i++) {
-        if (array->values[i] >= 0 && array->values[i] / unit >= values[dim]) {
-            array->values[i] = -1;
-            outside++;
-        }
-    }
-    if (outside > 0)
-        kw_session_tell(session, KW_NEWS_WARNING,
-                        "%zu entries of \"%s\" point past %s=%" PRId64
-                        " and count as padding; is that the cache's size?",
-                        outside, arg->name, symbols->names[dim], values[dim]);
-    KW_TRY(bound_pages(job, dim, &pages, err));
-    job->problem.shape.values[dim] = pages;
-    job->pages[arg - job->problem.script->signature->args] = (kw_pages){pages, unit};
-    return KW_OK;
-}
-
-static kw_status give(const kw_session *session, kw_job *job, int position, kw_array *array, kw_error *err)
-{
-    const kw_argument *arg = &job->problem.script->signature->args[position];
-
-    if (job->given[position].values)
-        return kw_fail(err, KW_ERROR_INPUT, "values for \"%s\" are given twice", arg->name);
-    KW_TRY(check_extents(arg, job->problem.shape.values, array, err));
-    for (size_t i = 0; i < array->count && arg->type->bytes == 4; i++)
-        if (array->values[i] != (int32_t)array->values[i])
-            return kw_fail(err, KW_ERROR_INPUT, "entry %zu of \"%s\" is %" PRId64 ", which does not fit in 32 bits", i,
-                           arg->name, array->values[i]);
-    return arg->hints.pages_dim >= 0 ? adopt_pages(session, job, arg, array, err) : KW_OK;
-}
-
-kw_status kw_job_give(const kw_session *session, kw_job *job, const char *name, kw_array *array, kw_error *err)
-{
-    int position;
-
-    kw_status status = kw_job_find_steering(job, name, &position, err);
-    if (status == KW_OK)
-        status = give(session, job, position, array, err);
-    if (status == KW_OK)
-        job->given[position] = *array;
-    else
-        kw_array_free(array);
-    *array = (kw_array){0};
-    return status;
-}
-
 bool kw_job_has_given(const kw_job *job)
 {
-    for (int i = 0; i < KW_MAX_ARGS; i++)
-        if (job->given[i].values)
-            return true;
-    return false;
+    return job->batch_count > 0 || job->caller;
+}
+
+kw_status kw_job_need_reference(const kw_job *job, kw_error *err)
+{
+    const kw_description *description = &job->problem.script->description;
+
+    if (description->has_reference || job->caller)
+        return KW_OK;
+    return kw_fail(err, KW_ERROR_SCRIPT,
+                   "%s: the kernel has no \"reference\"; add one, or tune it from Python with "
+                   "kernel.tune(..., reference=function)",
+                   description->place);
 }
 
 kw_status kw_job_generator(const kw_job *job, const char **out, kw_error *err)
@@ -204,9 +109,14 @@ void kw_job_append_inputs(kw_text *text, const kw_job *job)
     kw_hash hash = {0};
 
     kw_job_generator(job, &generator, NULL);
-    kw_text_printf(text, "%s", generator ? generator : "random");
-    for (int i = 0; i < KW_MAX_ARGS; i++)
-        kw_hash_add(&hash, job->given[i].values, job->given[i].count * sizeof(int64_t));
+    kw_text_printf(text, "%s", job->caller ? "examples" : generator ? generator : "random");
+    for (int number = 0; number < job->batch_count; number++) {
+        const kw_array *given = job->batches[number].given;
+        for (int i = 0; i < KW_MAX_ARGS; i++)
+            kw_hash_add(&hash, given[i].values, given[i].count * sizeof(int64_t));
+    }
+    if (job->caller)
+        kw_hash_add_string(&hash, job->caller);
     if (kw_job_has_given(job))
         kw_text_printf(text, "+%s", hash.hex);
 }

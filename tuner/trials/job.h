@@ -10,9 +10,10 @@ typedef struct kw_job {
     kw_problem problem;
     kw_shape asked; /* the problem's shape, before any page count was lowered */
     char profile[KW_NAME_BYTES];
-    bool cold;                   /* each call finds its inputs outside L2 */
-    kw_array given[KW_MAX_ARGS]; /* the user's own values for steering inputs, by position */
-    kw_pages pages[KW_MAX_ARGS]; /* that each of those points into */
+    bool cold;       /* each call finds its inputs outside L2 */
+    int batch_count; /* of the user's own values for steering inputs */
+    kw_batch *batches;
+    const char *caller; /* the session's */
 } kw_job;
 
 /* `profile` and `timing` may be NULL. Free `out` after a failure too. */
@@ -23,10 +24,11 @@ void kw_job_free(kw_job *job);
 /* The position of an input that steers the work at this shape. */
 kw_status kw_job_find_steering(const kw_job *job, const char *name, int *position, kw_error *err);
 
-/* Takes over `array`, whatever the result. May lower the job's page count, to bound the worker's cache. */
-kw_status kw_job_give(const kw_session *session, kw_job *job, const char *name, kw_array *array, kw_error *err);
-
+/* Whether any input is the user's own. */
 bool kw_job_has_given(const kw_job *job);
+
+/* Fails if neither the script nor a caller can say what is right. */
+kw_status kw_job_need_reference(const kw_job *job, kw_error *err);
 
 /* The script's generator for the job's profile; NULL when it has none. Fails for a profile that nothing can supply. */
 kw_status kw_job_generator(const kw_job *job, const char **out, kw_error *err);

@@ -5,8 +5,11 @@
 #include "generator/checks.h"
 #include "generator/nearest.h"
 #include "runtime/jit/maker.h"
+#include "tuner/trials/batches.h"
+#include "tuner/trials/memory.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -61,12 +64,16 @@ static kw_status open_runner(kw_runner *runner, const char *purpose, const json_
     kw_cost cost;
 
     KW_TRY(kw_job_generator(job, &generator, err));
+    KW_TRY(kw_job_need_reference(job, err));
     KW_TRY(kw_store_need_writable(session->store, err));
     KW_TRY(kw_problem_nearest(&job->problem, NULL, NULL, &runner->default_variant, err));
     KW_TRY(compile_support(runner, err));
     KW_TRY(kw_problem_identify_checks(&job->problem, &runner->support, &runner->checks, err));
+    if (job->caller) /* nothing says whether its reference is the one of last time */
+        kw_hash_add_string(&runner->checks, job->caller);
+    KW_TRY(kw_memory_fit(session, &runner->fitted, err));
     KW_TRY(kw_runner_load(runner, NULL, NULL, err));
-    KW_TRY(kw_problem_cost(&job->problem, runner->valid, &cost, err));
+    KW_TRY(kw_batches_cost(job, runner->valid, &cost, err));
     kw_job_append_inputs(&runner->inputs, job);
     runner->run = (kw_run){
         .key = kw_problem_key(&job->problem),
@@ -85,7 +92,8 @@ static kw_status open_runner(kw_runner *runner, const char *purpose, const json_
 kw_status kw_runner_open(kw_session *session, const kw_job *job, const char *purpose, json_t *settings, kw_runner *out,
                          kw_error *err)
 {
-    *out = (kw_runner){.session = session, .job = job, .unchecked = json_array(), .deadline = INFINITY};
+    *out = (kw_runner){
+        .session = session, .job = &out->fitted, .fitted = *job, .unchecked = json_array(), .deadline = INFINITY};
     kw_status status = open_runner(out, purpose, settings, err);
     json_decref(settings);
     return status;
@@ -196,7 +204,7 @@ static bool holds(const kw_runner *runner, const kw_test_case *test_case)
         return false;
     return !test_case || (memcmp(&loaded->shape, &test_case->shape, sizeof loaded->shape) == 0 &&
                           loaded->generator == test_case->generator && loaded->hostile == test_case->hostile &&
-                          loaded->padded == test_case->padded);
+                          loaded->padded == test_case->padded && loaded->batch == test_case->batch);
 }
 
 /* The caller frees the order's generator and comparisons, after a failure too. */
@@ -215,12 +223,13 @@ static kw_status write_load_order(const kw_runner *runner, kw_order *out, kw_err
         .workload.padded = wanted->padded,
         .workload.signature = job->problem.script->signature->json,
     };
-    for (int i = 0; runner->loaded_own && i < KW_MAX_ARGS; i++) {
-        out->workload.given[i] = (kw_blob){job->given[i].values, job->given[i].count * sizeof(int64_t)};
-        out->workload.pages[i] = job->pages[i];
+    if (job->batch_count > 0 && (runner->loaded_own || wanted->batch > 0)) {
+        out->workload.batches = job->batches + wanted->batch;
+        out->workload.batch_count = runner->loaded_own ? job->batch_count : 1;
     }
+    snprintf(out->workload.caller, sizeof out->workload.caller, "%s", job->caller ? job->caller : "");
     /* A plan holds run-time dimensions as symbols, so the job's own problem gives the plans of every test case. */
-    if (wanted->generator)
+    if (wanted->generator && !(job->caller && runner->loaded_own))
         KW_TRY(kw_problem_support_plan(&job->problem, wanted->generator, &out->workload.generator, err));
     return kw_problem_comparisons(&job->problem, &out->workload.comparisons, err);
 }

@@ -13,11 +13,13 @@ typedef struct kw_test_case {
     const char *generator;
     bool hostile;
     bool padded; /* every declared stride is larger than it needs to be */
+    int batch;   /* a further one of the job's batches, from 1; 0 for none */
 } kw_test_case;
 
 typedef struct kw_runner {
     kw_session *session;
-    const kw_job *job;
+    const kw_job *job; /* `fitted`, so a runner must stay where it was opened */
+    kw_job fitted;     /* borrows from the caller's job, and may have smaller free dimensions */
     kw_run run;
     kw_text inputs;
     json_t *default_variant;

@@ -123,6 +123,7 @@ static kw_status start_worker(kw_session *session, kw_error *err)
     for (int attempt = 1;; attempt++) {
         KW_TRY(kw_worker_start(&session->worker, err));
         kw_answer answer = kw_worker_ask(&session->worker, &order, START_SECONDS, NULL, &reply);
+        session->free_bytes = reply.free_bytes;
         if (answer == KW_ANSWER_OK)
             return KW_OK;
         if (answer != KW_ANSWER_DISTURBED)
@@ -138,7 +139,7 @@ kw_status kw_session_need_worker(kw_session *session, kw_error *err)
     if (session->worker.pid)
         return KW_OK;
     if (!session->helpers.code.size) {
-        int others = kw_gpu_count_users(session->options.ordinal);
+        int others = kw_gpu_count_users(session->options.ordinal) - session->options.is_guest;
         if (others > 0)
             kw_session_tell(session, KW_NEWS_WARNING,
                             "%d other process%s using this GPU, which can disturb the timings", others,

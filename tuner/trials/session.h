@@ -20,6 +20,8 @@ typedef struct kw_session_options {
     int ordinal;
     int threads;
     double trial_seconds; /* before a trial counts as a timeout */
+    bool is_guest;        /* of a program that is running on the GPU */
+    const char *caller;   /* the socket, new for each run, of a program that has example inputs; or NULL */
     void (*tell)(kw_news kind, const char *line);
 } kw_session_options;
 
@@ -31,6 +33,7 @@ typedef struct kw_session {
     kw_device device; /* with no GPU, one that is not named, of the default architecture */
     kw_compiler compiler;
     kw_worker worker;
+    size_t free_bytes; /* of the GPU's memory, when the worker last started */
     kw_cubin helpers;
     kw_hash heir;                            /* the revision that winners were last carried over to */
     const void *loaded;                      /* the runner whose workload the worker holds, or NULL */

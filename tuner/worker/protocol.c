@@ -10,6 +10,45 @@ bool kw_signal_is_fault(int number)
            number == SIGABRT || number == SIGSYS;
 }
 
+kw_shape kw_batch_shape(const kw_batch *batches, int number, const kw_shape *first)
+{
+    kw_shape shape = *first;
+
+    for (int i = 0; number > 0 && i < KW_MAX_DIMS; i++)
+        if (batches[number].shape.values[i] != batches[0].shape.values[i])
+            shape.values[i] = batches[number].shape.values[i];
+    return shape;
+}
+
+void kw_batches_free(kw_batch *batches, int count)
+{
+    for (int number = 0; number < count; number++)
+        for (int i = 0; i < KW_MAX_ARGS; i++)
+            kw_array_free(&batches[number].given[i]);
+    free(batches);
+}
+
+static void send_batches(kw_wire *wire, const kw_workload_order *order)
+{
+    kw_wire_send_blob(wire, (kw_blob){order->batches, (size_t)order->batch_count * sizeof *order->batches});
+    for (int number = 0; number < order->batch_count; number++) {
+        const kw_array *given = order->batches[number].given;
+        for (int i = 0; i < KW_MAX_ARGS; i++)
+            kw_wire_send_blob(wire, (kw_blob){given[i].values, given[i].count * sizeof *given[i].values});
+    }
+}
+
+static void receive_batches(kw_wire *wire, kw_workload_order *out)
+{
+    kw_blob all = kw_wire_receive_blob(wire);
+
+    out->batches = all.data;
+    out->batch_count = (int)(all.size / sizeof *out->batches);
+    for (int number = 0; number < out->batch_count; number++)
+        for (int i = 0; i < KW_MAX_ARGS; i++)
+            out->batches[number].given[i].values = kw_wire_receive_blob(wire).data;
+}
+
 void kw_order_send(kw_wire *wire, const kw_order *order)
 {
     kw_wire_send(wire, order, sizeof *order);
@@ -20,8 +59,7 @@ void kw_order_send(kw_wire *wire, const kw_order *order)
     kw_wire_send_json(wire, order->workload.signature);
     kw_wire_send_json(wire, order->workload.comparisons);
     kw_wire_send_json(wire, order->workload.generator);
-    for (int i = 0; i < KW_MAX_ARGS; i++)
-        kw_wire_send_blob(wire, order->workload.given[i]);
+    send_batches(wire, &order->workload);
 }
 
 void kw_order_receive(kw_wire *wire, kw_order *out)
@@ -37,8 +75,7 @@ void kw_order_receive(kw_wire *wire, kw_order *out)
     out->workload.signature = kw_wire_receive_json(wire);
     out->workload.comparisons = kw_wire_receive_json(wire);
     out->workload.generator = kw_wire_receive_json(wire);
-    for (int i = 0; i < KW_MAX_ARGS; i++)
-        out->workload.given[i] = kw_wire_receive_blob(wire);
+    receive_batches(wire, &out->workload);
 }
 
 void kw_order_free(kw_order *order)
@@ -48,8 +85,7 @@ void kw_order_free(kw_order *order)
     json_decref(order->workload.signature);
     json_decref(order->workload.comparisons);
     json_decref(order->workload.generator);
-    for (int i = 0; i < KW_MAX_ARGS; i++)
-        free(order->workload.given[i].data);
+    kw_batches_free(order->workload.batches, order->workload.batch_count);
     *order = (kw_order){0};
 }
 

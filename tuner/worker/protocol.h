@@ -2,14 +2,17 @@
 #ifndef KW_TUNER_WORKER_PROTOCOL_H
 #define KW_TUNER_WORKER_PROTOCOL_H
 
+#include "core/names.h"
 #include "core/plan.h"
 #include "core/shape.h"
+#include "tuner/formats/array.h"
 #include "tuner/trials/statistics.h"
 #include "tuner/worker/wire.h"
 
 #define KW_WORKER_FLAG "--internal-worker"
 
 enum {
+    KW_MAX_BATCHES = 64,
     KW_WORKER_SOCKET = 3,
     KW_WORKER_EXIT_SIGNALLED = 128 /* plus the number of a fault's signal, where another process sent that */
 };
@@ -23,10 +26,11 @@ typedef enum kw_order_kind {
     KW_ORDER_TIME_READING /* time a plain read of timing.bytes */
 } kw_order_kind;
 
-/* The pages that a given input's values point into; {0} if they name none. */
-typedef struct kw_pages {
-    int64_t count, entries;
-} kw_pages;
+/* One recorded call: its sizes, and the user's own values for steering inputs, by argument. */
+typedef struct kw_batch {
+    kw_shape shape;
+    kw_array given[KW_MAX_ARGS];
+} kw_batch;
 
 typedef struct kw_workload_order {
     kw_shape shape;
@@ -34,9 +38,10 @@ typedef struct kw_workload_order {
     bool hostile;
     bool padded; /* every declared stride is larger than it needs to be */
     json_t *signature, *comparisons;
-    json_t *generator;          /* a plan, or NULL where the random fill is all there is */
-    kw_blob given[KW_MAX_ARGS]; /* the user's own values, as int64_t, by argument */
-    kw_pages pages[KW_MAX_ARGS];
+    json_t *generator; /* a plan, or NULL where the random fill is all there is */
+    int batch_count;   /* the sets take these in turn, so the first is checked; 0 where all inputs are generated */
+    kw_batch *batches;
+    char caller[KW_NAME_BYTES]; /* the socket of a program that has example inputs (caller.h), or "" */
 } kw_workload_order;
 
 typedef struct kw_timing_order {
@@ -62,6 +67,7 @@ typedef struct kw_reply {
     kw_error error; /* unless its status is KW_OK, only `fatal` means anything beside it */
     bool fatal;     /* a fault has spoilt every later use of CUDA */
 
+    size_t free_bytes;          /* of a start: the GPU's memory that is left beside the worker's context */
     int64_t valid[KW_MAX_ARGS]; /* of a load: the entries of 0 or more in each steering input */
     kw_blob values;             /* of a read, as int64_t; whoever holds the reply frees them */
 
@@ -72,6 +78,10 @@ typedef struct kw_reply {
 
     double seconds, timing_seconds; /* that the order took, and the part of that which was timing */
 } kw_reply;
+
+/* The shape of batch `number` where the first has the shape `first`, whose free dimensions may have been lowered. */
+kw_shape kw_batch_shape(const kw_batch *batches, int number, const kw_shape *first);
+void kw_batches_free(kw_batch *batches, int count);
 
 /* Whether a process raises this signal by its own fault. Any other comes from outside. */
 bool kw_signal_is_fault(int number);

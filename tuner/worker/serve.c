@@ -21,6 +21,14 @@ typedef struct server {
     size_t probed_bytes;
 } server;
 
+static kw_status start(server *s, kw_error *err)
+{
+    size_t total_bytes;
+
+    KW_TRY(kw_gpu_open(s->order.device, s->order.cubin.data, &s->gpu, err));
+    return kw_cuda(kw_cu.MemGetInfo(&s->reply.free_bytes, &total_bytes), "measure the GPU's memory", err);
+}
+
 static kw_status count_valid(server *s, const kw_tensor_data *tensor, int64_t *count, kw_error *err)
 {
     kw_text values = {0};
@@ -70,11 +78,29 @@ static kw_status time_calls(server *s, kw_status (*enqueue)(void *, int, kw_erro
     return status;
 }
 
-static kw_status enqueue_program(void *user, int set, kw_error *err)
+/* One call for each batch, so that no cut in the timing can favour the first few. */
+static kw_status enqueue_batches(void *user, int round, kw_error *err)
 {
     const server *s = user;
-    const kw_frame frame = kw_workload_frame(&s->workload, set);
-    return kw_program_run(s->timed, &frame, s->gpu.stream, err);
+    int batches = s->workload.batch_count;
+
+    for (int set = round * batches; set < (round + 1) * batches; set++) {
+        const kw_frame frame = kw_workload_frame(&s->workload, set);
+        KW_TRY(kw_program_run(s->timed, &frame, s->gpu.stream, err));
+    }
+    return KW_OK;
+}
+
+/* A sample is the mean over the batches. */
+static kw_status time_batches(server *s, kw_error *err)
+{
+    int batches = s->workload.batch_count;
+
+    s->order.timing.cutoff_ns *= batches;
+    KW_TRY(time_calls(s, enqueue_batches, s->workload.set_count / batches, err));
+    for (int i = 0; i < (int)s->reply.samples.count; i++)
+        s->reply.samples.ns[i] /= batches;
+    return KW_OK;
 }
 
 static void count_resident_blocks(const kw_program *program, int *blocks)
@@ -104,10 +130,10 @@ static kw_status check_and_time(server *s, const kw_program *program, kw_error *
     if (*s->reply.fault || s->order.timing.samples == 0)
         return KW_OK;
     KW_TRY(kw_workload_rotate(&s->workload, sets_wanted(s), err));
-    KW_TRY(kw_workload_fit_workspace(&s->workload, program, err));
+    KW_TRY(kw_workload_fit_workspace_to_all(&s->workload, program, err));
     count_resident_blocks(program, s->reply.blocks_per_sm);
     s->timed = program;
-    return time_calls(s, enqueue_program, s->workload.set_count, err);
+    return time_batches(s, err);
 }
 
 static kw_status trial(server *s, kw_error *err)
@@ -164,7 +190,7 @@ static kw_status obey(server *s, kw_error *err)
 {
     switch (s->order.kind) {
     case KW_ORDER_START:
-        return kw_gpu_open(s->order.device, s->order.cubin.data, &s->gpu, err);
+        return start(s, err);
     case KW_ORDER_LOAD:
         return load(s, err);
     case KW_ORDER_READ:

@@ -2,31 +2,12 @@
 #ifndef KW_TUNER_WORKER_WORKLOAD_H
 #define KW_TUNER_WORKER_WORKLOAD_H
 
-#include "generator/comparison.h"
-#include "runtime/program.h"
-#include "tuner/worker/gpu.h"
 #include "tuner/worker/protocol.h"
+#include "tuner/worker/tensor.h"
 
 enum {
     KW_MAX_SETS = 128
 };
-
-typedef struct kw_tensor_data {
-    const kw_argument *arg; /* NULL for a scalar or an absent argument */
-    const kw_dtype *type;
-    int64_t extents[KW_MAX_RANK], strides[KW_MAX_RANK], elements;
-    size_t bytes;
-    bool shared;          /* one copy serves every set */
-    const int64_t *given; /* the user's own values, or NULL */
-    kw_pages pages;       /* that those point into */
-    kw_buffer first;      /* set 0, on which results are checked */
-    kw_buffer others;     /* sets 1 and up, end to end */
-    kw_buffer expected;   /* what the reference wrote */
-    kw_buffer original;   /* an inout argument before any kernel ran */
-    kw_result_comparison comparison;
-    kw_program check; /* its plan is NULL unless the script checks this result itself */
-    uint64_t digest;  /* of an input's `first`, or of a result's `expected` */
-} kw_tensor_data;
 
 typedef struct kw_workload {
     const kw_gpu *gpu;
@@ -34,7 +15,10 @@ typedef struct kw_workload {
     kw_signature *signature;
     CUmodule support;
     kw_program generator; /* its plan is NULL when the random fill is all there is */
-    kw_frame frame;       /* symbols and scalars */
+    kw_frame frame;       /* scalars, and the symbols of set 0 */
+    int batch_count;      /* 1 or more. Set n is of batch n % batch_count */
+    kw_shape batch_symbols[KW_MAX_BATCHES];
+    bool has_callers_reference;
     kw_tensor_data tensors[KW_MAX_ARGS];
     kw_buffer workspace;
     kw_buffer check_workspace; /* apart, so that a check leaves a variant's leftovers and guards as they were */
@@ -51,11 +35,17 @@ typedef struct kw_workload {
 kw_status kw_workload_open(const kw_gpu *gpu, kw_order *order, kw_workload *out, kw_error *err);
 void kw_workload_close(kw_workload *workload);
 
-/* Makes up to `wanted` sets in all, as memory allows. Only the first call that asks for several has an effect. */
+/*
+ * Makes about `wanted` sets in all, as memory allows, and equally many for each batch. Only the first call that asks
+ * for several has an effect.
+ */
 kw_status kw_workload_rotate(kw_workload *workload, int wanted, kw_error *err);
 
-/* Gives the workspace exactly the size that the program needs, so that its guards are tight. */
+/* Gives the workspace exactly the size that the program needs for set 0, so that its guards are tight. */
 kw_status kw_workload_fit_workspace(kw_workload *workload, const kw_program *program, kw_error *err);
+
+/* The same for whichever batch needs most. */
+kw_status kw_workload_fit_workspace_to_all(kw_workload *workload, const kw_program *program, kw_error *err);
 
 /* One set's frame, with the present workspace. */
 kw_frame kw_workload_frame(const kw_workload *workload, int set);

@@ -30,6 +30,23 @@ class ndarray:
     def get(self):
         return self.host.copy()
 
+    def copy(self):
+        return ndarray(self.get(), self.device)
+
+    def view(self, dtype):
+        return ndarray(self.host.view(dtype), self.device)
+
+    def reshape(self, shape):
+        return ndarray(self.host.reshape(shape), self.device)
+
+    def __iadd__(self, number):
+        self.host += number
+        return self
+
+    @property
+    def nbytes(self):
+        return self.host.nbytes
+
 
 def empty(shape, dtype):
     return ndarray(numpy.full(shape, 255).astype(dtype))
@@ -59,9 +76,33 @@ class ExternalStream:
         return self.capturing or status.value != 0
 
 
+class Event:
+    """On the stand-in's clock, which only its launches move."""
+
+    def __init__(self):
+        self.handle = ctypes.c_void_p()
+        _driver.cuEventCreate(ctypes.byref(self.handle), 0)
+
+    def record(self):
+        _driver.cuEventRecord(self.handle, None)
+
+    def synchronize(self):
+        pass
+
+
+def _elapsed_ms(start, end):
+    ms = ctypes.c_float()
+    (getattr(_driver, "cuEventElapsedTime_v2", None) or _driver.cuEventElapsedTime)(
+        ctypes.byref(ms), start.handle, end.handle
+    )
+    return ms.value
+
+
 _streams = [ExternalStream(0)]
 cuda = SimpleNamespace(
     Device=lambda _: contextlib.nullcontext(),
+    Event=Event,
+    get_elapsed_time=_elapsed_ms,
     ExternalStream=ExternalStream,
     get_current_stream=lambda _=None: _streams[-1],
 )
