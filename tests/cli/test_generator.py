@@ -147,7 +147,7 @@ def test_the_nearest_variant_stands_in_for_the_default(small):
         ("spec.args[2] = input('x', f32, { dim.free('m') })", 6, '"m" is not a number in the kernel\'s shape'),
         ("spec.tolerence = {}", 7, 'no option "tolerence"'),
         ("spec.tolerance = { x = { abs = 1 } }", 7, "not an output"),
-        ("spec.reference = nil", 7, 'no "reference"'),
+        ("spec.plan = nil", 7, 'no "plan"'),
         ("spec.template = 'absent.cu'", 7, 'no template "absent.cu"'),
         ("spec.template = '.'", 7, "cannot read"),
         ("function spec.default() return { wraps = 1 } end", 7, 'no parameter "wraps"'),

@@ -61,22 +61,41 @@ kw_status kw_batches_add(kw_job *job, const char *name, kw_array *array, kw_erro
     return status;
 }
 
-/* Takes each run-time dimension that the array shows, if the key allows that value. */
+static int64_t value_of(const kw_expr *extent, const kw_shape *shape)
+{
+    int64_t value;
+
+    return kw_expr_evaluate(extent, shape->values, &value) ? value : INT64_MAX;
+}
+
+/* Changes a run-time dimension within the key, if that gives an extent which grows with it this size. */
+static void solve(const kw_job *job, int position, const kw_expr *extent, int64_t size, kw_shape *shape)
+{
+    const kw_dim *dim = &job->problem.script->signature->dims[position];
+    kw_bounds range =
+        dim->kind == KW_DIM_BUCKET ? kw_dim_bucket(dim, job->asked.values[position]) : (kw_bounds){dim->min, dim->max};
+    kw_shape tried = *shape;
+
+    while (range.min < range.max) {
+        tried.values[position] = range.max - (range.max - range.min) / 2;
+        if (value_of(extent, &tried) <= size)
+            range.min = tried.values[position];
+        else
+            range.max = tried.values[position] - 1;
+    }
+    tried.values[position] = range.min;
+    if (range.min > 0 && range.min == kw_dim_round_down(dim, range.min) && value_of(extent, &tried) == size)
+        *shape = tried;
+}
+
 static void read_sizes(const kw_job *job, const kw_argument *arg, const kw_array *array, kw_shape *shape)
 {
     const kw_signature *signature = job->problem.script->signature;
 
-    for (int axis = 0; array->rank == arg->rank && axis < arg->rank; axis++) {
-        int64_t position = arg->extents[axis].value, size = array->extents[axis];
-        if (arg->extents[axis].op != KW_OP_SYMBOL || !kw_dim_is_run_time(&signature->dims[position]))
-            continue;
-        const kw_dim *dim = &signature->dims[position];
-        kw_bounds allowed = {dim->min, dim->max};
-        if (dim->kind == KW_DIM_BUCKET)
-            allowed = kw_dim_bucket(dim, job->asked.values[position]);
-        if (size > 0 && size >= allowed.min && size <= allowed.max)
-            shape->values[position] = size;
-    }
+    for (int axis = 0; array->rank == arg->rank && axis < arg->rank; axis++)
+        for (int i = 0; i < signature->dim_count; i++)
+            if (kw_dim_is_run_time(&signature->dims[i]) && value_of(&arg->extents[axis], shape) != array->extents[axis])
+                solve(job, i, &arg->extents[axis], array->extents[axis], shape);
 }
 
 static void append_extents(kw_text *text, const int64_t *extents, int rank)

@@ -36,9 +36,9 @@ static kw_status measure(const kw_job *job, const kw_shape *shape, footprint *ou
 /* The largest allowed value that is at most `value`, or else the least. */
 static int64_t allowed_below(const kw_dim *dim, int64_t value)
 {
-    int64_t least = dim->min > 1 ? dim->min : 1;
+    int64_t least = kw_dim_round_up(dim, dim->min > 1 ? dim->min : 1);
 
-    return value < least ? least : value;
+    return value < least ? least : kw_dim_round_down(dim, value);
 }
 
 /* Whether every given input has the same extents at this shape as at the job's own. */
