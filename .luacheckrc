@@ -12,6 +12,7 @@ stds.kernel = {
 }
 files["scripts/kernels"] = { std = "+kernel" }
 files["tests/kernels"] = { std = "+kernel" }
+files["tests/examples"] = { std = "+kernel" }
 files["scripts/sweeps"] = { read_globals = { "tuner" } }
 files["tests/benchmark"] = { read_globals = { "tuner" } }
 files["generator/lua"] = { read_globals = { "host" } }

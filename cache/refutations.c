@@ -25,7 +25,8 @@
 #define STANDS_AGAINST_SUSPECT STANDS_AGAINST("?1", "?2", "?3", "?4", "?5", "?6", IS_HERE, "fd.arch = ?9")
 
 /* The checks themselves may have been at fault. Another NVRTC changes their hash too, but not their revision. */
-#define MAY_BE_RETRIED "(f.outcome = 'timeout' OR fr.hash <> ?2 AND f.checks <> ?10)"
+#define MAY_BE_RETRIED \
+    "(f.outcome = 'timeout' OR (fr.hash <> ?2 OR f.checks GLOB '" KW_OUTSIDE_CHECKS "*') AND f.checks <> ?10)"
 
 #define IS_REFUTED_WINNER \
     "EXISTS (SELECT 1 FROM shape_key k CROSS JOIN revision r ON r.id = k.revision_id WHERE k.id = e.key_id " \

@@ -97,7 +97,8 @@ def _name_baselines(baseline: Function | Mapping[str, Function] | None) -> Mappi
 
 
 def _timing(finalist: Mapping[str, Any]) -> Timing:
-    return Timing(spell_variant(finalist["variant"]), finalist["median_us"], finalist["spread_us"])
+    variant = dict(sorted(finalist["variant"].items()))  # as a winner's Resolution has it
+    return Timing(spell_variant(variant), finalist["median_us"], finalist["spread_us"])
 
 
 def tune(

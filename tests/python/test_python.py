@@ -38,7 +38,8 @@ def test_load_on_cupy(gpu, cases):
 
 
 @pytest.mark.parametrize(
-    "cases", ["torch_cases.py", "topk_cases.py", "indexer_cases.py", "fp8_cases.py", "engine_cases.py", "own_kernel_cases.py"]
+    "cases",
+    ["torch_cases.py", "topk_cases.py", "indexer_cases.py", "fp8_cases.py", "engine_cases.py", "own_kernel_cases.py"],
 )
 def test_torch(gpu, cases):
     need("torch")

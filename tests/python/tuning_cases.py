@@ -68,7 +68,7 @@ def test_a_function_is_the_reference_on_the_callers_examples(tmp_path):
 def test_poison_guards_edges_and_isolation_apply(tmp_path, bug, words):
     *_, source, picks, visits = inputs()
     tuning = bare_pick(tmp_path, bug).tune(source, picks, 1, visits, bug=bug, reference=reference)
-    assert tuning.winner.name == "threads=64,slack=0"
+    assert tuning.winner.name == "slack=0,threads=64"
     ((message,),) = sql("SELECT message FROM trial WHERE outcome != 'ok' AND run_id = (SELECT max(id) FROM run)")
     assert words in message
 
@@ -88,7 +88,7 @@ def test_a_reference_may_change(tmp_path):
         (None, "has no reference", type(None)),
         (lambda *_: 1 / 0, "the reference failed with ZeroDivisionError", ZeroDivisionError),
         (lambda *args: args[:2], "must return out, but gave 2 values", TypeError),
-        (lambda *args: args[0], r'"out" has the shape \(16, 8\); at rows=20.* it needs \(20, 8\)', ValueError),
+        (lambda *args: args[0], r'"out" has the shape \(16, 8\); at .*rows=20 it needs \(20, 8\)', ValueError),
     ],
 )
 def test_a_faulty_reference_is_named_and_blames_no_variant(tmp_path, function, words, cause):
