@@ -7,10 +7,10 @@
 
 #include "cache/runs.h"
 
-/* The variant that is asked about. */
 /* Starts the identity of checks that no revision covers, in place of its first digit. */
 #define KW_OUTSIDE_CHECKS "x"
 
+/* The variant that is asked about. */
 typedef struct kw_suspect {
     const kw_key *key;
     const kw_device *device;
