@@ -10,7 +10,7 @@ typedef struct kw_cubin {
     char arch[16];
     kw_text code;
     json_t *plan;
-    json_t *resources; /* for each function: registers, static_smem_bytes, spill_bytes */
+    json_t *resources; /* for each function: registers, static_smem_bytes, spill_bytes and, if it has any, warnings */
 } kw_cubin;
 
 /* Free `out` after a failure too. */

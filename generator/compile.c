@@ -2,14 +2,15 @@
 
 #include "core/fork.h"
 #include "core/names.h"
+#include "generator/compile_log.h"
+#include "generator/directive.h"
+#include "generator/invocation.h"
 #include "generator/nvrtc_choice.h"
 
 #include <locale.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-static const char *const fixed_options[] = {"--std=c++17", "--no-source-include", "--ptxas-options=-v"};
 
 kw_status kw_compile_fit_target(kw_target *target, kw_error *err)
 {
@@ -23,8 +24,9 @@ kw_status kw_unit_identify(const kw_unit *unit, kw_hash *out, kw_error *err)
 
     KW_TRY(kw_nvrtc_for_arch(unit->arch, &nvrtc, err));
     kw_text_printf(&rest, "%s %d.%d ", unit->arch, nvrtc->major, nvrtc->minor);
-    for (size_t i = 0; i < KW_COUNT(fixed_options); i++)
-        kw_text_printf(&rest, "%s ", fixed_options[i]);
+    kw_invocation_append_identity(&rest, unit);
+    if (unit->headers)
+        kw_text_printf(&rest, "%s", unit->headers->hash.hex);
     kw_json_append(&rest, unit->plan ? unit->plan : json_null());
 
     *out = (kw_hash){0};
@@ -33,71 +35,6 @@ kw_status kw_unit_identify(const kw_unit *unit, kw_hash *out, kw_error *err)
     kw_status status = kw_text_status(&rest, err);
     kw_text_free(&rest);
     return status;
-}
-
-/* The number that ends just before `unit` on this line, or 0. */
-static json_int_t number_before(const char *line, const char *unit)
-{
-    const char *at = strstr(line, unit);
-
-    if (!at)
-        return 0;
-    while (at > line && at[-1] >= '0' && at[-1] <= '9')
-        at--;
-    return strtoll(at, NULL, 10);
-}
-
-/* Reads ptxas's report. Destroys `log`. */
-static json_t *read_resources(char *log)
-{
-    static const char entry[] = "Compiling entry function '";
-    json_t *all = json_object(), *function = NULL;
-    json_int_t spill_bytes = 0;
-
-    for (char *rest, *line = strtok_r(log, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest)) {
-        char *name = strstr(line, entry);
-        if (name) {
-            name += sizeof entry - 1;
-            name[strcspn(name, "'")] = '\0';
-            function = json_object();
-            if (json_object_set_new(all, name, function) != 0)
-                function = NULL;
-            spill_bytes = 0;
-        } else if (strstr(line, " bytes spill stores")) {
-            spill_bytes += number_before(line, " bytes spill stores");
-        } else if (function && strstr(line, " registers")) {
-            json_object_set_new(function, "registers", json_integer(number_before(line, " registers")));
-            json_object_set_new(function, "static_smem_bytes", json_integer(number_before(line, " bytes smem")));
-            json_object_set_new(function, "spill_bytes", json_integer(spill_bytes));
-            function = NULL;
-        }
-    }
-    return all;
-}
-
-/* Where the front end or ptxas first reports an error, or NULL. The bare word may be a name in a warning. */
-static const char *first_error(const char *log)
-{
-    static const char *const marks[] = {"): error", "): catastrophic error", " error   :", " fatal   :"};
-    const char *first = NULL;
-
-    for (size_t i = 0; i < KW_COUNT(marks); i++) {
-        const char *found = strstr(log, marks[i]);
-        if (found && (!first || found < first))
-            first = found;
-    }
-    return first;
-}
-
-/* The log from its first error on, so that warnings cannot push that out of the message. */
-static kw_status report_errors(kw_text *log, const char *summary, kw_error *err)
-{
-    while (log->size > 0 && log->data[log->size - 1] == '\n')
-        log->data[--log->size] = '\0';
-    const char *text = kw_text_string(log), *first = first_error(text);
-    while (first && first > text && first[-1] != '\n')
-        first--;
-    return kw_fail(err, KW_ERROR_COMPILE, "%s", first ? first : *text ? text : summary);
 }
 
 /* The number of parameters in a function's PTX declaration, or -1 when it has none. */
@@ -133,57 +70,63 @@ static kw_status check_functions(const kw_unit *unit, const char *ptx, kw_error 
     return KW_OK;
 }
 
-/* From CUDA's include folder. The last three are where the Python packages for CUDA 12 put the rest of it. */
-static const char *const header_folders[] = {
-    "", "/cccl", "/crt", "/../../cuda_cccl/include", "/../../cuda_nvcc/include", "/../../cuda_nvcc/include/crt"};
-
-static nvrtcResult run_compiler(const kw_nvrtc *nvrtc, nvrtcProgram program, const char *arch)
+/* The compiler's own message would not say which of CUDA's headers are missing, nor where an option came from. */
+static kw_status report_failure(const kw_nvrtc *nvrtc, const kw_unit *unit, nvrtcResult result, kw_text *log,
+                                kw_error *err)
 {
-    char target[40], headers[KW_COUNT(header_folders)][PATH_MAX + 64];
-    const char *options[KW_COUNT(fixed_options) + 2 + KW_COUNT(header_folders)];
-    int count = KW_COUNT(fixed_options);
+    while (log->size > 0 && log->data[log->size - 1] == '\n')
+        log->data[--log->size] = '\0';
+    const char *errors = log->size ? kw_compile_log_errors(log->data) : nvrtc->nvrtcGetErrorString(result);
+    if (unit->options_place && kw_compile_log_blames_option(errors))
+        return kw_fail(err, KW_ERROR_SCRIPT, "%s: the compiler refuses an option: %.*s",
+                       json_string_value(unit->options_place), (int)strcspn(errors, "\n"), errors);
+    if (nvrtc->headers.missing.size > 0 && strstr(errors, " open source file "))
+        return kw_fail(
+            err, KW_ERROR_COMPILE,
+            "%s\nNot all CUDA %d headers were found for NVRTC %d.%d (%s); pip install%s, or set CUDA_HOME to "
+            "a CUDA %d toolkit",
+            errors, nvrtc->major, nvrtc->major, nvrtc->minor, nvrtc->path, nvrtc->headers.missing.data, nvrtc->major);
+    return kw_fail(err, KW_ERROR_COMPILE, "%s", errors);
+}
 
-    memcpy((void *)options, (const void *)fixed_options, sizeof fixed_options);
-    snprintf(target, sizeof target, "--gpu-architecture=%s", arch);
-    options[count++] = target;
-    if (nvrtc->major * 100 + nvrtc->minor >= 1209) /* its own cache starts CUDA, and a hit drops ptxas's report */
-        options[count++] = "--no-cache";
-    for (size_t i = 0; nvrtc->headers[0] && i < KW_COUNT(header_folders); i++) {
-        snprintf(headers[i], sizeof headers[i], "-I%s%s", nvrtc->headers, header_folders[i]);
-        options[count++] = headers[i];
+/* The compiler would only warn, and every variant would have the header's value. */
+static kw_status check_macros(const kw_unit *unit, const char *log, kw_error *err)
+{
+    static const char mark[] = "incompatible redefinition of macro \"";
+
+    for (const char *at = log; (at = strstr(at, mark)); at++) {
+        const char *name = at + strlen(mark), *line = at;
+        int length = (int)kw_identifier_length(name);
+        while (line > log && line[-1] != '\n')
+            line--;
+        if (kw_directive_is_among(unit->macros, name))
+            return kw_fail(err, KW_ERROR_SCRIPT,
+                           "%s: the options set %.*s, but %.*s defines it again; put #ifndef around that, or keep the "
+                           "header outside the include folders",
+                           json_string_value(unit->options_place), length, name, (int)strcspn(line, ":"), line);
     }
-    return nvrtc->nvrtcCompileProgram(program, count, options);
+    return KW_OK;
 }
 
-/* The compiler's own message would not say that the headers are missing because none matched it. */
-static void explain_missing_headers(const kw_nvrtc *nvrtc, kw_text *log)
-{
-    if (!nvrtc->headers[0] && strstr(kw_text_string(log), " open source file "))
-        kw_text_printf(log,
-                       "\nNo CUDA %d headers were found for NVRTC %d.%d (%s); install the Python package "
-                       "nvidia-cuda-runtime%s, or set CUDA_HOME to a CUDA %d toolkit",
-                       nvrtc->major, nvrtc->major, nvrtc->minor, nvrtc->path, nvrtc->major == 12 ? "-cu12" : "",
-                       nvrtc->major);
-}
-
-static kw_status compile(const kw_nvrtc *nvrtc, const kw_unit *unit, kw_cubin *out, kw_error *err)
+static kw_status compile(const kw_nvrtc *nvrtc, const kw_unit *unit, kw_cubin *out, kw_text *ptx, kw_error *err)
 {
     nvrtcProgram program;
-    kw_text log = {0}, ptx = {0};
+    kw_text log = {0};
     kw_status status = KW_OK;
     size_t size;
 
-    if (nvrtc->nvrtcCreateProgram(&program, kw_text_string(&unit->source), "kernel.cu", 0, NULL, NULL) != NVRTC_SUCCESS)
+    if (kw_invocation_create(nvrtc, unit, &program) != NVRTC_SUCCESS)
         return kw_fail_memory(err);
 
-    nvrtcResult result = run_compiler(nvrtc, program, unit->arch);
+    nvrtcResult result = kw_invocation_compile(nvrtc, unit, program);
     if (nvrtc->nvrtcGetProgramLogSize(program, &size) == NVRTC_SUCCESS && size > 0 && kw_text_grow(&log, size - 1))
         nvrtc->nvrtcGetProgramLog(program, log.data);
     if (result != NVRTC_SUCCESS) {
-        explain_missing_headers(nvrtc, &log);
-        status = report_errors(&log, nvrtc->nvrtcGetErrorString(result), err);
+        status = report_failure(nvrtc, unit, result, &log, err);
         goto done;
     }
+    if ((status = check_macros(unit, kw_text_string(&log), err)) != KW_OK)
+        goto done;
     if (nvrtc->nvrtcGetCUBINSize(program, &size) != NVRTC_SUCCESS || !kw_text_grow(&out->code, size) ||
         nvrtc->nvrtcGetCUBIN(program, out->code.data) != NVRTC_SUCCESS || !kw_text_grow(&log, 0)) {
         status = kw_fail_memory(err);
@@ -191,20 +134,19 @@ static kw_status compile(const kw_nvrtc *nvrtc, const kw_unit *unit, kw_cubin *o
     }
     memcpy(out->arch, unit->arch, sizeof out->arch);
     out->plan = json_incref(unit->plan);
-    out->resources = read_resources(log.data);
-    if (nvrtc->nvrtcGetPTXSize(program, &size) == NVRTC_SUCCESS && kw_text_grow(&ptx, size) &&
-        nvrtc->nvrtcGetPTX(program, ptx.data) == NVRTC_SUCCESS)
-        status = check_functions(unit, ptx.data, err);
+    out->resources = kw_compile_log_resources(log.data);
+    if (nvrtc->nvrtcGetPTXSize(program, &size) == NVRTC_SUCCESS && kw_text_grow(ptx, size - 1) &&
+        nvrtc->nvrtcGetPTX(program, ptx->data) == NVRTC_SUCCESS)
+        status = check_functions(unit, ptx->data, err);
     else
         status = kw_fail_memory(err);
 done:
     kw_text_free(&log);
-    kw_text_free(&ptx);
     nvrtc->nvrtcDestroyProgram(&program);
     return status;
 }
 
-kw_status kw_unit_compile(const kw_unit *unit, kw_cubin *out, kw_error *err)
+kw_status kw_unit_compile_with_ptx(const kw_unit *unit, kw_cubin *out, kw_text *ptx, kw_error *err)
 {
     const kw_nvrtc *nvrtc;
 
@@ -214,10 +156,21 @@ kw_status kw_unit_compile(const kw_unit *unit, kw_cubin *out, kw_error *err)
 
     locale_t callers_locale = uselocale((locale_t)0); /* NVRTC 12.4 leaves the thread in the C locale */
     kw_fork_hold();
-    kw_status status = compile(nvrtc, unit, out, err);
+    kw_status status = compile(nvrtc, unit, out, ptx, err);
     kw_fork_release();
     uselocale(callers_locale);
+    if (status == KW_OK && unit->headers)
+        status = kw_headers_check_unchanged(unit->headers, err);
     if (status != KW_OK)
         kw_cubin_free(out);
+    return status;
+}
+
+kw_status kw_unit_compile(const kw_unit *unit, kw_cubin *out, kw_error *err)
+{
+    kw_text ptx = {0};
+
+    kw_status status = kw_unit_compile_with_ptx(unit, out, &ptx, err);
+    kw_text_free(&ptx);
     return status;
 }

@@ -18,4 +18,7 @@ kw_status kw_unit_identify(const kw_unit *unit, kw_hash *out, kw_error *err);
 /* On failure *out is empty, and err holds the compiler's errors. */
 kw_status kw_unit_compile(const kw_unit *unit, kw_cubin *out, kw_error *err);
 
+/* The same, and fills the empty `ptx`. Free that after a failure too. */
+kw_status kw_unit_compile_with_ptx(const kw_unit *unit, kw_cubin *out, kw_text *ptx, kw_error *err);
+
 #endif

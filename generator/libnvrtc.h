@@ -2,7 +2,7 @@
 #ifndef KW_GENERATOR_LIBNVRTC_H
 #define KW_GENERATOR_LIBNVRTC_H
 
-#include "core/text.h"
+#include "generator/toolkit_headers.h"
 
 #include <limits.h>
 #include <nvrtc.h>
@@ -33,7 +33,7 @@ typedef struct kw_nvrtc {
     int major, minor;
     int sm_count, sms[KW_NVRTC_MAX_ARCHS]; /* the compute capabilities that it compiles for */
     char path[PATH_MAX];                   /* with no links in it */
-    char headers[PATH_MAX];                /* the include folder of a toolkit that matches it, or "" */
+    kw_toolkit_headers headers;
 } kw_nvrtc;
 
 /*

@@ -119,6 +119,20 @@ static void add_float(lua_State *lua, luaL_Buffer *line, double value)
     luaL_addstring(line, strpbrk(digits, ".e") ? "" : ".0");
 }
 
+static int host_number_text(lua_State *lua)
+{
+    luaL_Buffer text;
+
+    if (lua_isinteger(lua, 1)) {
+        luaL_tolstring(lua, 1, NULL);
+        return 1;
+    }
+    luaL_buffinit(lua, &text);
+    add_float(lua, &text, lua_tonumber(lua, 1));
+    luaL_pushresult(&text);
+    return 1;
+}
+
 static int host_line(lua_State *lua)
 {
     kw_sandbox *sandbox = sandbox_of(lua);
@@ -186,8 +200,13 @@ static int set_up(lua_State *lua)
         {"math", luaopen_math},    {"debug", luaopen_debug},
     };
     static const luaL_Reg host[] = {
-        {"script", host_script}, {"module", host_module},       {"translate", host_translate},
-        {"line", host_line},     {"through_c", host_through_c}, {0},
+        {"script", host_script},
+        {"module", host_module},
+        {"translate", host_translate},
+        {"line", host_line},
+        {"through_c", host_through_c},
+        {"number_text", host_number_text},
+        {0},
     };
 
     for (size_t i = 0; i < KW_COUNT(libraries); i++)
@@ -291,11 +310,11 @@ kw_status kw_sandbox_call(kw_sandbox *sandbox, const char *function, json_t *arg
     return outcome == LUA_OK ? KW_OK : KW_ERROR_SCRIPT;
 }
 
-kw_status kw_sandbox_expand(kw_sandbox *sandbox, const kw_source *file, const json_t *variant, kw_text *out,
+kw_status kw_sandbox_expand(kw_sandbox *sandbox, const kw_source *file, const json_t *variant, const kw_emitter *start,
                             kw_error *err)
 {
     sandbox->file = file;
-    sandbox->emitter = (kw_emitter){.sources = sandbox->sources, .out = out};
+    sandbox->emitter = *start;
     kw_status status =
         kw_sandbox_call(sandbox, "expand", json_pack("[oO]", kw_json_text(file->name), variant), NULL, err);
     sandbox->file = NULL;

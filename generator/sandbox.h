@@ -2,8 +2,7 @@
 #ifndef KW_GENERATOR_SANDBOX_H
 #define KW_GENERATOR_SANDBOX_H
 
-#include "core/json.h"
-#include "generator/sources.h"
+#include "generator/template.h"
 
 enum {
     KW_SANDBOX_MEMORY_BYTES = 64 << 20,
@@ -20,7 +19,7 @@ void kw_sandbox_close(kw_sandbox *sandbox);
 kw_status kw_sandbox_call(kw_sandbox *sandbox, const char *function, json_t *args, json_t **result, kw_error *err);
 
 /* Appends the expansion of a template, for the selected shape and this variant. */
-kw_status kw_sandbox_expand(kw_sandbox *sandbox, const kw_source *file, const json_t *variant, kw_text *out,
+kw_status kw_sandbox_expand(kw_sandbox *sandbox, const kw_source *file, const json_t *variant, const kw_emitter *start,
                             kw_error *err);
 
 #endif

@@ -26,13 +26,43 @@ static kw_description parse_description(json_t *json)
         .repeatable = kw_json_flag(json, "repeatable"),
         .has_probe = kw_json_flag(json, "has_probe"),
         .has_reference = kw_json_flag(json, "has_reference"),
+        .has_options = kw_json_flag(json, "has_options"),
         .json = json,
     };
 }
 
-static kw_status load(const char *kernel, kw_script *script, kw_error *err)
+static kw_status add_include_folders(kw_sources *sources, const json_t *folders, kw_error *err)
+{
+    const json_t *folder;
+    size_t i;
+
+    json_array_foreach (folders, i, folder)
+        KW_TRY(kw_headers_add_folder(&sources->headers, sources->folder, json_string_value(folder), err));
+    return KW_OK;
+}
+
+static kw_status read_templates(kw_script *script, kw_error *err)
 {
     const kw_description *declared = &script->description;
+    const char *include_place = kw_json_string(declared->json, "include_place");
+    kw_sources *sources = &script->sources;
+    kw_error why;
+
+    if (add_include_folders(sources, json_object_get(declared->json, "include"), &why) != KW_OK)
+        return kw_fail(err, KW_ERROR_SCRIPT, "%s: %s", include_place, why.message);
+    KW_TRY(kw_sources_add_template(sources, declared->template, declared->place, &script->template, err));
+    script->support = script->template;
+    if (*declared->support)
+        KW_TRY(kw_sources_add_template(sources, declared->support, declared->place, &script->support, err));
+    if (kw_sources_follow_headers(sources, &why) != KW_OK)
+        return kw_fail(err, KW_ERROR_SCRIPT, "%s: %s", include_place, why.message);
+    if (sources->folder)
+        script->real_folder = realpath(*sources->folder ? sources->folder : ".", NULL);
+    return KW_OK;
+}
+
+static kw_status load(const char *kernel, kw_script *script, kw_error *err)
+{
     json_t *json;
 
     KW_TRY(kw_sources_open(kernel, &script->sources, err));
@@ -43,10 +73,7 @@ static kw_status load(const char *kernel, kw_script *script, kw_error *err)
     KW_TRY(kw_signature_parse(json_object_get(json, "signature"), &script->signature, err));
     script->space = &script->signature->space;
 
-    KW_TRY(kw_sources_add_template(&script->sources, declared->template, declared->place, &script->template, err));
-    script->support = script->template;
-    if (*declared->support)
-        KW_TRY(kw_sources_add_template(&script->sources, declared->support, declared->place, &script->support, err));
+    KW_TRY(read_templates(script, err));
     script->revision = kw_sources_hash(&script->sources);
     return KW_OK;
 }
@@ -74,6 +101,7 @@ void kw_script_close(kw_script *script)
     kw_sources_free(&script->sources);
     kw_signature_free(script->signature);
     json_decref(script->description.json);
+    free(script->real_folder);
     free(script);
 }
 
@@ -171,6 +199,57 @@ kw_status kw_problem_preferred(const kw_problem *problem, const json_t *given, j
     return status;
 }
 
+/* The macros that the options name open the source, where they cannot disturb NVRTC's own declarations. */
+static kw_status add_options(const kw_problem *problem, const json_t *variant, kw_unit *unit, kw_error *err)
+{
+    json_t *answer, *macro;
+    size_t i;
+
+    KW_TRY(ask(problem, "options", json_pack("[O]", variant), &answer, err));
+    unit->options = json_incref(json_object_get(answer, "words"));
+    unit->macros = json_incref(json_object_get(answer, "set"));
+    unit->options_place = json_incref(json_object_get(answer, "place"));
+    json_array_foreach (json_object_get(answer, "macros"), i, macro)
+        kw_text_printf(&unit->source, "#define %s\n", json_string_value(macro));
+    json_decref(answer);
+    return KW_OK;
+}
+
+static bool has_lines(const kw_unit *unit)
+{
+    static const char *const spellings[] = {"--generate-line-info", "-lineinfo", "--device-debug", "-G"};
+    const json_t *word;
+    size_t i;
+
+    json_array_foreach (unit->options, i, word)
+        for (size_t j = 0; j < KW_COUNT(spellings); j++)
+            if (strcmp(json_string_value(word), spellings[j]) == 0)
+                return true;
+    return false;
+}
+
+static kw_status write_source(const kw_problem *problem, const kw_source *file, const json_t *variant, kw_unit *unit,
+                              kw_error *err)
+{
+    kw_script *script = problem->script;
+
+    if (script->description.has_options)
+        KW_TRY(add_options(problem, variant, unit, err));
+    if (script->wants_lines && !has_lines(unit)) {
+        unit->options = unit->options ? unit->options : json_array();
+        json_array_insert_new(unit->options, 0, json_string("-lineinfo"));
+    }
+    if (script->sources.headers.folder_count > 0)
+        unit->headers = &script->sources.headers;
+    const kw_emitter emitter = {
+        .sources = &script->sources,
+        .out = &unit->source,
+        .macros = unit->macros,
+        .folder = has_lines(unit) ? script->real_folder : NULL,
+    };
+    return kw_sandbox_expand(script->sandbox, file, variant, &emitter, err);
+}
+
 static kw_status generate(const kw_problem *problem, const char *question, json_t *args, const kw_source *file,
                           const json_t *variant, kw_unit *out, kw_error *err)
 {
@@ -182,7 +261,7 @@ static kw_status generate(const kw_problem *problem, const char *question, json_
     out->plan = json_incref(json_object_get(answer, "plan"));
     out->places = json_incref(json_object_get(answer, "places"));
     json_decref(answer);
-    return kw_sandbox_expand(problem->script->sandbox, file, variant, &out->source, err);
+    return write_source(problem, file, variant, out, err);
 }
 
 kw_status kw_problem_generate(const kw_problem *problem, const json_t *variant, kw_unit *out, kw_error *err)

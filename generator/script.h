@@ -24,7 +24,7 @@ typedef struct kw_description {
     kw_generators profiles;         /* the first is the default */
     kw_generators hostile;
     bool repeatable; /* two runs give the same bits */
-    bool has_probe;
+    bool has_probe, has_options;
     bool has_reference; /* without one, the support unit's plan has no launches */
     json_t *json;       /* from generator/lua/kernel.lua; owns every string above */
 } kw_description;
@@ -38,6 +38,8 @@ typedef struct kw_script {
     kw_sources sources;
     const kw_source *template, *support;
     kw_sandbox *sandbox;
+    char *real_folder;  /* the script's, as a profiler can find it; NULL for a built-in script */
+    bool wants_lines;   /* its user may set this, to have every unit compiled with line information */
     bool has_selection; /* what Lua was last told, so that a search does not repeat it for each variant */
     kw_shape selected_shape;
     kw_target selected_target;

@@ -1,7 +1,5 @@
 #include "generator/script_target.h"
 
-#include "core/path.h"
-
 #include <ctype.h>
 #include <stdio.h>
 #include <string.h>
@@ -27,8 +25,7 @@ static bool script_names(const kw_sources *sources, const char *arch)
 {
     for (int i = 0; i < sources->count; i++) {
         const kw_source *file = &sources->files[i];
-        bool is_lua = i == 0 || kw_path_has_suffix(file->name, ".lua");
-        if (is_lua && has_word(kw_text_string(&file->text), arch))
+        if (kw_sources_is_lua(sources, file) && has_word(kw_text_string(&file->text), arch))
             return true;
     }
     return false;

@@ -1,37 +1,20 @@
 #include "generator/sources.h"
 
 #include "core/names.h"
+#include "core/path.h"
+#include "generator/directive.h"
 #include "generator/embedded.h"
 
-#include <ctype.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-const char *kw_directive(const char *line, const char *word)
-{
-    line += strspn(line, " \t");
-    if (*line++ != '#')
-        return NULL;
-    line += strspn(line, " \t");
-    size_t length = strlen(word);
-    if (strncmp(line, word, length) != 0 || isalnum((unsigned char)line[length]))
-        return NULL;
-    return line + length + strspn(line + length, " \t");
-}
+#include <unistd.h>
 
 static bool included_name(const char *line, char name[PATH_MAX])
 {
     const char *rest = kw_directive(line, "include");
-    if (!rest || *rest != '"')
-        return false;
-    rest++;
-    size_t length = strcspn(rest, "\"\n");
-    if (rest[length] != '"' || length == 0 || length >= PATH_MAX)
-        return false;
-    snprintf(name, PATH_MAX, "%.*s", (int)length, rest);
-    return true;
+    return rest && *rest == '"' && kw_directive_name(rest, name);
 }
 
 static size_t folder_length(const char *path)
@@ -145,12 +128,34 @@ static kw_status add_exactly(kw_sources *sources, const char *name, bool built_i
     return add_headers(sources, *out, err);
 }
 
-/* A file is looked for beside the one that names it, and then among the built-in templates. */
+/*
+ * Whether a header is in an include folder, and its name there. Other headers there may include it too, and only the
+ * compiler could then keep to its #pragma once.
+ */
+static bool is_left_to_compiler(const kw_sources *sources, const char *beside, const char *name, char there[PATH_MAX])
+{
+    char path[3 * PATH_MAX];
+
+    snprintf(path, sizeof path, "%s%s", *beside == '/' ? "" : sources->folder, beside);
+    if (access(path, F_OK) == 0)
+        return kw_headers_name(&sources->headers, path, there);
+    snprintf(there, PATH_MAX, "%s", name);
+    return kw_headers_find(&sources->headers, name, path);
+}
+
+/* A file is looked for beside the one that names it, in the include folders, and then among the built-in templates. */
 static kw_status add(kw_sources *sources, const kw_source *from, const char *name, const kw_source **out, kw_error *err)
 {
-    char beside[2 * PATH_MAX];
+    char beside[2 * PATH_MAX], there[PATH_MAX];
 
     name_beside(from, name, beside);
+    if (from != sources->files && !from->built_in && is_left_to_compiler(sources, beside, name, there)) {
+        kw_text forward = {0};
+        if (find(sources, beside, false) || (strcmp(name, there) == 0 && !kw_embedded_find("templates/", name, "")))
+            return KW_OK;
+        kw_text_printf(&forward, "#include <%s>\n", there);
+        return keep(sources, beside, false, &forward, err);
+    }
     kw_status status = add_exactly(sources, beside, from->built_in, out, err);
     return status == KW_ERROR_NOT_FOUND ? add_exactly(sources, name, true, out, err) : status;
 }
@@ -177,6 +182,31 @@ kw_status kw_sources_add_template(kw_sources *sources, const char *name, const c
     if (status == KW_ERROR_INPUT)
         return kw_fail(err, KW_ERROR_SCRIPT, "%s: %s", place, why.message);
     return status == KW_OK ? KW_OK : kw_fail(err, status, "%s", why.message);
+}
+
+bool kw_sources_is_lua(const kw_sources *sources, const kw_source *file)
+{
+    return file == sources->files || kw_path_has_suffix(file->name, ".lua");
+}
+
+kw_status kw_sources_follow_headers(kw_sources *sources, kw_error *err)
+{
+    bool is_written_by_lua = false;
+    kw_text all = {0};
+
+    if (sources->headers.folder_count == 0)
+        return KW_OK;
+    for (const kw_source *file = sources->files; file < sources->files + sources->count; file++) {
+        if (kw_sources_is_lua(sources, file))
+            is_written_by_lua = is_written_by_lua || strstr(file->text.data, "#include");
+        else
+            kw_text_printf(&all, "%s\n", file->text.data);
+    }
+    kw_status status = kw_text_status(&all, err);
+    if (status == KW_OK)
+        status = kw_headers_follow(&sources->headers, all.data, is_written_by_lua, err);
+    kw_text_free(&all);
+    return status;
 }
 
 kw_status kw_sources_add_module(kw_sources *sources, const char *name, const kw_source **out, kw_error *err)
@@ -239,6 +269,7 @@ void kw_sources_free(kw_sources *sources)
         free(sources->files[i].name);
         kw_text_free(&sources->files[i].text);
     }
+    kw_headers_free(&sources->headers);
     free(sources->folder);
     *sources = (kw_sources){0};
 }
@@ -249,5 +280,7 @@ kw_hash kw_sources_hash(const kw_sources *sources)
 
     for (int i = 0; i < sources->count; i++)
         kw_hash_add(&hash, sources->files[i].text.data, sources->files[i].text.size);
+    if (sources->headers.count > 0)
+        kw_hash_add_string(&hash, sources->headers.hash.hex);
     return hash;
 }

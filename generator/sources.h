@@ -2,8 +2,7 @@
 #ifndef KW_GENERATOR_SOURCES_H
 #define KW_GENERATOR_SOURCES_H
 
-#include "core/hash.h"
-#include "core/text.h"
+#include "generator/headers.h"
 
 enum {
     KW_MAX_SOURCES = 64,
@@ -20,6 +19,7 @@ typedef struct kw_sources {
     char *folder; /* the script's, with its last slash; NULL for a built-in script */
     int count;
     kw_source files[KW_MAX_SOURCES]; /* the script first */
+    kw_headers headers;
 } kw_sources;
 
 /* Whether KERNEL names a script's file rather than a built-in kernel. */
@@ -33,15 +33,17 @@ void kw_sources_free(kw_sources *sources);
 kw_status kw_sources_add_template(kw_sources *sources, const char *name, const char *place, const kw_source **out,
                                   kw_error *err);
 
+/* Counts the headers that the compiler will read from the include folders. Call it once, after the last template. */
+kw_status kw_sources_follow_headers(kw_sources *sources, kw_error *err);
+
 /* Reads the Lua file `name`, whose path starts from the script's folder. */
 kw_status kw_sources_add_module(kw_sources *sources, const char *name, const kw_source **out, kw_error *err);
 
 /* The header that this line of `from` includes, or NULL when it includes none, or one left to the compiler. */
 const kw_source *kw_sources_included(const kw_sources *sources, const kw_source *from, const char *line);
 
-kw_hash kw_sources_hash(const kw_sources *sources);
+bool kw_sources_is_lua(const kw_sources *sources, const kw_source *file);
 
-/* What follows `#word` on a line, or NULL when the line is not that directive. */
-const char *kw_directive(const char *line, const char *word);
+kw_hash kw_sources_hash(const kw_sources *sources);
 
 #endif

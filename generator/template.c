@@ -1,5 +1,7 @@
 #include "generator/template.h"
 
+#include "generator/directive.h"
+
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
@@ -180,6 +182,39 @@ static void follow_conditionals(kw_emitter *emitter, const char *text)
         emitter->file = NULL;
 }
 
+static void emit_place(kw_emitter *emitter, const kw_source *file, int line)
+{
+    bool is_in_folder = emitter->folder && !file->built_in && file->name[0] != '/';
+    char path[2 * PATH_MAX];
+
+    snprintf(path, sizeof path, "%s%s%s", is_in_folder ? emitter->folder : "", is_in_folder ? "/" : "", file->name);
+    kw_text_printf(emitter->out, "#line %d ", line);
+    append_quoted(emitter->out, path, strlen(path), false);
+    kw_text_append(emitter->out, "\n", 1);
+    emitter->file = file;
+    emitter->line = line;
+}
+
+static void open_default(kw_emitter *emitter, const char *text)
+{
+    const char *name = kw_directive(text, "define");
+
+    if (!name || !kw_directive_is_among(emitter->macros, name))
+        return;
+    kw_text_printf(emitter->out, "#ifndef %.*s\n", (int)kw_identifier_length(name), name);
+    emitter->in_default = true;
+    emitter->file = NULL;
+}
+
+static void close_default(kw_emitter *emitter)
+{
+    if (!emitter->in_default || emitter->continued || emitter->closer[0])
+        return;
+    kw_text_printf(emitter->out, "#endif\n");
+    emitter->in_default = false;
+    emitter->file = NULL;
+}
+
 static kw_status emit_line(kw_emitter *emitter, const kw_source *file, int line, const char *text, kw_error *err)
 {
     bool is_code = !emitter->continued && !emitter->closer[0];
@@ -198,18 +233,16 @@ static kw_status emit_line(kw_emitter *emitter, const kw_source *file, int line,
         return comment && !(remark && remark < comment) ? emit_line(emitter, file, line, comment, err) : KW_OK;
     }
 
-    if (is_code && (file != emitter->file || line != emitter->line)) {
-        kw_text_printf(emitter->out, "#line %d ", line);
-        append_quoted(emitter->out, file->name, strlen(file->name), false);
-        kw_text_append(emitter->out, "\n", 1);
-        emitter->file = file;
-        emitter->line = line;
-    }
+    if (is_code)
+        open_default(emitter, text);
+    if (is_code && (file != emitter->file || line != emitter->line))
+        emit_place(emitter, file, line);
     kw_text_append(emitter->out, text, size);
     kw_text_append(emitter->out, "\n", 1);
     emitter->line++;
     emitter->continued = size > 0 && text[size - 1] == '\\';
     follow_closer(emitter, text);
+    close_default(emitter);
     if (is_code)
         follow_conditionals(emitter, text);
     return kw_text_status(emitter->out, err);

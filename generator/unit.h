@@ -3,12 +3,19 @@
 #define KW_GENERATOR_UNIT_H
 
 #include "core/json.h"
+#include "generator/headers.h"
 
 typedef struct kw_unit {
     kw_text source;
     json_t *plan;
     json_t *places; /* where the script wrote each launch, for messages */
     char arch[16];
+
+    /* Each of these is NULL where the script does not say. */
+    json_t *options;           /* for NVRTC */
+    json_t *macros;            /* the names of those that the options set */
+    json_t *options_place;     /* where the script wrote them */
+    const kw_headers *headers; /* the script's, which must outlive the compile */
 } kw_unit;
 
 static inline void kw_unit_free(kw_unit *unit)
@@ -16,6 +23,9 @@ static inline void kw_unit_free(kw_unit *unit)
     kw_text_free(&unit->source);
     json_decref(unit->plan);
     json_decref(unit->places);
+    json_decref(unit->options);
+    json_decref(unit->macros);
+    json_decref(unit->options_place);
     *unit = (kw_unit){0};
 }
 

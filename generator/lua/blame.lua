@@ -19,6 +19,19 @@ function blame.definition(fn)
   return info.source:sub(2) .. ":" .. info.linedefined
 end
 
+-- Where the table that is being declared has this field. Lua knows only the line on which the table starts.
+function blame.field(name)
+  local here = blame.here()
+  local first, number = tonumber(here and here:sub(1, #blame.script) == blame.script and here:match("%d+$") or nil), 0
+  for line in (first and host.script() or ""):gmatch("[^\n]*") do
+    number = number + 1
+    if number >= first and line:gsub("%-%- .*", ""):find("%f[%w_]" .. name .. "%s*=[^=]") then
+      return blame.script .. ":" .. number
+    end
+  end
+  return here
+end
+
 function blame.at(place, format, ...)
   error({ placed = (place or blame.script) .. ": " .. format:format(...) })
 end

@@ -1,5 +1,6 @@
 -- kernel({...}): checks a script's declaration, and describes it to the host.
 local blame = require("blame")
+local options = require("options")
 local signature = require("signature")
 
 local MAX_PARAMETERS, MAX_GENERATORS = 32, 32
@@ -11,6 +12,8 @@ local fields = {
   name = "string",
   template = "string",
   support = "string",
+  include = "table",
+  options = "any",
   shape = "table",
   args = "table",
   space = "table",
@@ -116,6 +119,22 @@ local function describe_tolerance(tolerance, arguments)
   return described
 end
 
+-- A list is checked now, and a function's result for each variant.
+local function describe_compiler(spec, description)
+  if spec.include then
+    description.include_place = blame.field("include") or description.place
+    description.include = options.describe_folders(spec.include, description.include_place)
+  end
+  description.has_options = spec.options ~= nil
+  if description.has_options and type(spec.options) ~= "function" then
+    local place = blame.field("options") or description.place
+    if type(spec.options) ~= "table" then
+      blame.at(place, '"options" must be a list, or a function that returns one')
+    end
+    return options.describe(spec.options, place)
+  end
+end
+
 local function describe(spec)
   blame.check_fields(spec, fields, "kernel()")
   for _, field in ipairs(required) do
@@ -140,7 +159,7 @@ local function describe(spec)
     has_reference = spec.reference ~= nil,
   }
   built.default_profile, built.borrow = description.profiles[1], spec.borrow
-  return { spec = spec, description = description, plans = plans }
+  return { spec = spec, description = description, plans = plans, options = describe_compiler(spec, description) }
 end
 
 -- `return kernel({...})` is a tail call, which would erase the caller's line. A call through C keeps it.

@@ -1,6 +1,7 @@
 -- The questions that generator/script.c asks of one kernel script. Arguments and results are plain data.
 local blame = require("blame")
 local kernel = require("kernel")
+local options = require("options")
 local plan = require("plan")
 local sandbox = require("sandbox")
 local signature = require("signature")
@@ -8,7 +9,7 @@ local symbol = require("symbol")
 
 local main = { explain = blame.explain }
 local env = sandbox.environment(signature.words, plan.words, kernel.words)
-local spec, description, plans
+local spec, description, plans, fixed_options
 local is_argument, is_number, templates = {}, { rotation = true }, {}
 local current -- the selected shape and target, in the forms that a script sees
 
@@ -36,7 +37,7 @@ function main.load(name)
   if not declared then
     blame.at(name, "a kernel script must end with `return kernel({ ... })`")
   end
-  spec, description, plans = declared.spec, declared.description, declared.plans
+  spec, description, plans, fixed_options = declared.spec, declared.description, declared.plans, declared.options
   for _, entry in ipairs(description.signature.arguments) do
     is_argument[entry.name] = true
     for _, stride in ipairs(entry.strides or {}) do
@@ -126,6 +127,14 @@ end
 
 function main.plan(variant)
   return build(spec.plan, current.symbolic, view(variant))
+end
+
+function main.options(variant)
+  if fixed_options then
+    return fixed_options
+  end
+  local given = consult(spec.options, "table", current.compiled, view(variant))
+  return options.describe(given or {}, blame.definition(spec.options))
 end
 
 function main.support_plan(name)

@@ -99,6 +99,8 @@ local function sorted_pairs(map)
   end
 end
 
+sandbox.pairs = sorted_pairs
+
 -- A read-only view in which a missing name is an error, not nil. `hidden` maps more names to reasons.
 function sandbox.strict(values, what, hidden)
   local view = setmetatable({}, {

@@ -4,8 +4,13 @@
 using uint8_t = unsigned char;
 using uint16_t = unsigned short;
 using uint32_t = unsigned int;
+#ifdef __CUDACC_RTC__  // as libcu++ has them, which a template may include too
+using int64_t = long long;
+using uint64_t = unsigned long long;
+#else
 using int64_t = long;
 using uint64_t = unsigned long;
+#endif
 
 #define KW_DEVICE __device__ __forceinline__
 #define KW_INFINITY __int_as_float(0x7f800000)

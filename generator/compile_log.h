@@ -1,0 +1,16 @@
+/* What NVRTC and ptxas print: resources, warnings and errors. */
+#ifndef KW_GENERATOR_COMPILE_LOG_H
+#define KW_GENERATOR_COMPILE_LOG_H
+
+#include "core/json.h"
+
+/* A cubin's `resources`, from the log of a compile that succeeded. */
+json_t *kw_compile_log_resources(const char *log);
+
+/* The log from its first error on, so that warnings cannot push that out of a message. */
+const char *kw_compile_log_errors(const char *log);
+
+/* Whether a compile failed because of an option, and not of the source. */
+bool kw_compile_log_blames_option(const char *log);
+
+#endif

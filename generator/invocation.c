@@ -1,0 +1,131 @@
+#include "generator/invocation.h"
+
+#include "generator/directive.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define FROM_LIBCUDACXX(name) "#pragma once\n#include <cuda/std/" name ">\n"
+#define IN_STD(name) FROM_LIBCUDACXX(name) "namespace std { using namespace ::cuda::std; }\n"
+
+/*
+ * NVRTC has no host library. It declares printf, assert, malloc, memcpy, size_t and the maths functions itself, and
+ * libcu++ has the rest of what device code takes from these headers.
+ */
+static const struct {
+    const char *name, *text;
+} host_headers[] = {
+    {"assert.h", ""},
+    {"stdio.h", ""},
+    {"stdlib.h", ""},
+    {"string.h", ""},
+    {"stddef.h", ""},
+    {"math.h", "#ifndef INFINITY\n#define INFINITY (__builtin_huge_valf())\n#endif\n"
+               "#ifndef NAN\n#define NAN (__builtin_nanf(\"\"))\n#endif\n"
+               "#ifndef M_PI\n#define M_PI 3.14159265358979323846\n#endif\n"},
+    {"stdint.h", FROM_LIBCUDACXX("cstdint")},
+    {"float.h", FROM_LIBCUDACXX("cfloat")},
+    {"limits.h", FROM_LIBCUDACXX("climits")},
+    {"cassert", ""},
+    {"cstdio", ""},
+    {"cstdlib", ""},
+    {"cstring", ""},
+    {"cfloat", FROM_LIBCUDACXX("cfloat")},
+    {"climits", FROM_LIBCUDACXX("climits")},
+    {"cmath", IN_STD("cmath") "#include <math.h>\n"},
+    {"cstddef", IN_STD("cstddef")},
+    {"cstdint", IN_STD("cstdint")},
+    {"limits", IN_STD("limits")},
+    {"type_traits", IN_STD("type_traits")},
+    {"utility", IN_STD("utility")},
+};
+
+static bool includes_headers(const kw_unit *unit)
+{
+    for (const char *at = kw_text_string(&unit->source); (at = strchr(at, '#')); at++)
+        if (kw_directive(at, "include"))
+            return true;
+    return false;
+}
+
+static bool has_option(const kw_unit *unit, const char *prefix)
+{
+    const json_t *word;
+    size_t i;
+
+    json_array_foreach (unit->options, i, word)
+        if (strncmp(json_string_value(word), prefix, strlen(prefix)) == 0)
+            return true;
+    return false;
+}
+
+static void add_counted_options(const kw_unit *unit, json_t *options)
+{
+    if (!has_option(unit, "--std") && !has_option(unit, "-std"))
+        json_array_append_new(options, json_string("--std=c++17"));
+    if (!includes_headers(unit)) /* otherwise a header must find those beside it */
+        json_array_append_new(options, json_string("--no-source-include"));
+    json_array_append_new(options, json_string("--ptxas-options=-v"));
+    json_array_extend(options, unit->options);
+}
+
+void kw_invocation_append_identity(kw_text *text, const kw_unit *unit)
+{
+    json_t *options = json_array(), *word;
+    size_t i;
+
+    add_counted_options(unit, options);
+    json_array_foreach (options, i, word)
+        kw_text_printf(text, "%s%s ", json_string_value(word), strchr(json_string_value(word), ' ') ? "\n" : "");
+    text->failed |= !options;
+    json_decref(options);
+}
+
+nvrtcResult kw_invocation_create(const kw_nvrtc *nvrtc, const kw_unit *unit, nvrtcProgram *out)
+{
+    const char *names[KW_COUNT(host_headers)], *texts[KW_COUNT(host_headers)];
+    char own[PATH_MAX];
+    int count = 0;
+
+    for (size_t i = 0; i < KW_COUNT(host_headers); i++) {
+        if (unit->headers && kw_headers_find(unit->headers, host_headers[i].name, own))
+            continue;
+        names[count] = host_headers[i].name;
+        texts[count++] = host_headers[i].text;
+    }
+    /* NVRTC looks beside the program too. A folder that does not exist keeps it out of the current one. */
+    const char *name = includes_headers(unit) ? "/nonexistent/kernel.cu" : "kernel.cu";
+    return nvrtc->nvrtcCreateProgram(out, kw_text_string(&unit->source), name, count, texts, names);
+}
+
+static void add_folder(json_t *options, const char *folder)
+{
+    kw_text option = {0};
+
+    kw_text_printf(&option, "-I%s", folder);
+    json_array_append_new(options, json_string_nocheck(option.data)); /* a path need not be UTF-8 */
+    kw_text_free(&option);
+}
+
+nvrtcResult kw_invocation_compile(const kw_nvrtc *nvrtc, const kw_unit *unit, nvrtcProgram program)
+{
+    json_t *options = json_array();
+
+    json_array_append_new(options, json_sprintf("--gpu-architecture=%s", unit->arch));
+    if (nvrtc->major * 100 + nvrtc->minor >= 1209) /* its own cache starts CUDA, and a hit drops ptxas's report */
+        json_array_append_new(options, json_string("--no-cache"));
+    for (int i = 0; unit->headers && i < unit->headers->folder_count; i++)
+        add_folder(options, unit->headers->folders[i]);
+    for (const char *folder = nvrtc->headers.folders.data; folder && *folder; folder += strlen(folder) + 1)
+        add_folder(options, folder);
+    add_counted_options(unit, options); /* last, so that one which lacks its value cannot take another for it */
+
+    size_t count = json_array_size(options);
+    const char **words = (const char **)calloc(count + 1, sizeof *words);
+    for (size_t i = 0; words && i < count; i++)
+        words[i] = json_string_value(json_array_get(options, i));
+    nvrtcResult result = words ? nvrtc->nvrtcCompileProgram(program, (int)count, words) : NVRTC_ERROR_OUT_OF_MEMORY;
+    free((void *)words);
+    json_decref(options);
+    return result;
+}
