@@ -5,8 +5,14 @@ import sys
 from pathlib import Path
 
 _VARIABLE = "KERNWRIGHT_NVRTC_PATH"
-# Headers are looked for beside each. They may be in another environment than NVRTC, such as one laid over PyTorch's.
-_FOLDERS = ("nvidia/cu13/lib", "nvidia/cuda_nvrtc/lib", "nvidia/cu13/include", "nvidia/cuda_cccl/include")
+# Headers and nvdisasm are looked for beside each. They may be in another environment than NVRTC.
+_FOLDERS = (
+    "nvidia/cu13/lib",
+    "nvidia/cuda_nvrtc/lib",
+    "nvidia/cu13/include",
+    "nvidia/cu13/bin",
+    "nvidia/cuda_cccl/include",
+)
 
 
 def offer_packaged_nvrtc() -> None:

@@ -8,6 +8,7 @@ from importlib.metadata import files
 
 import pytest
 from picks import count, refusal
+
 from scripts import FIELDS_LINE, SHAPE, SOURCE, fill, write
 
 SPACE = 'space = { { "VALUE", { 1111, 2222 } } }, '
@@ -51,7 +52,9 @@ def test_macros_of_each_type_and_the_lines_after_them(no_gpu, tmp_path):
 
 
 def test_an_option_is_a_parameter_and_counts_in_the_identity(no_gpu, tmp_path):
-    fields = 'space = { { "fast", { false, true } } }, options = function(s, v) return { v.fast and "--use_fast_math" } end,'
+    fields = (
+        'space = { { "fast", { false, true } } }, options = function(s, v) return { v.fast and "--use_fast_math" } end,'
+    )
     script = fill(tmp_path, fields, "#define VALUE sqrtf(y[0])")
     assert "sqrt.rn" in ptx(no_gpu, script) and "sqrt.approx" in ptx(no_gpu, script, "--set", "fast=true")
     codes = set()
@@ -177,7 +180,9 @@ def test_warnings_are_shown_once_and_again_from_the_database(no_gpu, tmp_path):
     script = fill(tmp_path, head=SERIALIZED)
     for _ in range(2):
         shown = no_gpu.autotune("build", script, *SHAPE).stderr
-        assert shown.count("instructions are serialized") == 1 == shown.count('fill.cu(4): warning #177-D: variable "un')
+        assert (
+            shown.count("instructions are serialized") == 1 == shown.count('fill.cu(4): warning #177-D: variable "un')
+        )
     (built,) = no_gpu.json("build", script, *SHAPE)
     assert len(built["launches"][0]["warnings"]) == 2
 

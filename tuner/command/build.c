@@ -1,72 +1,12 @@
-/* autotune emit, and autotune build */
+/* autotune build */
+#include "cache/cubins.h"
 #include "cache/refutations.h"
 #include "core/machine_code.h"
 #include "generator/nearest.h"
 #include "runtime/jit/maker.h"
-#include "tuner/command/commands.h"
+#include "tuner/command/selection.h"
 #include "tuner/command/shipped.h"
-#include "tuner/trials/hints.h"
-
-/* The variant of one shape that is emitted or built. */
-typedef struct selection {
-    kw_problem problem;
-    kw_choice choice;
-} selection;
-
-/* What an empty database would give the nth shape, unless that is refuted; or what --set asks for. Free `out` always.
- */
-static kw_status select_nth(const kw_setup *setup, size_t nth, selection *out, kw_error *err)
-{
-    kw_problem *problem = &out->problem;
-    json_t *settings;
-
-    *out = (selection){.problem = {.script = setup->script, .target = setup->session.device.target}};
-    KW_TRY(kw_shape_parse(setup->script->signature, json_string_value(json_array_get(setup->shapes, nth)), KW_NEED_KEY,
-                          &problem->shape, err));
-    if (!(setup->request->given & KW_OPT(SET)))
-        return kw_hints_untuned(&setup->session, problem, KW_DEFAULT_PROFILE, &out->choice, err);
-    kw_status status = kw_setup_settings(setup, &settings, err);
-    if (status == KW_OK)
-        status = kw_problem_nearest(problem, NULL, settings, &out->choice.variant, err);
-    json_decref(settings);
-    return status;
-}
-
-static json_t *describe(const kw_problem *problem, const kw_choice *choice)
-{
-    const kw_key key = kw_problem_key(problem);
-
-    return json_pack("{s:s, s:o, s:s, s:O, s:o*}", "kernel", key.signature->name, "key", kw_key_text(&key, KW_FORM_KEY),
-                     "arch", problem->target.arch, "variant", choice->variant, "shipped",
-                     kw_shipped_describe(choice, key.revision));
-}
-
-static kw_status emit(kw_setup *setup, json_t **result, kw_error *err)
-{
-    selection selected;
-    kw_unit unit = {0};
-
-    kw_status status = select_nth(setup, 0, &selected, err);
-    if (status == KW_OK)
-        status = kw_problem_generate(&selected.problem, selected.choice.variant, &unit, err);
-    if (status == KW_OK) {
-        *result = describe(&selected.problem, &selected.choice);
-        json_object_update_new(
-            *result, json_pack("{s:O, s:o}", "plan", unit.plan, "source", kw_json_text(kw_text_string(&unit.source))));
-        kw_console_print("// %s %s for %s\n", kw_json_string(*result, "kernel"), kw_json_string(*result, "key"),
-                         unit.arch);
-        kw_console_print_pairs("// ", selected.choice.variant);
-        kw_console_print_text(&unit.source);
-    }
-    kw_unit_free(&unit);
-    kw_choice_free(&selected.choice);
-    return status;
-}
-
-kw_status kw_command_emit(const kw_request *request, json_t **result, kw_error *err)
-{
-    return kw_setup_run(request, KW_ACCESS_NONE, emit, result, err);
-}
+#include "tuner/trials/warnings.h"
 
 static json_t *describe_launches(const kw_cubin *cubin)
 {
@@ -77,10 +17,11 @@ static json_t *describe_launches(const kw_cubin *cubin)
         const char *function = kw_json_string(step, "function");
         const json_t *resources = json_object_get(cubin->resources, function);
         json_array_append_new(
-            launches, json_pack("{s:s, s:I, s:I, s:I}", "function", function, "registers",
+            launches, json_pack("{s:s, s:I, s:I, s:I, s:O*}", "function", function, "registers",
                                 kw_json_integer(resources, "registers"), "smem_bytes",
                                 kw_json_integer(step, "smem_bytes") + kw_json_integer(resources, "static_smem_bytes"),
-                                "spill_bytes", kw_json_integer(resources, "spill_bytes")));
+                                "spill_bytes", kw_json_integer(resources, "spill_bytes"), "warnings",
+                                json_object_get(resources, "warnings")));
     }
     return launches;
 }
@@ -124,6 +65,25 @@ static kw_status warn_if_refuted(const kw_session *session, const kw_key *key, c
     return status;
 }
 
+/* So that its mistakes show before a GPU is booked. Tuning would compile the same, and finds it stored. */
+static kw_status build_support(kw_session *session, const kw_problem *problem, kw_error *err)
+{
+    kw_cubin support = {0};
+    kw_unit unit = {0};
+    json_t *variant;
+
+    KW_TRY(kw_problem_nearest(problem, NULL, NULL, &variant, err));
+    kw_status status = kw_problem_generate_support(problem, variant, &unit, err);
+    if (status == KW_OK && kw_compile_cache_find_stored(session->store, &unit, &support, NULL) != KW_OK &&
+        (status = kw_unit_compile(&unit, &support, err)) == KW_OK)
+        status = kw_cubins_write(session->store, &support, err);
+    kw_warnings_tell(session, &support);
+    kw_cubin_free(&support);
+    kw_unit_free(&unit);
+    json_decref(variant);
+    return status;
+}
+
 kw_status kw_build_variant(kw_session *session, const kw_problem *problem, const kw_choice *choice, json_t *results,
                            kw_error *err)
 {
@@ -134,11 +94,14 @@ kw_status kw_build_variant(kw_session *session, const kw_problem *problem, const
     if (choice->passed_over.size > 0)
         kw_session_tell(session, KW_NEWS_WARNING, "passed over %s", choice->passed_over.data);
     KW_TRY(kw_compile_variant(session->store, problem, choice->variant, &cubin, err));
-    kw_status status = kw_entries_write_build(session->store, &key, choice->variant, &cubin, err);
+    kw_warnings_tell(session, &cubin);
+    kw_status status = problem->script->sources.files[0].built_in ? KW_OK : build_support(session, problem, err);
+    if (status == KW_OK)
+        status = kw_entries_write_build(session->store, &key, choice->variant, &cubin, err);
     if (status == KW_OK)
         status = warn_if_refuted(session, &key, choice->variant, &cubin, err);
     if (status == KW_OK) {
-        json_t *build = describe(problem, choice);
+        json_t *build = kw_selection_describe(problem, choice);
         json_object_update_new(build, json_pack("{s:b, s:o}", "timed", false, "launches", describe_launches(&cubin)));
         print_build(build, choice, key.revision, session->store->path);
         json_array_append_new(results, build);
@@ -150,17 +113,17 @@ kw_status kw_build_variant(kw_session *session, const kw_problem *problem, const
 static kw_status build_all(kw_setup *setup, json_t **results, kw_error *err)
 {
     kw_status status = KW_OK;
-    selection selected;
+    kw_selection selected;
 
     for (size_t i = 0; status == KW_OK && i < json_array_size(setup->shapes);
          i++) { /* a refusal comes before any work */
-        status = select_nth(setup, i, &selected, err);
+        status = kw_select_nth(setup, i, &selected, err);
         kw_choice_free(&selected.choice);
     }
     KW_TRY(status);
     *results = json_array();
     for (size_t i = 0; status == KW_OK && i < json_array_size(setup->shapes); i++) {
-        if ((status = select_nth(setup, i, &selected, err)) == KW_OK)
+        if ((status = kw_select_nth(setup, i, &selected, err)) == KW_OK)
             status = kw_build_variant(&setup->session, &selected.problem, &selected.choice, *results, err);
         kw_choice_free(&selected.choice);
     }

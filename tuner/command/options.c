@@ -19,6 +19,8 @@ static const struct {
     [KW_OPT_SET] = {"--set", "K=V,...", "fix parameters; the others stay as near to their start as they can"},
     [KW_OPT_VARY] = {"--vary", "K=V1,V2,...", "values to try, or all for a bare name; repeat it for a grid"},
     [KW_OPT_ARCH] = {"--arch", "ARCH", "such as sm_80; default: this GPU's, or with none sm_90a"},
+    [KW_OPT_PTX] = {"--ptx", NULL, "print its PTX in place of the source"},
+    [KW_OPT_SASS] = {"--sass", NULL, "print its machine code, with the template's lines; needs nvdisasm"},
     [KW_OPT_PROFILE] = {"--profile", "NAME", "the kind of input; each has its own winner"},
     [KW_OPT_INPUT] = {"--input", "NAME=FILE",
                       "real values, from FILE.npy or FILE.safetensors:name; repeat it for more batches"},

@@ -13,6 +13,8 @@ typedef enum kw_option {
     KW_OPT_SET,
     KW_OPT_VARY,
     KW_OPT_ARCH,
+    KW_OPT_PTX,
+    KW_OPT_SASS,
     KW_OPT_PROFILE,
     KW_OPT_INPUT,
     KW_OPT_TIMING,

@@ -44,6 +44,7 @@ void kw_session_close(kw_session *session)
     kw_compiler_free(&session->compiler);
     json_decref(session->prepared);
     kw_cubin_free(&session->helpers);
+    json_decref(session->warnings);
     kw_store_close(session->store);
     *session = (kw_session){0};
 }
