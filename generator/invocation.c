@@ -6,6 +6,7 @@
 #include <string.h>
 
 #define FROM_LIBCUDACXX(name) "#pragma once\n#include <cuda/std/" name ">\n"
+#define CUB(level, name) "#include <cub/" level "/" level "_" name ".cuh>\n"
 #define IN_STD(name) FROM_LIBCUDACXX(name) "namespace std { using namespace ::cuda::std; }\n"
 
 /*
@@ -38,6 +39,12 @@ static const struct {
     {"limits", IN_STD("limits")},
     {"type_traits", IN_STD("type_traits")},
     {"utility", IN_STD("utility")},
+    /* The whole of CUB has host code, which launches its device-wide algorithms. */
+    {"cub/cub.cuh", CUB("block", "adjacent_difference") CUB("block", "discontinuity") CUB("block", "exchange") CUB(
+                        "block", "histogram") CUB("block", "load") CUB("block", "merge_sort") CUB("block", "radix_rank")
+                        CUB("block", "radix_sort") CUB("block", "reduce") CUB("block", "scan") CUB("block", "store")
+                            CUB("warp", "exchange") CUB("warp", "load") CUB("warp", "merge_sort") CUB("warp", "reduce")
+                                CUB("warp", "scan") CUB("warp", "store")},
 };
 
 static bool includes_headers(const kw_unit *unit)
@@ -63,8 +70,8 @@ static void add_counted_options(const kw_unit *unit, json_t *options)
 {
     if (!has_option(unit, "--std") && !has_option(unit, "-std"))
         json_array_append_new(options, json_string("--std=c++17"));
-    if (!includes_headers(unit)) /* otherwise a header must find those beside it */
-        json_array_append_new(options, json_string("--no-source-include"));
+    /* Headers must find those beside them, and many declare functions that have no __device__. */
+    json_array_append_new(options, json_string(includes_headers(unit) ? "-default-device" : "--no-source-include"));
     json_array_append_new(options, json_string("--ptxas-options=-v"));
     json_array_extend(options, unit->options);
 }

@@ -47,7 +47,7 @@ def test_a_macro_from_the_options_wins_over_the_sources_own(no_gpu, tmp_path, op
 def test_macros_of_each_type_and_the_lines_after_them(no_gpu, tmp_path):
     fields = 'options = { VALUE = 3, ON = true, OFF = false, HALF = 0.1, T = "long long", width = 2, "-std=c++20" },'
     head = "#define ON 0\nstatic_assert(ON && !OFF && HALF == 0.1 && sizeof(T) == 8 && width == 2 && __LINE__ == 2);"
-    done = no_gpu.autotune("build", fill(tmp_path, fields, head + "consteval int f() { return 1; }"), *SHAPE)
+    done = no_gpu.autotune("build", fill(tmp_path, fields, head + "constinit __device__ int f;"), *SHAPE)
     assert "warning" not in done.stderr
 
 
@@ -152,7 +152,7 @@ def test_the_current_folder_is_not_searched(no_gpu, tmp_path):
 
 def test_the_toolkits_headers_work_beside_ours_and_the_c_librarys(compiler, tmp_path):
     names = "stdio.h math.h stdint.h float.h cstdint type_traits cuda.h cuda_runtime.h mma.h cuda/atomic"
-    names += " cooperative_groups.h cub/warp/warp_reduce.cuh"
+    names += " cooperative_groups.h cub/cub.cuh"
     head = "".join(f"#include <{name}>\n" for name in names.split()) + '#include "common/prelude.cuh"\n'
     head += "static_assert(std::is_same<std::int64_t, int64_t>::value && sizeof(CUtensorMap) == 128);\n"
     head += "__shared__ cub::WarpReduce<float>::TempStorage room;\n#define VALUE cub::WarpReduce<float>(room)"

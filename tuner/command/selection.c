@@ -1,6 +1,7 @@
 #include "tuner/command/selection.h"
 
 #include "generator/nearest.h"
+#include "runtime/jit/maker.h"
 #include "tuner/command/shipped.h"
 #include "tuner/trials/hints.h"
 
