@@ -72,6 +72,8 @@ static kw_status build_support(kw_session *session, const kw_problem *problem, k
     kw_unit unit = {0};
     json_t *variant;
 
+    if (problem->script->support == problem->script->template || problem->script->sources.files[0].built_in)
+        return KW_OK;
     KW_TRY(kw_problem_nearest(problem, NULL, NULL, &variant, err));
     kw_status status = kw_problem_generate_support(problem, variant, &unit, err);
     if (status == KW_OK && kw_compile_cache_find_stored(session->store, &unit, &support, NULL) != KW_OK &&
@@ -95,7 +97,7 @@ kw_status kw_build_variant(kw_session *session, const kw_problem *problem, const
         kw_session_tell(session, KW_NEWS_WARNING, "passed over %s", choice->passed_over.data);
     KW_TRY(kw_compile_variant(session->store, problem, choice->variant, &cubin, err));
     kw_warnings_tell(session, &cubin);
-    kw_status status = problem->script->sources.files[0].built_in ? KW_OK : build_support(session, problem, err);
+    kw_status status = build_support(session, problem, err);
     if (status == KW_OK)
         status = kw_entries_write_build(session->store, &key, choice->variant, &cubin, err);
     if (status == KW_OK)

@@ -35,7 +35,7 @@ typedef struct kw_session {
     kw_worker worker;
     size_t free_bytes; /* of the GPU's memory, when the worker last started */
     kw_cubin helpers;
-    json_t *warnings; /* of the compiler, that have been told */
+    json_t *warnings;                        /* of the compiler, that have been told */
     kw_hash heir;                            /* the revision that winners were last carried over to */
     const void *loaded;                      /* the runner whose workload the worker holds, or NULL */
     double checking_seconds, timing_seconds; /* that the worker has spent */
