@@ -34,7 +34,7 @@ bool kw_headers_find(const kw_headers *headers, const char *name, char path[PATH
 {
     struct stat file;
 
-    for (int i = 0; i < headers->folder_count; i++)
+    for (int i = 0; headers && i < headers->folder_count; i++)
         if (join(headers->folders[i], name, path, &file))
             return true;
     return false;
@@ -44,7 +44,7 @@ bool kw_headers_name(const kw_headers *headers, const char *path, char name[PATH
 {
     char real[PATH_MAX], found[PATH_MAX];
 
-    if (headers->folder_count == 0 || !realpath(path, real))
+    if (!headers || !realpath(path, real))
         return false;
     for (const char *slash = strrchr(real, '/'); slash; slash = memrchr(real, '/', (size_t)(slash - real))) {
         if (kw_headers_find(headers, slash + 1, found) && kw_path_is_same_file(found, real)) {
@@ -215,12 +215,26 @@ kw_status kw_headers_check_unchanged(const kw_headers *headers, kw_error *err)
     return status;
 }
 
-void kw_headers_free(kw_headers *headers)
+kw_headers *kw_headers_create(void)
 {
+    return kw_headers_hold(calloc(1, sizeof(kw_headers)));
+}
+
+kw_headers *kw_headers_hold(kw_headers *headers)
+{
+    if (headers)
+        headers->holders++;
+    return headers;
+}
+
+void kw_headers_release(kw_headers *headers)
+{
+    if (!headers || --headers->holders > 0)
+        return;
     for (int i = 0; i < headers->folder_count; i++)
         free(headers->folders[i]);
     for (size_t i = 0; i < headers->count; i++)
         free(headers->files[i].path);
     free(headers->files);
-    *headers = (kw_headers){0};
+    free(headers);
 }

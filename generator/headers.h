@@ -7,6 +7,7 @@
 #include "core/text.h"
 
 #include <limits.h>
+#include <stdatomic.h>
 
 enum {
     KW_MAX_INCLUDE_FOLDERS = 16,
@@ -19,14 +20,22 @@ typedef struct kw_header {
     kw_hash hash;
 } kw_header;
 
-/* Starts as {0}, and does not change once the script has loaded. */
+/* It does not change once the script has loaded, and a compile that is under way keeps it alive. */
 typedef struct kw_headers {
+    atomic_int holders;
     int folder_count;
     char *folders[KW_MAX_INCLUDE_FOLDERS]; /* with no links in them */
     size_t count;
     kw_header *files;
     kw_hash hash; /* of what the headers hold and how they are named, but not of where the folders are */
 } kw_headers;
+
+/* With no folders yet, or NULL when memory runs out. */
+kw_headers *kw_headers_create(void);
+
+/* These two, and the two that look for a file, take NULL for no folders. */
+kw_headers *kw_headers_hold(kw_headers *headers);
+void kw_headers_release(kw_headers *headers);
 
 /* `base` ends in a slash or is empty, and is where a relative `name` starts. */
 kw_status kw_headers_add_folder(kw_headers *headers, const char *base, const char *name, kw_error *err);
@@ -45,7 +54,5 @@ kw_status kw_headers_follow(kw_headers *headers, const char *text, bool is_opaqu
 
 /* Fails if a header is no longer what was counted, so that no cubin is stored under another's identity. */
 kw_status kw_headers_check_unchanged(const kw_headers *headers, kw_error *err);
-
-void kw_headers_free(kw_headers *headers);
 
 #endif

@@ -7,6 +7,11 @@
 
 #define FROM_LIBCUDACXX(name) "#pragma once\n#include <cuda/std/" name ">\n"
 #define CUB(level, name) "#include <cub/" level "/" level "_" name ".cuh>\n"
+#define MACRO(name, value) "#ifndef " #name "\n#define " #name " " #value "\n#endif\n"
+#define FLOAT_LIMITS                                                                                                   \
+    MACRO(FLT_MAX, 0x1.fffffep127f)                                                                                    \
+    MACRO(FLT_MIN, 0x1p-126f) MACRO(FLT_EPSILON, 0x1p-23f) MACRO(DBL_MAX, 0x1.fffffffffffffp1023)                      \
+        MACRO(DBL_MIN, 0x1p-1022) MACRO(DBL_EPSILON, 0x1p-52)
 #define IN_STD(name) FROM_LIBCUDACXX(name) "namespace std { using namespace ::cuda::std; }\n"
 
 /*
@@ -21,17 +26,19 @@ static const struct {
     {"stdlib.h", ""},
     {"string.h", ""},
     {"stddef.h", ""},
-    {"math.h", "#ifndef INFINITY\n#define INFINITY (__builtin_huge_valf())\n#endif\n"
-               "#ifndef NAN\n#define NAN (__builtin_nanf(\"\"))\n#endif\n"
-               "#ifndef M_PI\n#define M_PI 3.14159265358979323846\n#endif\n"},
+    {"math.h",
+     MACRO(INFINITY, __builtin_huge_valf()) MACRO(HUGE_VALF, __builtin_huge_valf()) MACRO(NAN, __builtin_nanf(""))
+         MACRO(M_E, 2.7182818284590452354) MACRO(M_LOG2E, 1.4426950408889634074) MACRO(M_LN2, 0.69314718055994530942)
+             MACRO(M_PI, 3.14159265358979323846) MACRO(M_2_SQRTPI, 1.12837916709551257390)
+                 MACRO(M_SQRT2, 1.41421356237309504880) MACRO(M_SQRT1_2, 0.70710678118654752440)},
     {"stdint.h", FROM_LIBCUDACXX("cstdint")},
-    {"float.h", FROM_LIBCUDACXX("cfloat")},
+    {"float.h", FLOAT_LIMITS},
     {"limits.h", FROM_LIBCUDACXX("climits")},
     {"cassert", ""},
     {"cstdio", ""},
     {"cstdlib", ""},
     {"cstring", ""},
-    {"cfloat", FROM_LIBCUDACXX("cfloat")},
+    {"cfloat", FLOAT_LIMITS},
     {"climits", FROM_LIBCUDACXX("climits")},
     {"cmath", IN_STD("cmath") "#include <math.h>\n"},
     {"cstddef", IN_STD("cstddef")},
@@ -95,7 +102,7 @@ nvrtcResult kw_invocation_create(const kw_nvrtc *nvrtc, const kw_unit *unit, nvr
     int count = 0;
 
     for (size_t i = 0; i < KW_COUNT(host_headers); i++) {
-        if (unit->headers && kw_headers_find(unit->headers, host_headers[i].name, own))
+        if (kw_headers_find(unit->headers, host_headers[i].name, own))
             continue;
         names[count] = host_headers[i].name;
         texts[count++] = host_headers[i].text;

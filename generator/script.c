@@ -36,8 +36,10 @@ static kw_status add_include_folders(kw_sources *sources, const json_t *folders,
     const json_t *folder;
     size_t i;
 
+    if (json_array_size(folders) > 0 && !(sources->headers = kw_headers_create()))
+        return kw_fail_memory(err);
     json_array_foreach (folders, i, folder)
-        KW_TRY(kw_headers_add_folder(&sources->headers, sources->folder, json_string_value(folder), err));
+        KW_TRY(kw_headers_add_folder(sources->headers, sources->folder, json_string_value(folder), err));
     return KW_OK;
 }
 
@@ -239,8 +241,7 @@ static kw_status write_source(const kw_problem *problem, const kw_source *file, 
         unit->options = unit->options ? unit->options : json_array();
         json_array_insert_new(unit->options, 0, json_string("-lineinfo"));
     }
-    if (script->sources.headers.folder_count > 0)
-        unit->headers = &script->sources.headers;
+    unit->headers = kw_headers_hold(script->sources.headers);
     const kw_emitter emitter = {
         .sources = &script->sources,
         .out = &unit->source,

@@ -138,9 +138,9 @@ static bool is_left_to_compiler(const kw_sources *sources, const char *beside, c
 
     snprintf(path, sizeof path, "%s%s", *beside == '/' ? "" : sources->folder, beside);
     if (access(path, F_OK) == 0)
-        return kw_headers_name(&sources->headers, path, there);
+        return kw_headers_name(sources->headers, path, there);
     snprintf(there, PATH_MAX, "%s", name);
-    return kw_headers_find(&sources->headers, name, path);
+    return kw_headers_find(sources->headers, name, path);
 }
 
 /* A file is looked for beside the one that names it, in the include folders, and then among the built-in templates. */
@@ -194,7 +194,7 @@ kw_status kw_sources_follow_headers(kw_sources *sources, kw_error *err)
     bool is_written_by_lua = false;
     kw_text all = {0};
 
-    if (sources->headers.folder_count == 0)
+    if (!sources->headers)
         return KW_OK;
     for (const kw_source *file = sources->files; file < sources->files + sources->count; file++) {
         if (kw_sources_is_lua(sources, file))
@@ -204,7 +204,7 @@ kw_status kw_sources_follow_headers(kw_sources *sources, kw_error *err)
     }
     kw_status status = kw_text_status(&all, err);
     if (status == KW_OK)
-        status = kw_headers_follow(&sources->headers, all.data, is_written_by_lua, err);
+        status = kw_headers_follow(sources->headers, all.data, is_written_by_lua, err);
     kw_text_free(&all);
     return status;
 }
@@ -269,7 +269,7 @@ void kw_sources_free(kw_sources *sources)
         free(sources->files[i].name);
         kw_text_free(&sources->files[i].text);
     }
-    kw_headers_free(&sources->headers);
+    kw_headers_release(sources->headers);
     free(sources->folder);
     *sources = (kw_sources){0};
 }
@@ -280,7 +280,7 @@ kw_hash kw_sources_hash(const kw_sources *sources)
 
     for (int i = 0; i < sources->count; i++)
         kw_hash_add(&hash, sources->files[i].text.data, sources->files[i].text.size);
-    if (sources->headers.count > 0)
-        kw_hash_add_string(&hash, sources->headers.hash.hex);
+    if (sources->headers)
+        kw_hash_add_string(&hash, sources->headers->hash.hex);
     return hash;
 }

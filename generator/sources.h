@@ -19,7 +19,7 @@ typedef struct kw_sources {
     char *folder; /* the script's, with its last slash; NULL for a built-in script */
     int count;
     kw_source files[KW_MAX_SOURCES]; /* the script first */
-    kw_headers headers;
+    kw_headers *headers;             /* NULL with no include folders */
 } kw_sources;
 
 /* Whether KERNEL names a script's file rather than a built-in kernel. */

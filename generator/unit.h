@@ -12,10 +12,10 @@ typedef struct kw_unit {
     char arch[16];
 
     /* Each of these is NULL where the script does not say. */
-    json_t *options;           /* for NVRTC */
-    json_t *macros;            /* the names of those that the options set */
-    json_t *options_place;     /* where the script wrote them */
-    const kw_headers *headers; /* the script's, which must outlive the compile */
+    json_t *options;       /* for NVRTC */
+    json_t *macros;        /* the names of those that the options set */
+    json_t *options_place; /* where the script wrote them */
+    kw_headers *headers;   /* its include folders */
 } kw_unit;
 
 static inline void kw_unit_free(kw_unit *unit)
@@ -26,6 +26,7 @@ static inline void kw_unit_free(kw_unit *unit)
     json_decref(unit->options);
     json_decref(unit->macros);
     json_decref(unit->options_place);
+    kw_headers_release(unit->headers);
     *unit = (kw_unit){0};
 }
 

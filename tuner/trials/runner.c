@@ -7,6 +7,7 @@
 #include "runtime/jit/maker.h"
 #include "tuner/trials/batches.h"
 #include "tuner/trials/memory.h"
+#include "tuner/trials/warnings.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -37,6 +38,7 @@ static kw_status compile_support(kw_runner *runner, kw_error *err)
         return status;
     }
     KW_TRY(kw_compiler_take(&session->compiler, &ticket, &runner->support, err));
+    kw_warnings_tell(session, &runner->support);
     return kw_cubins_write(session->store, &runner->support, err);
 }
 
@@ -145,6 +147,7 @@ static void take(kw_runner *runner, kw_queued **link, kw_trial *out)
         out->outcome = KW_OUTCOME_COMPILE_ERROR;
         kw_text_printf(&out->message, "%s", why.message);
     }
+    kw_warnings_tell(runner->session, &out->cubin);
     free(queued);
 }
 
