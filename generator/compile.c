@@ -134,7 +134,7 @@ static kw_status compile(const kw_nvrtc *nvrtc, const kw_unit *unit, kw_cubin *o
     }
     memcpy(out->arch, unit->arch, sizeof out->arch);
     out->plan = json_incref(unit->plan);
-    out->resources = kw_compile_log_resources(log.data);
+    out->resources = kw_compile_log_resources(log.data, &nvrtc->headers.folders);
     if (nvrtc->nvrtcGetPTXSize(program, &size) == NVRTC_SUCCESS && kw_text_grow(ptx, size - 1) &&
         nvrtc->nvrtcGetPTX(program, ptx->data) == NVRTC_SUCCESS)
         status = check_functions(unit, ptx->data, err);

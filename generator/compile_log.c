@@ -60,6 +60,14 @@ static bool is_warning(const char *line)
     return *line != ' ' && find_any(line, marks); /* an indented line quotes the source */
 }
 
+static bool starts_with_any(const char *line, const kw_text *prefixes)
+{
+    for (const char *prefix = kw_text_string(prefixes); *prefix; prefix += strlen(prefix) + 1)
+        if (strncmp(line, prefix, strlen(prefix)) == 0)
+            return true;
+    return false;
+}
+
 static bool names_function(const char *line, const char *function)
 {
     size_t length = strlen(function);
@@ -93,7 +101,7 @@ static void add_warning(json_t *all, const char *line)
     json_decref(text);
 }
 
-json_t *kw_compile_log_resources(const char *log)
+json_t *kw_compile_log_resources(const char *log, const kw_text *quiet_folders)
 {
     static const char entry[] = "Compiling entry function '";
     json_t *all = json_object(), *function = NULL;
@@ -121,7 +129,7 @@ json_t *kw_compile_log_resources(const char *log)
         }
     }
     for (const char *at = log; take_line(&at, line);)
-        if (is_warning(line))
+        if (is_warning(line) && !starts_with_any(line, quiet_folders))
             add_warning(all, line);
     return all;
 }

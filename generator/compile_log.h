@@ -4,8 +4,9 @@
 
 #include "core/json.h"
 
-/* A cubin's `resources`, from the log of a compile that succeeded. */
-json_t *kw_compile_log_resources(const char *log);
+/* A cubin's `resources`, from the log of a compile that succeeded. Warnings about headers in `quiet_folders`, each
+ * followed by a zero byte, are left out. */
+json_t *kw_compile_log_resources(const char *log, const kw_text *quiet_folders);
 
 /* The log from its first error on, so that warnings cannot push that out of a message. */
 const char *kw_compile_log_errors(const char *log);

@@ -10,8 +10,9 @@
 #define MACRO(name, value) "#ifndef " #name "\n#define " #name " " #value "\n#endif\n"
 #define FLOAT_LIMITS                                                                                                   \
     MACRO(FLT_MAX, 0x1.fffffep127f)                                                                                    \
-    MACRO(FLT_MIN, 0x1p-126f) MACRO(FLT_EPSILON, 0x1p-23f) MACRO(DBL_MAX, 0x1.fffffffffffffp1023)                      \
-        MACRO(DBL_MIN, 0x1p-1022) MACRO(DBL_EPSILON, 0x1p-52)
+    MACRO(FLT_MIN, 0x1p-126f)                                                                                          \
+    MACRO(FLT_EPSILON, 0x1p-23f) MACRO(DBL_MAX, 0x1.fffffffffffffp1023) MACRO(DBL_MIN, 0x1p-1022)                      \
+        MACRO(DBL_EPSILON, 0x1p-52)
 #define IN_STD(name) FROM_LIBCUDACXX(name) "namespace std { using namespace ::cuda::std; }\n"
 
 /*
