@@ -127,7 +127,25 @@ static outcome add_row(const kw_miss_log *log, const char *name, const kw_text *
     return result;
 }
 
-void kw_miss_log_add(kw_miss_log *log, const kw_key *key)
+/* It is written over and not emptied first, so that a reader always finds a path. */
+static void note_script(const kw_miss_log *log, const kw_key *key, const char *script)
+{
+    char name[NAME_MAX + 1], path[PATH_MAX];
+
+    snprintf(name, sizeof name, "%s" KW_MISS_LOG_SCRIPT, key->signature->name);
+    if (!realpath(script, path))
+        return;
+    int file = openat(log->folder, name, O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666);
+    if (file < 0)
+        return;
+    int size = lock(file) ? dprintf(file, "%s\n", path) : -1;
+    int ignored = size > 0 ? ftruncate(file, size) : 0;
+    (void)ignored;
+    flock(file, LOCK_UN);
+    close(file);
+}
+
+void kw_miss_log_add(kw_miss_log *log, const kw_key *key, const char *script)
 {
     kw_text identity = {0}, header = {0}, row = {0};
     char name[NAME_MAX + 1];
@@ -137,6 +155,8 @@ void kw_miss_log_add(kw_miss_log *log, const kw_key *key)
     kw_text_printf(&identity, "%s ", key->revision);
     kw_shape_append(&identity, key->signature, &key->shape, KW_FORM_KEY);
     if (!json_object_get(log->seen, kw_text_string(&identity)) && spell(key, &header, &row)) {
+        if (script)
+            note_script(log, key, script);
         snprintf(name, sizeof name, "%s.csv", key->signature->name);
         outcome result = add_row(log, name, &header, &row);
         if (result == OTHER_HEADER) { /* a revision with other dimensions began that table */

@@ -242,7 +242,7 @@ static kw_status resolve(request *r, const char *kernel, const char *shape, cons
     }
     if (!r->options.variant && (!*out || (*out)->info.origin != KW_ORIGIN_WINNER)) {
         pthread_mutex_lock(&runtime->misses_lock);
-        kw_miss_log_add(&runtime->misses, &r->key);
+        kw_miss_log_add(&runtime->misses, &r->key, r->definition->maker && !r->definition->is_built_in ? kernel : NULL);
         pthread_mutex_unlock(&runtime->misses_lock);
     }
     return status;

@@ -41,6 +41,35 @@ def test_the_next_tuning_run_covers_what_was_missed(machine, tmp_path):
     assert list((tmp_path / "later").iterdir()) == []
 
 
+def test_one_command_tunes_a_folder_of_misses(machine, tmp_path):
+    folder, scripts = tmp_path / "misses", {name: copy_pick(tmp_path / name) for name in ("noted", "stored")}
+    for name, script in scripts.items():
+        edit(script, '"pick"', f'"{name}"')
+    assert "cannot read the folder" in refusal(machine, "misses", folder)
+    tune(machine, scripts["stored"])
+    calls = [("kernwright", scripts["noted"], "rows=3", "rows=9"), ("kernwright_rt", "stored", "rows=100")]
+    for call in calls:
+        assert WINNER not in origins(machine, *call, KERNWRIGHT_MISSES=folder)
+    (folder / "begun.csv").touch()
+    (folder / "a_stranger.csv").write_text("rows\n1\n")
+
+    message = refusal(machine, "misses", folder, "--trials", 2)
+    assert "2 of 4 tables" in message and "a_stranger is not built in" in message
+    assert origins(machine, *calls[0]) == [WINNER] * 2
+    (folder / "a_stranger.csv").unlink()
+    results = machine.json("misses", folder, scripts["stored"])
+    assert [(result["kernel"], result["from_database"]) for result in results] == [("noted", True)] * 2 + [
+        ("stored", False)
+    ]
+    assert origins(machine, *calls[1]) == [WINNER]
+
+
+def test_a_built_in_kernels_misses_need_no_script(compiler, tmp_path):
+    assert compiler.json("misses", tmp_path) == []
+    (tmp_path / "store_fp8_cache.0123abcd.csv").write_text("tokens\n5\n")
+    assert [built["key"] for built in compiler.json("misses", tmp_path)] == ["tokens=0..128"]
+
+
 def test_another_header_gets_another_table(machine, tmp_path):
     (tmp_path / "pick.csv").write_text("rows\n7\n")
     assert origins(machine, "kernwright", copy_pick(tmp_path), "rows=3", KERNWRIGHT_MISSES=tmp_path) == [COMPILED]

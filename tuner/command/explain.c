@@ -67,6 +67,11 @@ static void print_times(const kw_explanation *explanation, bool has_probe)
     json_t *row =
         add_time(table, has_probe ? "reading the same addresses" : "reading as many bytes", explanation->probe_ns);
     kw_columns_add(row, "%.0f", kw_gb_per_s(explanation->bytes, explanation->probe_ns));
+    if (explanation->ceiling_ns > 0) {
+        row = add_time(table, "only multiplying", explanation->ceiling_ns);
+        kw_columns_add(row, "%s", "");
+        kw_columns_add(row, "%.1f", explanation->flops / explanation->ceiling_ns / 1e3);
+    }
     row = add_time(table, "the variant", ns);
     kw_columns_add(row, "%.0f", kw_gb_per_s(explanation->bytes, ns));
     if (explanation->flops > 0)
@@ -76,8 +81,8 @@ static void print_times(const kw_explanation *explanation, bool has_probe)
 
 static void print_launches(const kw_explanation *explanation)
 {
-    json_t *table = json_pack("[[ssssssss]]", "function", "blocks", "threads", "registers", "spills", "shared",
-                              "fit on an SM", "occupancy");
+    json_t *table = json_pack("[[sssssssss]]", "function", "blocks", "threads", "registers", "spills", "shared",
+                              "fit on an SM", "occupancy", "time (us)");
 
     for (int i = 0; i < explanation->launch_count; i++) {
         const kw_launch_facts *launch = &explanation->launches[i];
@@ -88,6 +93,8 @@ static void print_launches(const kw_explanation *explanation)
         for (size_t column = 0; column < KW_COUNT(counts); column++)
             kw_columns_add(row, "%" PRId64, counts[column]);
         kw_columns_add(row, "%.0f%%", 100 * launch->occupancy);
+        if (kw_explanation_times_launches(explanation))
+            kw_columns_add(row, "%.2f", launch->ns / 1e3);
     }
     kw_console_print_table(table);
 }

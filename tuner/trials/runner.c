@@ -66,7 +66,8 @@ static kw_status open_runner(kw_runner *runner, const char *purpose, const json_
     kw_cost cost;
 
     KW_TRY(kw_job_generator(job, &generator, err));
-    KW_TRY(kw_job_need_reference(job, err));
+    if (!purpose || strcmp(purpose, "explain") != 0) /* which can do without checking */
+        KW_TRY(kw_job_need_reference(job, err));
     KW_TRY(kw_store_need_writable(session->store, err));
     KW_TRY(kw_problem_nearest(&job->problem, NULL, NULL, &runner->default_variant, err));
     KW_TRY(compile_support(runner, err));

@@ -227,7 +227,9 @@ static kw_status make_expected(kw_workload *workload, kw_error *err)
     if (workload->has_callers_reference)
         return kw_caller_ask_reference(workload, err);
     if (json_array_size(json_object_get(workload->order.plan, "launches")) == 0)
-        return kw_fail(err, KW_ERROR_SCRIPT, "its script has no reference; pass one as reference=");
+        return *workload->order.workload.caller /* without one, the tuner will ask for no check */
+                   ? kw_fail(err, KW_ERROR_SCRIPT, "its script has no reference; pass one as reference=")
+                   : KW_OK;
     KW_TRY(kw_program_open(workload->support, workload->order.plan, workload->signature, &reference, err));
     kw_status status = run_reference(workload, &reference, err);
     kw_program_close(&reference);
