@@ -71,6 +71,7 @@ class Kernel:
         """
         if any(map(self._signature.is_variant, kwargs)):
             raise TypeError("tuning chooses the variant, so it takes none")
+        self._signature.check_revision(self._source, Kernel(self._source)._signature.revision)
         values = dict(zip(self._name_values(len(args), list(kwargs)), (*args, *kwargs.values())))
         options = ([] if budget is None else [f"--budget={budget}"]) + (["--force"] if force else [])
         return _tune.tune(self._source, self._signature, values, len(args), reference, baseline, inputs, options)

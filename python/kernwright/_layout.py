@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-from . import _native, _runtime, _tuning
+from . import _runtime, _tuning
 from ._array import common_device, describe
 from ._extents import evaluate, solve
 from ._frameworks import Framework, framework_of
@@ -145,8 +145,7 @@ class _Layout:
         else:
             resolution, handle = _runtime.resolve(self._source, spell(shape), self._device, self._variant)
             is_final = not block or (resolution.origin == "winner" and resolution.profile == state.profile)
-        if resolution.revision != signature.revision:
-            raise _native.Error(f"{self._source} has changed since it was loaded; call kernwright.load again")
+        signature.check_revision(self._source, resolution.revision)
         return resolution, handle, *signature.bounds(resolution.key), is_final
 
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from ._array import Array
 from ._extents import Shape as Shape
 from ._extents import evaluate, solve, unknowns
+from ._native import Error
 
 
 def spell(shape: Shape) -> str:
@@ -97,6 +98,10 @@ class Signature:
         }
         self.positional = [name for name, arg in self.arguments.items() if arg.role != "output" and not arg.optional]
         self.run_time = [name for name, entry in self.dimensions.items() if entry["kind"] in ("bucket", "free")]
+
+    def check_revision(self, source: str, current: str) -> None:
+        if current != self.revision:
+            raise Error(f"{source} has changed since it was loaded; call kernwright.load again")
 
     def is_variant(self, keyword: str) -> bool:
         """Whether it names the call's variant. A script may have taken the word for its own use."""

@@ -161,6 +161,8 @@ def test_an_edited_script_must_be_loaded_again(tmp_path):
     (tmp_path / "pick.lua").write_text(PICK.read_text().replace('"scale", f32, 2', '"scale", f32, 7'))
     with pytest.raises(kernwright.Error, match="has changed"):
         old(on_gpu, chosen, visits=visits)
+    with pytest.raises(kernwright.Error, match="has changed"):
+        old.tune(on_gpu, chosen, visits=visits)
     assert np.array_equal(
         kernwright.load(tmp_path / "pick.lua")(on_gpu, chosen, visits=visits).get(), 7 * source[picks]
     )
