@@ -10,6 +10,7 @@ import warnings
 import kernwright
 import pytest
 import torch
+from harness import PICK, RMS_NORM
 from kernwright import ops
 from kernwright._array import describe
 from kernwright.nn import BitLinear, TernaryLinear
@@ -79,6 +80,35 @@ def test_the_layers_train_and_infer(ste):
         gradients = torch.autograd.grad(run(x).sum(), (x, layer.weight, layer.bias))
         assert [gradient.shape for gradient in gradients] == [x.shape, (10, 32), (10,)]
     assert TernaryLinear(32, 10, device="meta")(x.detach()).shape == (2, 3, 10)
+
+
+def test_a_users_operator_compiles_with_its_backward():
+    seen = []
+
+    def backward(saved, grad):
+        seen.append((saved.eps, saved.y.ndim))
+        return {"x": grad * saved.gain}
+
+    norm = kernwright.load(RMS_NORM).operator(backward=backward, variant="threads=64")
+    x, gain = torch.empty(8, 5, device="meta", requires_grad=True), torch.empty(8, device="meta", requires_grad=True)
+    compiled = torch.compile(lambda x: norm(x.T, gain, eps=0.5), fullgraph=True, dynamic=True, backend="aot_eager")
+    for y in (compiled(x), norm(x.T, gain)):
+        dx, dgain = torch.autograd.grad(y.sum(), (x, gain), allow_unused=True)
+        assert (y.shape, dx.shape, dgain) == ((5, 8), (8, 5), None)
+    assert seen == [(0.5, 2), (1e-6, 2)] and copy.deepcopy(norm) is norm
+
+
+def test_a_users_operator_follows_the_signature():
+    kernel = kernwright.load(PICK)
+    first, second = kernel.operator(), kernel.operator(bug="nan")
+    source, picks = torch.empty(16, 8, device="meta"), torch.empty(20, dtype=int32, device="meta")
+    visits = torch.empty_like(picks)
+    assert first(source, picks, 2, visits).shape == second(source, picks, 1.5, visits, bias=source[0]).shape == (20, 8)
+    assert visits._version == 2
+    with pytest.raises(TypeError, match='changes "visits" in place'):
+        kernel.operator(backward=dict)
+    with pytest.raises(TypeError, match='no dimension "colls"'):
+        kernel.operator(colls=8)
 
 
 def test_an_operator_is_copied_by_name():

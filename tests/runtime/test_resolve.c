@@ -57,6 +57,19 @@ static void damage(const char *change)
     kw_store_close(store);
 }
 
+static void a_named_variant_goes_before_any_other(void **state)
+{
+    const kw_kernel *kernel;
+
+    (void)state;
+    store_winner(database, PICK, "rows=20", "threads=256", "default", NULL);
+    expect_origin(OPTIONS(.variant = "threads=32"), KW_ORIGIN_COMPILED, "threads=32");
+    expect_origin(OPTIONS(.variant = ""), KW_ORIGIN_WINNER, "threads=256");
+    assert_int_equal(kw_kernel_resolve(runtime, "pick", "rows=20", OPTIONS(.variant = "threads=32"), &kernel, &err),
+                     KW_ERROR_INPUT);
+    assert_non_null(strstr(err.message, "the script's path"));
+}
+
 static void each_origin_gives_way_to_a_better_one(void **state)
 {
     (void)state;
@@ -249,6 +262,7 @@ int main(void)
 #define TEST(name) cmocka_unit_test_setup_teardown(name, open_fresh, close_runtime)
     const struct CMUnitTest tests[] = {
         TEST(each_origin_gives_way_to_a_better_one),
+        TEST(a_named_variant_goes_before_any_other),
         TEST(a_profile_falls_back_to_the_default_only),
         TEST(fallbacks_can_be_forbidden),
         TEST(a_neighbour_past_the_workspace_cap_is_passed_over),
