@@ -49,6 +49,7 @@ class Caller:
         self._job, self._example, self._reference, self._inputs = job, example, reference, inputs
         self._scalars: dict[str, Any] = {}  # those that `inputs` changed in the workload that is being made
         self.failure: Exception | None = None
+        self.timed_shape: Shape | None = None  # the first that is asked for; its free dimensions may be smaller
         self.address = f"kernwright-{secrets.token_hex(16)}"
         self._listener = socket.socket(socket.AF_UNIX)
         self._listener.bind("\0" + self.address)
@@ -94,6 +95,7 @@ class Caller:
 
     def _make_inputs(self, shape: Shape) -> list[bytes]:
         signature, arguments = self._job.signature, self._read_by(shape)
+        self.timed_shape = self.timed_shape or shape
         is_own = all(shape[name] == self._job.shape[name] for name in signature.run_time)
         made = dict(self._inputs(dict(shape))) if self._inputs and not is_own else {}
         if strangers := made.keys() - {arg.name for arg in arguments}:

@@ -14,11 +14,12 @@ from ._array import common_device, describe
 from ._caller import Caller, Example, Function, MakeInputs
 from ._frameworks import framework_of
 from ._runtime import state
-from ._signature import Signature, spell_variant
+from ._signature import Shape, Signature, spell_variant
 from ._tuner import Job
 
 # As tuner/worker/timing.c has them for an H100's L2.
 _ROTATION_BYTES, _MOST_SETS, _LEAST_CALLS, _SAMPLES = 256 << 20, 128, 16, 21
+_INDEX_TYPES = ("i32", "i64", "u32", "u64")
 
 
 @dataclass(frozen=True)
@@ -63,15 +64,25 @@ def _read_call(
     return job, example, {name: values[name] for name in arrays if name not in outputs}
 
 
-def _refuse_unknown_indices(signature: Signature, arrays: Mapping[str, Any]) -> None:
+def _refuse_unknown_indices(job: Job, arrays: Mapping[str, Any]) -> None:
     """Cut or repeated, they could point outside an array, and a reference would take this process down with it."""
+    signature = job.signature
     for arg in (signature.arguments[name] for name in arrays):
-        is_index = arg.role == "input" and arg.dtype in ("i32", "i64") and not arg.points_into
+        is_index = (
+            arg.role == "input" and signature.describe(arg, job.shape).dtype in _INDEX_TYPES and not arg.points_into
+        )
         if is_index and signature.run_time and not signature.has_generators:
             raise TypeError(
                 f'finalists are checked at other sizes too, where the example of "{arg.name}" may not be valid; pass '
                 f'inputs=lambda shape: {{"{arg.name}": ...}}, or inputs=lambda shape: {{}} if it can be cut or repeated'
             )
+
+
+def _refuse_other_size(job: Job, timed_shape: Shape) -> None:
+    """A smaller cache is the same work."""
+    for arg in job.signature.arguments.values():
+        if not arg.shared and job.signature.describe(arg, timed_shape) != job.signature.describe(arg, job.shape):
+            raise ValueError(f'for want of memory, the variants had a smaller "{arg.name}"')
 
 
 def _time_baseline(job: Job, example: Example, arrays: Mapping[str, Any], function: Function) -> tuple[float, float]:
@@ -117,7 +128,7 @@ def tune(
         if function is not None and not callable(function):
             raise TypeError(f"{name} must be a function, not {function!r}")
     if inputs is None:
-        _refuse_unknown_indices(signature, arrays)
+        _refuse_unknown_indices(job, arrays)
 
     pointers = {name: array for name, array in arrays.items() if signature.arguments[name].points_into}
     timings = []
@@ -125,6 +136,7 @@ def tune(
         result = _tuner.run(job, [_tuner.record(job, pointers)], options, caller)
         for name, function in baselines.items():
             try:
+                _refuse_other_size(job, caller.timed_shape or job.shape)
                 timings.append(Timing(name, *_time_baseline(job, example, arrays, function)))
             except Exception as error:
                 warnings.warn(f"the baseline {name} could not be timed: {error}", RuntimeWarning, stacklevel=3)

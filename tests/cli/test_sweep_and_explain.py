@@ -83,15 +83,15 @@ def test_explain_uses_the_scripts_probe_and_cost(stand_in, tmp_path):
 
 def test_explain_times_each_launch_and_the_tensor_cores(stand_in, tmp_path):
     script = copy_pick(tmp_path, threads="128")
-    edit(script, '"pick_finish", { grid = grid', '"pick_finish", { grid = 9000')
+    edit(script, "args = finish }),", 'args = finish }), launch("multiply", { grid = 9000, block = 128 }),')
     edit(script, "repeatable = true,", "cost = function() return { flops = 4e6 } end,")
     with (tmp_path / "pick.cu").open("a") as template:
         template.write("""extern "C" __global__ void multiply() {
             asm volatile("{ .reg .b32 r; mma.sync.aligned.m16n8k8.row.col.f16.f16.f16.f16 {r,r}, {r,r}, {r}, {r,r}; }");
         }""")
     result = stand_in.json("explain", script, *SHAPE)
-    assert [launch["us"] for launch in result["launches"]] == pytest.approx([1.002, 10])
-    assert "The longest launch is pick_finish" in result["verdict"] and "Occupancy" not in result["verdict"]
+    assert [launch["us"] for launch in result["launches"]] == pytest.approx([1.002, 1.002, 10])
+    assert "The longest launch is multiply" in result["verdict"] and "Occupancy" not in result["verdict"]
     # Its 4 blocks of 512 threads do 2^30 FLOPs each, and take the stand-in 203 ns more than an empty launch.
     assert (result["ceiling_type"], result["ceiling_tflop_per_s"]) == ("f16", pytest.approx(2**32 / 203e3, rel=1e-3))
 

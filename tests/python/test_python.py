@@ -39,7 +39,15 @@ def test_load_on_cupy(gpu, cases):
 
 @pytest.mark.parametrize(
     "cases",
-    ["torch_cases.py", "topk_cases.py", "indexer_cases.py", "fp8_cases.py", "engine_cases.py", "own_kernel_cases.py"],
+    [
+        "torch_cases.py",
+        "topk_cases.py",
+        "indexer_cases.py",
+        "fp8_cases.py",
+        "engine_cases.py",
+        "own_kernel_cases.py",
+        "server_cases.py",
+    ],
 )
 def test_torch(gpu, cases):
     need("torch")

@@ -17,6 +17,12 @@ sys.path.append(str(ROOT / "tests/cli"))
 from picks import copy_pick, edit
 
 
+@pytest.fixture(autouse=True)
+def no_budget(monkeypatch):
+    """The spaces are tiny, and on a busy machine a budget could leave a variant untried."""
+    monkeypatch.delenv("KERNWRIGHT_BUDGET", raising=False)
+
+
 def sql(statement):
     with closing(sqlite3.connect(os.environ["KERNWRIGHT_DB"])) as db:
         return db.execute(statement).fetchall()
@@ -110,6 +116,16 @@ def test_indices_that_the_script_does_not_explain_need_a_maker(tmp_path):
     with pytest.warns(RuntimeWarning, match="the baseline <lambda> could not be timed: division by zero"):
         tuning = kernel.tune(source, picks, 1, visits, reference=reference, inputs=make, baseline=lambda *_: 1 / 0)
     assert len(tuning.finalists) == 2 and not tuning.baselines
+
+
+@pytest.mark.skipif(not ON_STAND_IN, reason="would need most of a GPU's memory")
+def test_a_baseline_is_not_set_beside_variants_at_another_size(tmp_path, monkeypatch):
+    monkeypatch.setenv("STAND_IN_FREE", "400000")
+    kernel = bare_pick(tmp_path, "shrunk", (", shared = true", ""))
+    _, _, _, picks, visits = inputs()
+    source = cupy.asarray(np.ones((8000, 8), np.float32))
+    with pytest.warns(RuntimeWarning, match='variants had a smaller "source"'):
+        assert not kernel.tune(source, picks, 1, visits, reference=reference, baseline=pick).baselines
 
 
 def test_a_call_can_name_its_variant():

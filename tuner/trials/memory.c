@@ -106,7 +106,7 @@ kw_status kw_memory_fit(const kw_session *session, kw_job *job, kw_error *err)
     footprint size;
 
     KW_TRY(measure(job, &before, &size, err));
-    if (session->options.is_guest)
+    if (session->options.is_guest && !job->caller) /* whose examples are the sizes that it wants to compare at */
         room = fmin(room, MOST_GUEST_BYTES);
     else if (size.all_bytes <= TIGHT_SHARE * free_bytes)
         return KW_OK;
