@@ -3,6 +3,7 @@
 #define KW_CORE_DTYPE_H
 
 #include <stdbool.h>
+#include <stdint.h>
 
 typedef struct kw_dtype {
     const char *name;
@@ -17,5 +18,8 @@ extern const int kw_dtype_count;
 
 /* NULL for an unknown name, or for NULL. */
 const kw_dtype *kw_dtype_find(const char *name);
+
+/* A scalar as a kernel receives it. False when an integer does not fit its type; a u64 takes any 64 bits. */
+bool kw_scalar_bits(const kw_dtype *type, int64_t integer, double real, uint64_t *out);
 
 #endif

@@ -1,5 +1,7 @@
 #include "core/machine_code.h"
 
+#include "core/plan.h"
+
 #include <elf.h>
 #include <string.h>
 
@@ -74,7 +76,7 @@ static bool is_launched(const json_t *plan, const char *function)
     size_t i;
 
     json_array_foreach (json_object_get(plan, "launches"), i, launch)
-        if (strcmp(kw_json_string(launch, "function"), function) == 0)
+        if (strcmp(kw_plan_symbol(plan, kw_json_string(launch, "function")), function) == 0)
             return true;
     return false;
 }

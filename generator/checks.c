@@ -1,6 +1,7 @@
 #include "generator/checks.h"
 
 #include "core/machine_code.h"
+#include "core/plan.h"
 
 static kw_status add_generators(const kw_problem *problem, const kw_generators *generators, json_t *plans,
                                 json_t *launches, kw_error *err)
@@ -35,6 +36,7 @@ kw_status kw_problem_identify_checks(const kw_problem *problem, const kw_cubin *
                             "hostile", hostile, "comparisons", comparisons, "reference", support->plan, "dimensions",
                             json_object_get(signature, "dimensions"), "arguments",
                             json_object_get(signature, "arguments"), "repeatable", description->repeatable);
+    kw_plan_adopt_linkage(all, support->plan);
     if (status == KW_OK && !all)
         status = kw_fail_memory(err);
     if (status == KW_OK)

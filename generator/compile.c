@@ -5,6 +5,7 @@
 #include "generator/compile_log.h"
 #include "generator/directive.h"
 #include "generator/invocation.h"
+#include "generator/linkage.h"
 #include "generator/nvrtc_choice.h"
 
 #include <locale.h>
@@ -28,6 +29,8 @@ kw_status kw_unit_identify(const kw_unit *unit, kw_hash *out, kw_error *err)
     if (unit->headers)
         kw_text_printf(&rest, "%s", unit->headers->hash.hex);
     kw_json_append(&rest, unit->plan ? unit->plan : json_null());
+    if (unit->uses)
+        kw_json_append(&rest, unit->uses);
 
     *out = (kw_hash){0};
     kw_hash_add(out, unit->source.data, unit->source.size);
@@ -35,39 +38,6 @@ kw_status kw_unit_identify(const kw_unit *unit, kw_hash *out, kw_error *err)
     kw_status status = kw_text_status(&rest, err);
     kw_text_free(&rest);
     return status;
-}
-
-/* The number of parameters in a function's PTX declaration, or -1 when it has none. */
-static int count_params(const char *ptx, const char *function)
-{
-    char entry[KW_NAME_BYTES + 16];
-    int count = 0;
-
-    snprintf(entry, sizeof entry, ".entry %s(", function);
-    const char *at = strstr(ptx, entry), *end = at ? strchr(at, ')') : NULL;
-    while (end && (at = memmem(at + 1, (size_t)(end - at), ".param", strlen(".param"))))
-        count++;
-    return end ? count : -1;
-}
-
-/* The driver would read whatever follows a list of parameters that is too short. */
-static kw_status check_functions(const kw_unit *unit, const char *ptx, kw_error *err)
-{
-    const json_t *step;
-    size_t i;
-
-    json_array_foreach (json_object_get(unit->plan, "launches"), i, step) {
-        const char *name = kw_json_string(step, "function"),
-                   *place = json_string_value(json_array_get(unit->places, i));
-        int takes = count_params(ptx, name), passed = (int)json_array_size(json_object_get(step, "params"));
-        if (takes < 0)
-            return kw_fail(err, KW_ERROR_COMPILE, "%s: the template has no extern \"C\" __global__ function \"%s\"",
-                           place ? place : "the plan", name);
-        if (takes != passed)
-            return kw_fail(err, KW_ERROR_COMPILE, "%s: %s takes %d parameters, but the plan passes %d",
-                           place ? place : "the plan", name, takes, passed);
-    }
-    return KW_OK;
 }
 
 /* The compiler's own message would not say which of CUDA's headers are missing, nor where an option came from. */
@@ -108,7 +78,8 @@ static kw_status check_macros(const kw_unit *unit, const char *log, kw_error *er
     return KW_OK;
 }
 
-static kw_status compile(const kw_nvrtc *nvrtc, const kw_unit *unit, kw_cubin *out, kw_text *ptx, kw_error *err)
+static kw_status compile(const kw_nvrtc *nvrtc, const kw_unit *unit, const json_t *hidden, kw_cubin *out, kw_text *ptx,
+                         kw_error *err)
 {
     nvrtcProgram program;
     kw_text log = {0};
@@ -118,7 +89,8 @@ static kw_status compile(const kw_nvrtc *nvrtc, const kw_unit *unit, kw_cubin *o
     if (kw_invocation_create(nvrtc, unit, &program) != NVRTC_SUCCESS)
         return kw_fail_memory(err);
 
-    nvrtcResult result = kw_invocation_compile(nvrtc, unit, program);
+    nvrtcResult result = kw_linkage_ask(nvrtc, program, unit, hidden) ? kw_invocation_compile(nvrtc, unit, program)
+                                                                      : NVRTC_ERROR_OUT_OF_MEMORY;
     if (nvrtc->nvrtcGetProgramLogSize(program, &size) == NVRTC_SUCCESS && size > 0 && kw_text_grow(&log, size - 1))
         nvrtc->nvrtcGetProgramLog(program, log.data);
     if (result != NVRTC_SUCCESS) {
@@ -133,17 +105,36 @@ static kw_status compile(const kw_nvrtc *nvrtc, const kw_unit *unit, kw_cubin *o
         goto done;
     }
     memcpy(out->arch, unit->arch, sizeof out->arch);
-    out->plan = json_incref(unit->plan);
     out->resources = kw_compile_log_resources(log.data, &nvrtc->headers.folders);
     if (nvrtc->nvrtcGetPTXSize(program, &size) == NVRTC_SUCCESS && kw_text_grow(ptx, size - 1) &&
         nvrtc->nvrtcGetPTX(program, ptx->data) == NVRTC_SUCCESS)
-        status = check_functions(unit, ptx->data, err);
+        status = kw_linkage_finish(nvrtc, program, unit, hidden, ptx->data, out, err);
     else
         status = kw_fail_memory(err);
 done:
     kw_text_free(&log);
     nvrtc->nvrtcDestroyProgram(&program);
     return status;
+}
+
+static kw_status compile_and_link(const kw_nvrtc *nvrtc, const kw_unit *unit, kw_cubin *out, kw_text *ptx,
+                                  kw_error *err)
+{
+    json_t *hidden = json_array();
+    kw_status status;
+    kw_error why;
+
+    do {
+        kw_unit whole = *unit;
+        whole.source = (kw_text){0};
+        kw_text_append(&whole.source, unit->source.data, unit->source.size);
+        kw_linkage_append(&whole.source, unit, hidden);
+        if ((status = kw_text_status(&whole.source, &why)) == KW_OK)
+            status = compile(nvrtc, &whole, hidden, out, ptx, &why);
+        kw_text_free(&whole.source);
+    } while (status != KW_OK && !out->code.data && kw_linkage_hide_undefined(unit, why.message, hidden));
+    json_decref(hidden);
+    return status == KW_OK ? KW_OK : kw_fail(err, status, "%.*s", kw_linkage_own_errors(why.message), why.message);
 }
 
 kw_status kw_unit_compile_with_ptx(const kw_unit *unit, kw_cubin *out, kw_text *ptx, kw_error *err)
@@ -156,7 +147,7 @@ kw_status kw_unit_compile_with_ptx(const kw_unit *unit, kw_cubin *out, kw_text *
 
     locale_t callers_locale = uselocale((locale_t)0); /* NVRTC 12.4 leaves the thread in the C locale */
     kw_fork_hold();
-    kw_status status = compile(nvrtc, unit, out, ptx, err);
+    kw_status status = compile_and_link(nvrtc, unit, out, ptx, err);
     kw_fork_release();
     uselocale(callers_locale);
     if (status == KW_OK && unit->headers)

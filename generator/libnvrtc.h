@@ -14,6 +14,8 @@
     X(nvrtcGetErrorString)                                                                                             \
     X(nvrtcCreateProgram)                                                                                              \
     X(nvrtcDestroyProgram)                                                                                             \
+    X(nvrtcAddNameExpression)                                                                                          \
+    X(nvrtcGetLoweredName)                                                                                             \
     X(nvrtcCompileProgram)                                                                                             \
     X(nvrtcGetProgramLogSize)                                                                                          \
     X(nvrtcGetProgramLog)                                                                                              \

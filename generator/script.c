@@ -260,6 +260,7 @@ static kw_status generate(const kw_problem *problem, const char *question, json_
     memcpy(out->arch, problem->target.arch, sizeof out->arch);
     KW_TRY(ask(problem, question, args, &answer, err));
     out->plan = json_incref(json_object_get(answer, "plan"));
+    out->uses = json_incref(json_object_get(answer, "uses"));
     out->places = json_incref(json_object_get(answer, "places"));
     json_decref(answer);
     return write_source(problem, file, variant, out, err);
@@ -270,10 +271,20 @@ kw_status kw_problem_generate(const kw_problem *problem, const json_t *variant, 
     return generate(problem, "plan", json_pack("[O]", variant), problem->script->template, variant, out, err);
 }
 
+void kw_problem_blame(const kw_problem *problem, const json_t *variant, const char *message, kw_text *out)
+{
+    json_t *place;
+
+    ask(problem, "blame", json_pack("[Oo]", variant, kw_json_text(message)), &place, NULL);
+    if (json_is_string(place))
+        kw_text_printf(out, "%s: ", json_string_value(place));
+    kw_text_printf(out, "%s", message);
+    json_decref(place);
+}
+
 kw_status kw_problem_generate_support(const kw_problem *problem, const json_t *variant, kw_unit *out, kw_error *err)
 {
-    return generate(problem, "support_plan", json_pack("[s]", "reference"), problem->script->support, variant, out,
-                    err);
+    return generate(problem, "support", json_array(), problem->script->support, variant, out, err);
 }
 
 kw_status kw_problem_support_plan(const kw_problem *problem, const char *name, json_t **out, kw_error *err)

@@ -76,6 +76,9 @@ kw_status kw_problem_preferred(const kw_problem *problem, const json_t *given, j
 /* A variant's source and plan. Free `out` after a failure too, here and below. */
 kw_status kw_problem_generate(const kw_problem *problem, const json_t *variant, kw_unit *out, kw_error *err);
 
+/* Appends a message about a variant. Where it starts with a launch's function, the script's line goes first. */
+void kw_problem_blame(const kw_problem *problem, const json_t *variant, const char *message, kw_text *out);
+
 /* The source that holds the reference, the input generators and the probe; its plan is the reference's. */
 kw_status kw_problem_generate_support(const kw_problem *problem, const json_t *variant, kw_unit *out, kw_error *err);
 

@@ -8,7 +8,8 @@
 typedef struct kw_unit {
     kw_text source;
     json_t *plan;
-    json_t *places; /* where the script wrote each launch, for messages */
+    json_t *uses;   /* what its launches, and any others from the same source, expect of the code (linkage.h) */
+    json_t *places; /* where the script wrote each of those, for messages */
     char arch[16];
 
     /* Each of these is NULL where the script does not say. */
@@ -22,6 +23,7 @@ static inline void kw_unit_free(kw_unit *unit)
 {
     kw_text_free(&unit->source);
     json_decref(unit->plan);
+    json_decref(unit->uses);
     json_decref(unit->places);
     json_decref(unit->options);
     json_decref(unit->macros);

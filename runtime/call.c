@@ -6,16 +6,13 @@ static kw_status refuse_null(kw_error *err)
     return kw_fail(err, KW_ERROR_INPUT, "the call, its kernel, or the place for its result is null");
 }
 
-kw_status kw_call_prepare(const kw_call *call, kw_ready *out, int *count, kw_error *err)
+kw_status kw_call_prepare(const kw_call *call, kw_work *work, kw_error *err)
 {
     kw_frame frame;
     bool empty;
 
-    *count = 0;
-    if (!call || !call->kernel)
-        return refuse_null(err);
     KW_TRY(kw_binding_fill(&call->kernel->binding, call, &frame, &empty, err));
-    return empty ? KW_OK : kw_program_prepare(&call->kernel->program, &frame, out, count, err);
+    return empty ? KW_OK : kw_program_prepare(&call->kernel->program, &frame, work, err);
 }
 
 kw_status kw_call_workspace_bytes(const kw_call *call, size_t *out, kw_error *err)
@@ -34,13 +31,15 @@ kw_status kw_call_workspace_bytes(const kw_call *call, size_t *out, kw_error *er
 
 kw_status kw_call_launch(const kw_call *call, CUstream stream, kw_error *err)
 {
-    kw_ready launches[KW_MAX_STEPS];
     bool pushed;
-    int count;
 
-    KW_TRY(kw_call_prepare(call, launches, &count, err));
+    if (!call || !call->kernel)
+        return refuse_null(err);
+    KW_LOCAL_WORK(work, call->kernel->program.work_size);
     KW_TRY(kw_context_enter(call->kernel->context, &pushed, err));
-    kw_status status = kw_ready_launch(launches, (size_t)count, stream, err);
+    kw_status status = kw_call_prepare(call, &work, err);
+    if (status == KW_OK)
+        status = kw_ready_launch(work.items, work.used.items, stream, err);
     kw_context_leave(pushed);
     return status;
 }
@@ -48,18 +47,19 @@ kw_status kw_call_launch(const kw_call *call, CUstream stream, kw_error *err)
 kw_status kw_call_expand(const kw_call *call, void (*visit)(void *user, const kw_launch *launch), void *user,
                          kw_error *err)
 {
-    kw_ready launches[KW_MAX_STEPS];
-    int count;
+    bool pushed;
 
-    if (!visit)
+    if (!call || !call->kernel || !visit)
         return refuse_null(err);
-    KW_TRY(kw_call_prepare(call, launches, &count, err));
-    for (kw_ready *ready = launches; ready < launches + count; ready++) {
+    KW_LOCAL_WORK(work, call->kernel->program.work_size);
+    KW_TRY(kw_context_enter(call->kernel->context, &pushed, err));
+    kw_status status = kw_call_prepare(call, &work, err);
+    kw_context_leave(pushed);
+    for (kw_ready *ready = work.items; status == KW_OK && ready < work.items + work.used.items; ready++) {
         void *params[KW_MAX_PARAMS];
-        for (int i = 0; i < ready->launch.param_count; i++)
-            params[i] = (char *)ready->buffer + ready->recipe->offsets[i];
+        kw_ready_point(ready, params);
         ready->launch.params = params;
         visit(user, &ready->launch);
     }
-    return KW_OK;
+    return status;
 }

@@ -28,6 +28,8 @@
     X(ModuleLoadData, 2000)                                                                                            \
     X(ModuleUnload, 2000)                                                                                              \
     X(ModuleGetFunction, 2000)                                                                                         \
+    X(ModuleGetGlobal, 3020)                                                                                           \
+    X(TensorMapEncodeTiled, 12000)                                                                                     \
     X(FuncLoad, 12040)                                                                                                 \
     X(FuncGetParamInfo, 12040)                                                                                         \
     X(FuncGetAttribute, 2020)                                                                                          \
@@ -46,6 +48,8 @@
     X(GraphInstantiateWithFlags, 11040)                                                                                \
     X(GraphLaunch, 10000)                                                                                              \
     X(GraphExecKernelNodeSetParams, 12000)                                                                             \
+    X(GraphExecMemcpyNodeSetParams, 10020)                                                                             \
+    X(GraphExecMemsetNodeSetParams, 10020)                                                                             \
     X(GraphExecDestroy, 10000)                                                                                         \
     X(GraphDestroy, 10000)                                                                                             \
     X(MemAlloc, 3020)                                                                                                  \
@@ -55,6 +59,7 @@
     X(MemcpyDtoHAsync, 3020)                                                                                           \
     X(MemcpyDtoDAsync, 3020)                                                                                           \
     X(MemsetD8Async, 3020)                                                                                             \
+    X(MemsetD32Async, 3020)                                                                                            \
     X(EventCreate, 2000)                                                                                               \
     X(EventDestroy, 4000)                                                                                              \
     X(EventRecord, 2000)                                                                                               \

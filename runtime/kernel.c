@@ -39,6 +39,7 @@ static kw_status load(const kw_key *key, const kw_choice *choice, kw_kernel *ker
     KW_TRY(kw_cuda(kw_cu.CtxGetCurrent(&kernel->context), "find the context", err));
     KW_TRY(kw_cuda(kw_cu.ModuleLoadData(&kernel->module, choice->cubin.code.data), "load the cubin", err));
     KW_TRY(kw_program_open(kernel->module, choice->cubin.plan, key->signature, &kernel->program, err));
+    KW_TRY(kw_program_fits(&kernel->program, kw_shape_largest(key->signature, &key->shape).values, err));
     if (!(kernel->strings = describe(key, choice)))
         return kw_fail_memory(err);
     kw_binding_init(&kernel->binding, key->signature, &key->shape);

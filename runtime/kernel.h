@@ -24,7 +24,7 @@ kw_status kw_kernel_identify(const kw_key *key, const kw_choice *choice, kw_hash
 kw_status kw_kernel_load(const kw_key *key, const kw_choice *choice, kw_kernel **out, kw_error *err);
 void kw_kernel_unload(kw_kernel *kernel);
 
-/* Checks a call and evaluates its plan. `out` has room for KW_MAX_STEPS. */
-kw_status kw_call_prepare(const kw_call *call, kw_ready *out, int *count, kw_error *err);
+/* Checks a call, and adds its launches to `work`. Needs the kernel's context. */
+kw_status kw_call_prepare(const kw_call *call, kw_work *work, kw_error *err);
 
 #endif

@@ -152,7 +152,8 @@ static void describe_launch(const kw_runner *runner, const kw_step *step, const 
     launch->threads = (int)(step->block[0] * step->block[1] * step->block[2]);
     launch->registers = kw_json_integer(resources, "registers");
     launch->spill_bytes = kw_json_integer(resources, "spill_bytes");
-    launch->smem_bytes = step->smem_bytes + kw_json_integer(resources, "static_smem_bytes");
+    launch->smem_bytes =
+        kw_step_smem_bytes(step, runner->job->problem.shape.values) + kw_json_integer(resources, "static_smem_bytes");
     double resident = fmin(launch->blocks_per_sm, (double)launch->blocks / device->target.sm_count);
     launch->occupancy = resident * launch->threads / device->threads_per_sm;
 }

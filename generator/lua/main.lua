@@ -4,13 +4,14 @@ local kernel = require("kernel")
 local options = require("options")
 local plan = require("plan")
 local sandbox = require("sandbox")
+local setting = require("setting")
 local signature = require("signature")
 local symbol = require("symbol")
 
 local main = { explain = blame.explain }
 local env = sandbox.environment(signature.words, plan.words, kernel.words)
 local spec, description, plans, fixed_options
-local is_argument, is_number, templates = {}, { rotation = true }, {}
+local templates = {}
 local current -- the selected shape and target, in the forms that a script sees
 
 local function compile(source, name)
@@ -38,15 +39,6 @@ function main.load(name)
     blame.at(name, "a kernel script must end with `return kernel({ ... })`")
   end
   spec, description, plans, fixed_options = declared.spec, declared.description, declared.plans, declared.options
-  for _, entry in ipairs(description.signature.arguments) do
-    is_argument[entry.name] = true
-    for _, stride in ipairs(entry.strides or {}) do
-      is_number[stride] = true
-    end
-  end
-  for _, dim in ipairs(description.signature.dimensions) do
-    is_number[dim.name] = not dim.values or type(dim.values[1]) == "number"
-  end
   return description
 end
 
@@ -80,7 +72,7 @@ function main.select(shape, buckets, target)
     rotating = sandbox.strict(rotating, "the shape"),
     concrete = sandbox.strict(shape, "the shape"),
     bounds = sandbox.strict(bounds, "bounds"),
-    target = target,
+    setting = setting.new(description.signature, shape, buckets, target),
   }
   env.target = sandbox.strict(target, "the target")
 end
@@ -111,9 +103,7 @@ end
 
 local function build(fn, ...)
   symbol.allowed = true
-  local built, places = plan.build(fn(...), fn, is_argument, current.target)
-  plan.check_symbols(built, fn, is_number)
-  return { plan = built, places = places }
+  return plan.build(fn(...), fn, current.setting)
 end
 
 function main.decline(variant, searching)
@@ -122,11 +112,26 @@ function main.decline(variant, searching)
     return consult(fn, "string", current.compiled, v, current.bounds)
   end
   local reason = ask(spec.decline) or searching and ask(spec.prune)
-  return reason or plan.exceeds(build(spec.plan, current.symbolic, v).plan, current.target)
+  return reason or select(2, build(spec.plan, current.symbolic, v))
+end
+
+-- The place of the launch that a message from the runtime starts by naming.
+function main.blame(variant, message)
+  local built = build(spec.plan, current.symbolic, view(variant))
+  for i, use in ipairs(built.uses) do
+    if message:sub(1, #use.name + 1) == use.name .. " " then
+      return built.places[i]
+    end
+  end
 end
 
 function main.plan(variant)
-  return build(spec.plan, current.symbolic, view(variant))
+  return (build(spec.plan, current.symbolic, view(variant)))
+end
+
+-- There is no other variant to fall back on.
+local function insist(built, objection)
+  return objection and error({ placed = objection }) or built
 end
 
 function main.options(variant)
@@ -139,16 +144,15 @@ end
 
 function main.support_plan(name)
   if name == "reference" and not spec.reference then
-    return { plan = { launches = {}, workspace = {} }, places = {} }
+    return { plan = { launches = {}, workspace = {} }, uses = {}, places = {} }
   end
   local is_generator = name ~= "reference" and name ~= "probe"
-  return build(plans[name], is_generator and current.rotating or current.symbolic)
+  return insist(build(plans[name], is_generator and current.rotating or current.symbolic))
 end
 
-local function own_check(name, launches)
+local function own_check(name, launches, built_checks)
   local place, lent, can_fail = blame.definition(spec.compare), {}, false
-  local built = plan.build(launches, spec.compare, is_argument, current.target, lent)
-  plan.check_symbols(built, spec.compare, is_number)
+  local built = insist(plan.build(launches, spec.compare, current.setting, lent))
   for _, loan in ipairs(lent) do
     can_fail = can_fail or not loan.expected
     if loan.expected and not description.tolerance[loan.expected] then
@@ -158,11 +162,13 @@ local function own_check(name, launches)
   if not can_fail then
     blame.at(place, 'the check of "%s" could never fail: pass faults() to one of its launches', name)
   end
-  return { plan = built, lent = lent }
+  table.insert(built_checks, built)
+  return { plan = built.plan, lent = lent }
 end
 
 -- For each result: its bounds, { exact }, { exact, as_set }, or { plan, lent }.
-function main.comparisons()
+-- `built_checks`, if given, collects those plans with their uses.
+function main.comparisons(built_checks)
   symbol.allowed = true
   local all, chosen = {}, not spec.compare and {} or spec.compare(current.symbolic)
   if type(chosen) ~= "table" then
@@ -177,9 +183,26 @@ function main.comparisons()
     elseif how ~= "exact" and how ~= "set" and type(how) ~= "table" then
       blame.at(blame.definition(spec.compare), 'compare "%s" by "exact", "set", or a list of launches', name)
     end
-    all[name] = type(how) == "table" and own_check(name, how) or { exact = true, as_set = how == "set" }
+    local own = type(how) == "table" and own_check(name, how, built_checks or {})
+    all[name] = own or { exact = true, as_set = how == "set" }
   end
   return all
+end
+
+-- The reference's plan, with the uses of every plan that runs from the support template, since one compile serves all.
+function main.support()
+  local support, others = main.support_plan("reference"), {}
+  for name, fn in env.pairs(plans) do
+    if name ~= "reference" and type(fn) == "function" then
+      table.insert(others, main.support_plan(name))
+    end
+  end
+  main.comparisons(others)
+  for _, other in ipairs(others) do
+    table.move(other.uses, 1, #other.uses, #support.uses + 1, support.uses)
+    table.move(other.places, 1, #other.places, #support.places + 1, support.places)
+  end
+  return support
 end
 
 function main.cost(valid)

@@ -1,36 +1,17 @@
--- The words that describe launches, and the plan that they add up to (core/plan.h).
+-- launch(), and the plan that a list of launches adds up to (core/plan.h).
 local blame = require("blame")
+local passing = require("passing")
 local symbol = require("symbol")
+local tree = require("tree")
 
-local MAX_STEPS, MAX_PARAMS, MAX_REGIONS = 8, 48, 8
+local MAX_STEPS, MAX_PARAMS, MAX_REGIONS, MAX_CONSTANTS, MAX_NAME_BYTES = 8, 48, 8, 8, 512
+local SM_THREADS, SM_BLOCKS, RESERVED_SMEM_BYTES = 2048, 32, 1024 -- no multiprocessor holds more
 
 local plan = { words = { wide = symbol.widen, cdiv = symbol.cdiv, min = symbol.min, max = symbol.max } }
-local launches, regions = setmetatable({}, { __mode = "k" }), setmetatable({}, { __mode = "k" })
+local launches = setmetatable({}, { __mode = "k" })
 
--- A caller asks for the workspace's size by dimensions alone.
-function plan.words.workspace(bytes)
-  local made, tree, _, stride = {}, symbol.tree(bytes, "a workspace's size")
-  blame.unless(not stride, 'a workspace\'s size cannot depend on the stride "%s"; use dimensions', stride)
-  regions[made] = { bytes = tree }
-  return made
-end
-
--- What the tuner lends to a script's own check. The plan passes 0 for each, and the worker fills it in.
-local loans = setmetatable({}, { __mode = "k" })
-
-local function loan(what)
-  local made = {}
-  loans[made] = what
-  return made
-end
-
-function plan.words.expected(name)
-  blame.unless(type(name) == "string", "expected() takes the name of an output")
-  return loan({ expected = name })
-end
-
-function plan.words.faults()
-  return loan({})
+for name, word in pairs(passing.words) do
+  plan.words[name] = word
 end
 
 local function three(given, what, constant)
@@ -45,72 +26,140 @@ local function three(given, what, constant)
   return extents
 end
 
-local function parameter(given)
-  if type(given) == "string" then
-    return { argument = given }
-  elseif regions[given] then
-    return { region = regions[given] }
-  elseif loans[given] then
-    return { loan = loans[given] }
-  end
-  local tree, wide = symbol.tree(given, "a launch argument that is not a name or a workspace")
-  local fits = wide or not math.type(tree) or tree >= -(1 << 31) and tree < 1 << 31
-  blame.unless(fits, "%s does not fit in an int: pass it with wide()", tree)
-  return { [wide and "i64" or "i32"] = tree }
+local function check_cpp_name(name, what)
+  local ok = type(name) == "string" and #name <= MAX_NAME_BYTES and name:find("^[%a_:][%w_:<>,%(%) %+%-%*&]*$")
+  blame.unless(ok, '%s needs a name of up to %d characters, such as "f" or "ns::f<128, float>"', what, MAX_NAME_BYTES)
 end
 
-local fields = { grid = "any", block = "any", cluster = "any", smem_bytes = "number", dependent = "boolean" }
-fields.args = "table"
+local fields = { grid = "any", block = "any", cluster = "any", smem_bytes = "any", args = "table", constant = "table" }
+fields.dependent, fields.cooperative = "boolean", "boolean"
 
 function plan.words.launch(name, options)
-  blame.check_name(name, "a launch")
+  check_cpp_name(name, "a launch")
   blame.check_fields(options, fields, "launch()")
-  local step = {
-    ["function"] = name,
+  local smem_bytes, _, stride = symbol.tree(options.smem_bytes or 0, "smem_bytes")
+  blame.unless(not stride, 'smem_bytes cannot depend on the stride "%s"; use dimensions', stride)
+  blame.unless(not math.type(smem_bytes) or smem_bytes >= 0, "smem_bytes is negative")
+  local declared = {
+    place = blame.here(),
+    name = name,
     grid = three(options.grid, "the grid"),
     block = three(options.block, "the block", true),
     cluster = three(options.cluster or 1, "the cluster", true),
-    smem_bytes = symbol.tree(options.smem_bytes or 0, "smem_bytes"),
-    dependent = options.dependent or false,
-    params = {},
+    smem_bytes = smem_bytes,
+    dependent = options.dependent,
+    cooperative = options.cooperative,
+    args = {},
+    constants = {},
   }
-  blame.unless(step.smem_bytes >= 0, "smem_bytes is negative")
   for i = 1, blame.check_list(options.args or {}, MAX_PARAMS, "the launch's args") do
-    step.params[i] = parameter(options.args[i])
+    declared.args[i] = passing.read(options.args[i])
+  end
+  for i, variable in ipairs(passing.sorted_names(options.constant or {}, check_cpp_name, "each constant")) do
+    blame.unless(i <= MAX_CONSTANTS, "a launch may set at most %d constants", MAX_CONSTANTS)
+    declared.constants[i] = { name = variable, members = passing.read(options.constant[variable]) }
   end
   local made = {}
-  launches[made] = { step = step, place = blame.here() }
+  launches[made] = declared
   return made
 end
 
--- Copies a step, with its regions numbered in order of first use.
-local function resolve(declared, built, numbers, is_argument, lent)
-  local step = {}
-  for field, value in pairs(declared.step) do
-    step[field] = value
+-- A plan while it is being built.
+local draft = {}
+local Draft = { __index = draft }
+
+-- Regions are numbered in order of first use.
+function draft:number(region, place)
+  if not self.numbers[region] then
+    local built = self.plan
+    self.numbers[region] = #built.workspace
+    table.insert(built.workspace, self.setting:check_symbols(region.bytes, place))
+    if region.zeroed then
+      built.zeroed = built.zeroed or {}
+      table.insert(built.zeroed, self.numbers[region])
+    end
   end
-  step.params = {}
-  for i, param in ipairs(declared.step.params) do
-    if param.argument and not is_argument[param.argument] then
-      blame.at(declared.place, 'the kernel has no argument "%s"', param.argument)
-    end
-    if param.region and not numbers[param.region] then
-      numbers[param.region] = #built.workspace
-      table.insert(built.workspace, param.region.bytes)
-    end
-    if param.loan and not lent then
-      blame.at(declared.place, "expected() and faults() are for the launches of compare() alone")
-    elseif param.loan then
-      table.insert(lent, { step = #built.launches, param = i - 1, expected = param.loan.expected })
-    end
-    step.params[i] = param.region and { region = numbers[param.region] } or param.loan and { i64 = 0 } or param
-  end
-  return step
+  return self.numbers[region]
 end
 
--- Returns the plan that `source` made, and where each launch was written. Loans are added to `lent`, if given.
-function plan.build(list, source, is_argument, target, lent)
-  local built, places, numbers = { launches = {}, workspace = {} }, {}, {}
+-- Keeps the first reason why the plan cannot run at this shape, or on this target.
+function draft:object(place, reason)
+  self.objection = self.objection or reason and (place or blame.script) .. ": " .. reason
+end
+
+function draft:use(name, place, count)
+  local use = { name = name, count = count, checks = {} } -- a variable has no count
+  table.insert(self.uses, use)
+  table.insert(self.places, place or blame.script)
+  return use.checks
+end
+
+local function volume(extents, values)
+  return tree.value({ "*", extents[1], { "*", extents[2], extents[3] } }, values)
+end
+
+local function exceeds(step, setting)
+  local target, threads, cluster = setting.target, volume(step.block, {}), volume(step.cluster, {})
+  local smem_bytes = tree.value(step.smem_bytes, setting.largest) or 0
+  if smem_bytes > target.smem_bytes then
+    return ("it needs %d bytes of shared memory, and %s has %d"):format(smem_bytes, target.arch, target.smem_bytes)
+  elseif threads > 1024 or step.block[3] > 64 then
+    return "a block has at most 1024 threads, and at most 64 along z"
+  elseif cluster > (target.sm >= 90 and 16 or 1) then
+    return ("%s has no clusters of %d blocks"):format(target.arch, cluster)
+  elseif step.cooperative then
+    local by_memory = (target.smem_bytes + RESERVED_SMEM_BYTES) // (math.max(smem_bytes, 0) + RESERVED_SMEM_BYTES)
+    local room = target.sm_count * math.min(SM_BLOCKS, SM_THREADS // (symbol.cdiv(threads, 32) * 32), by_memory)
+    local blocks = volume(step.grid, setting.largest) or 0
+    local reason = "a cooperative grid runs all at once, and %d multiprocessors hold at most %d of its %d blocks"
+    return blocks > room and reason:format(target.sm_count, room, blocks) or nil
+  end
+end
+
+local function add_params(self, declared, step, lent)
+  local checks = self:use(declared.name, declared.place, #declared.args)
+  for i, members in ipairs(declared.args) do
+    local loan = members[1].value.loan
+    if loan and not lent then
+      blame.at(declared.place, "expected() and faults() are for the launches of compare() alone")
+    elseif loan then
+      table.insert(lent, { step = #self.plan.launches, param = i - 1, expected = loan.expected })
+    end
+    step.params[i] = passing.resolve(members, i - 1, self, declared.place, checks)
+  end
+end
+
+local function add_step(self, declared, lent)
+  local setting, place = self.setting, declared.place
+  local step = {
+    ["function"] = declared.name,
+    grid = declared.grid,
+    block = declared.block,
+    cluster = declared.cluster,
+    smem_bytes = setting:check_symbols(declared.smem_bytes, place),
+    cooperative = declared.cooperative or nil,
+    constants = declared.constants[1] and {},
+    params = {},
+  }
+  step.dependent = declared.dependent and setting.target.sm >= 90 and not step.cooperative and not step.constants
+  step.dependent = step.dependent or false
+  for _, extent in ipairs(step.grid) do
+    setting:check_symbols(extent, place)
+  end
+  add_params(self, declared, step, lent)
+  for i, constant in ipairs(declared.constants) do
+    local checks = self:use(constant.name, place)
+    step.constants[i] = passing.resolve_constant(constant.name, constant.members, self, place, checks)
+  end
+  self:object(place, exceeds(step, setting))
+  table.insert(self.plan.launches, step)
+end
+
+-- For the launches that the function `source` gave: the plan; its uses of the code's names, and the place of each; and
+-- why it cannot run, if it cannot. Loans are added to `lent`, if given.
+function plan.build(list, source, setting, lent)
+  local self = { plan = { launches = {}, workspace = {} }, uses = {}, places = {}, numbers = {}, setting = setting }
+  setmetatable(self, Draft)
   local count = 0
   for _ in pairs(type(list) == "table" and list or {}) do
     count = count + 1
@@ -120,51 +169,15 @@ function plan.build(list, source, is_argument, target, lent)
     if not declared then
       blame.at(blame.definition(source), "this function must return a list of 1 to %d launches", MAX_STEPS)
     end
-    built.launches[i], places[i] = resolve(declared, built, numbers, is_argument, lent), declared.place
-    built.launches[i].dependent = declared.step.dependent and target.sm >= 90
+    add_step(self, declared, lent)
   end
-  if #built.workspace > MAX_REGIONS then
+  if #self.plan.workspace > MAX_REGIONS then
     blame.at(blame.definition(source), "a plan may use at most %d workspaces", MAX_REGIONS)
   end
-  return built, places
-end
-
--- A script can hold on to what dim.fixed() and the rest return, even if it leaves them out of the shape.
-function plan.check_symbols(built, source, is_number)
-  local function check(tree)
-    if type(tree) == "table" then
-      check(tree[2])
-      check(tree[3])
-    elseif type(tree) == "string" and not is_number[tree] then
-      blame.at(blame.definition(source), '"%s" is not a number in the kernel\'s shape list', tree)
-    end
+  if self.plan.zeroed then -- a launch may overlap only with another launch
+    self.plan.launches[1].dependent = false
   end
-  for _, step in ipairs(built.launches) do
-    for _, extent in ipairs(step.grid) do
-      check(extent)
-    end
-    for _, param in ipairs(step.params) do
-      check(param.i32 or param.i64)
-    end
-  end
-  for _, bytes in ipairs(built.workspace) do
-    check(bytes)
-  end
-end
-
--- Why the target cannot run the plan, if it cannot.
-function plan.exceeds(built, target)
-  for _, step in ipairs(built.launches) do
-    local blocks = step.cluster[1] * step.cluster[2] * step.cluster[3]
-    if step.smem_bytes > target.smem_bytes then
-      local reason = "it needs %d bytes of shared memory, and %s has %d"
-      return reason:format(step.smem_bytes, target.arch, target.smem_bytes)
-    elseif step.block[1] * step.block[2] * step.block[3] > 1024 or step.block[3] > 64 then
-      return "a block has at most 1024 threads, and at most 64 along z"
-    elseif blocks > (target.sm >= 90 and 16 or 1) then
-      return ("%s has no clusters of %d blocks"):format(target.arch, blocks)
-    end
-  end
+  return { plan = self.plan, uses = self.uses, places = self.places }, self.objection
 end
 
 return plan

@@ -194,6 +194,14 @@ KW_API kw_status kw_call_workspace_bytes(const kw_call *call, size_t *out, kw_er
  */
 KW_API kw_status kw_call_launch(const kw_call *call, struct CUstream_st *stream, kw_error *err);
 
+/* Copies `bytes` from `from` to `to`, both on the GPU. Where `from` is NULL, it sets each 32 bits there to `word`. */
+typedef struct kw_transfer {
+    void *to;
+    const void *from;
+    size_t bytes;
+    uint32_t word;
+} kw_transfer;
+
 /* What cuLaunchKernelEx needs for one launch. Owned by the library, which may add fields at its end. */
 typedef struct kw_launch {
     struct CUfunc_st *function;
@@ -202,6 +210,8 @@ typedef struct kw_launch {
     int dependent; /* may be launched with programmatic stream serialization */
     int param_count;
     void **params;
+    int cooperative;
+    kw_transfer transfer; /* what to do instead where `function` is NULL: for a zeroed workspace, or a constant */
 } kw_launch;
 
 /* Checks the call, then shows each launch to `visit` instead of launching it. A launch lasts until `visit` returns. */

@@ -216,7 +216,7 @@ def test_a_template_error_names_its_line(small, line_5, words):
         ("\n${'using A = int;\\n\\nconst int b = oops;'}\n", "small.cu(2)"),
         ('\n#include "absent.cuh"\n', "small.cu(2)"),
         ("__device__ void g() { int error; }\nconst int b = oops;\n", "small.cu(2)"),
-        ("__global__ void f() {}\n", 'small.lua:4: the template has no extern "C"'),
+        ("__global__ void g() {}\n", 'small.lua:4: the template has no extern "C"'),
     ],
 )
 def test_a_cuda_error_names_its_line(small, template, place):

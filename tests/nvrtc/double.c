@@ -97,11 +97,17 @@ int nvrtcGetProgramLog(const char *log, char *out)
     return SUCCESS;
 }
 
+int nvrtcAddNameExpression(void)
+{
+    return SUCCESS;
+}
+
 #define REFUSE(name)                                                                                                   \
     int name(void)                                                                                                     \
     {                                                                                                                  \
         return COMPILATION;                                                                                            \
     }
+REFUSE(nvrtcGetLoweredName)
 REFUSE(nvrtcGetPTXSize)
 REFUSE(nvrtcGetPTX)
 REFUSE(nvrtcGetCUBINSize)

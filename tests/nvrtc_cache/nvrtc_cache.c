@@ -2,7 +2,7 @@
  *
  * The harness names this library in KERNWRIGHT_NVRTC. It depends on the real one, so dlsym finds there whatever is not
  * defined here, and the product sees the real version, folder and headers. Every function that takes a program must be
- * defined here. A result is keyed by the real library, the source, its name and the options. */
+ * defined here. A result is keyed by the real library, the source, its name, the name expressions and the options. */
 #include <dlfcn.h>
 #include <limits.h>
 #include <nvrtc.h>
@@ -20,7 +20,9 @@ enum {
     LOG,
     PTX,
     CUBIN,
-    PARTS
+    SYMBOLS, /* one for each name expression, each followed by a zero byte */
+    PARTS,
+    MOST_NAMES = 1024
 };
 
 /* A file of the cache is this, and then the parts. */
@@ -35,6 +37,8 @@ typedef struct program {
     bool repeatable;
     summary summary;
     char *parts[PARTS];
+    int name_count;
+    char *names[MOST_NAMES];
 } program;
 
 static void add_bytes(XXH128_hash_t *key, const void *bytes, size_t size)
@@ -121,12 +125,27 @@ static void fetch(program *self, int part, __typeof__(nvrtcGetPTXSize) *get_size
         get(self->real, room);
 }
 
+static void fetch_symbols(program *self)
+{
+    free(self->parts[SYMBOLS]);
+    FILE *all = open_memstream(&self->parts[SYMBOLS], &self->summary.sizes[SYMBOLS]);
+
+    for (int i = 0; i < self->name_count; i++) {
+        const char *symbol = "";
+        if (self->summary.result == NVRTC_SUCCESS)
+            REAL(nvrtcGetLoweredName)(self->real, self->names[i], &symbol);
+        fwrite(symbol, 1, strlen(symbol) + 1, all);
+    }
+    fclose(all);
+}
+
 static void compile(program *self, int count, const char *const *options)
 {
     self->summary.result = REAL(nvrtcCompileProgram)(self->real, count, options);
     fetch(self, LOG, REAL(nvrtcGetProgramLogSize), REAL(nvrtcGetProgramLog));
     fetch(self, PTX, REAL(nvrtcGetPTXSize), REAL(nvrtcGetPTX));
     fetch(self, CUBIN, REAL(nvrtcGetCUBINSize), REAL(nvrtcGetCUBIN));
+    fetch_symbols(self);
 }
 
 nvrtcResult nvrtcCreateProgram(nvrtcProgram *prog, const char *src, const char *name, int numHeaders,
@@ -142,11 +161,34 @@ nvrtcResult nvrtcCreateProgram(nvrtcProgram *prog, const char *src, const char *
         return result;
     }
     self->repeatable = true;
+    self->key.low64 = PARTS;
     add_library(&self->key);
     add_text(self, src);
     add_text(self, name ? name : "");
     *prog = (nvrtcProgram)self;
     return NVRTC_SUCCESS;
+}
+
+nvrtcResult nvrtcAddNameExpression(nvrtcProgram prog, const char *const name_expression)
+{
+    program *self = (program *)prog;
+
+    if (self->name_count == MOST_NAMES)
+        abort();
+    self->names[self->name_count++] = strdup(name_expression);
+    add_text(self, name_expression);
+    return REAL(nvrtcAddNameExpression)(self->real, name_expression);
+}
+
+nvrtcResult nvrtcGetLoweredName(nvrtcProgram prog, const char *const name_expression, const char **lowered_name)
+{
+    const program *self = (program *)prog;
+
+    *lowered_name = self->parts[SYMBOLS];
+    for (int i = 0; i < self->name_count; i++, *lowered_name += strlen(*lowered_name) + 1)
+        if (strcmp(self->names[i], name_expression) == 0 && **lowered_name)
+            return NVRTC_SUCCESS;
+    return NVRTC_ERROR_NAME_EXPRESSION_NOT_VALID;
 }
 
 /* With NVRTC_COUNT=FILE, each compile adds a byte to the file, and then waits for as long as FILE.hold exists. */
@@ -195,6 +237,8 @@ nvrtcResult nvrtcDestroyProgram(nvrtcProgram *prog)
 
     for (int i = 0; i < PARTS; i++)
         free(self->parts[i]);
+    for (int i = 0; i < self->name_count; i++)
+        free(self->names[i]);
     free(self);
     *prog = NULL;
     return result;

@@ -32,6 +32,15 @@ void read_parameters(const unsigned char* at, const unsigned char* end, CUfunc_s
   }
 }
 
+void read_variables(const unsigned char* bytes, const Elf64_Shdr& symbols, const Elf64_Shdr& names, CUmod_st& module) {
+  for (size_t at = 0; at < symbols.sh_size; at += sizeof(Elf64_Sym)) {
+    Elf64_Sym symbol;
+    std::memcpy(&symbol, bytes + symbols.sh_offset + at, sizeof symbol);
+    if (ELF64_ST_TYPE(symbol.st_info) == STT_OBJECT)
+      module.variables[reinterpret_cast<const char*>(bytes + names.sh_offset + symbol.st_name)].resize(symbol.st_size);
+  }
+}
+
 }  // namespace
 
 bool read_cubin(const void* image, CUmod_st& module) {
@@ -46,10 +55,12 @@ bool read_cubin(const void* image, CUmod_st& module) {
   for (const Elf64_Shdr& section : sections) {
     const std::string name =
         reinterpret_cast<const char*>(bytes + sections[header.e_shstrndx].sh_offset + section.sh_name);
+    if (section.sh_type == SHT_SYMTAB) read_variables(bytes, section, sections[section.sh_link], module);
     if (name.rfind(prefix, 0) != 0) continue;
     CUfunc_st& function = module.functions[name.substr(prefix.size())];
     function.name = name.substr(prefix.size());
     function.context = current_context();
+    function.module = &module;
     function.body = find_host_kernel(function.name);
     read_parameters(bytes + section.sh_offset, bytes + section.sh_offset + section.sh_size, function);
   }

@@ -133,6 +133,12 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* 
   return *function = &module->functions.at(name), CUDA_SUCCESS;
 }
 
+CUresult cuModuleGetGlobal(CUdeviceptr* address, size_t* bytes, CUmodule module, const char* name) {
+  if (!module->variables.count(name)) return CUDA_ERROR_NOT_FOUND;
+  std::vector<char>& variable = module->variables.at(name);
+  return *address = reinterpret_cast<CUdeviceptr>(variable.data()), *bytes = variable.size(), CUDA_SUCCESS;
+}
+
 CUresult cuFuncLoad(CUfunction) { return CUDA_SUCCESS; }
 
 CUresult cuFuncGetParamInfo(CUfunction function, size_t index, size_t* offset, size_t* bytes) {
@@ -160,7 +166,7 @@ CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute,
 }
 
 CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, CUfunction, int threads, size_t) {
-  return *blocks = 2048 / threads, CUDA_SUCCESS;
+  return *blocks = std::min(2048L / threads, setting("STAND_IN_BLOCKS", 2048)), CUDA_SUCCESS;
 }
 
 CUresult check_fit(CUfunction function, const CUlaunchConfig& config) {
@@ -210,10 +216,6 @@ CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t bytes, CUstr
 
 CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t bytes, CUstream) {
   return std::memcpy(to, reinterpret_cast<void*>(from), bytes), CUDA_SUCCESS;
-}
-
-CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
-  return cuMemcpyHtoDAsync(to, reinterpret_cast<void*>(from), bytes, stream);
 }
 
 CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char byte, size_t bytes, CUstream) {

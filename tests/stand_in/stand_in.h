@@ -7,6 +7,7 @@
 //   STAND_IN_DRIVER               the driver's CUDA version; default 13000
 //   STAND_IN_CLUSTER              the most blocks in a cluster that fits; default 16
 //   STAND_IN_THREADS              the most threads in a block for which there are registers; default 1024
+//   STAND_IN_BLOCKS               the most blocks on a multiprocessor for which there are registers
 //   STAND_IN_SMEM                 the most bytes of shared memory for a block; default 227 KiB
 //   STAND_IN_FASTEST              the block size that takes least time; default 128
 //   STAND_IN_STEP_NS              what each doubling away from that costs a launch; default 200
@@ -30,6 +31,12 @@ struct Extent {
   unsigned x, y, z;
 };
 
+struct Geometry {
+  Extent grid, block;
+  unsigned smem_bytes;
+  bool is_cooperative;
+};
+
 using HostKernel = void (*)(void** params);
 
 struct CUctx_st {
@@ -40,22 +47,31 @@ struct CUctx_st {
 struct CUfunc_st {
   std::string name;
   CUcontext context;
+  CUmodule module;
   std::vector<size_t> param_offsets, param_bytes;
   HostKernel body;
   std::atomic<int> max_smem_bytes{48 << 10};
   std::atomic<bool> allows_large_clusters{false};
 };
 
-struct CUmod_st {
-  std::map<std::string, CUfunc_st> functions;
+// What cuTensorMapEncodeTiled writes. The innermost axis comes first.
+struct HostTensorMap {
+  const char* address;
+  uint64_t extents[5], stride_bytes[5];
+  uint32_t box[6];
 };
 
-// cubin.cpp: the module's functions and the sizes of their parameters. False for anything but a cubin.
+struct CUmod_st {
+  std::map<std::string, CUfunc_st> functions;
+  std::map<std::string, std::vector<char>> variables;
+};
+
+// cubin.cpp: the module's functions with the sizes of their parameters, and its variables. False for anything but a cubin.
 bool read_cubin(const void* image, CUmod_st& module);
 
 // kernels.cpp
 HostKernel find_host_kernel(const std::string& name);
-CUresult run_host_kernel(HostKernel body, Extent grid, Extent block, void** params);
+CUresult run_host_kernel(const CUfunc_st& function, const Geometry& geometry, void** params);
 
 // devices.cpp
 CUcontext current_context();

@@ -4,16 +4,25 @@
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <deque>
 #include <memory>
 
 #include "stand_in.h"
 
+// Copies, or with no source sets each word.
+struct Transfer {
+  CUdeviceptr to, from;
+  size_t bytes;
+  unsigned word;
+};
+
 struct CUgraphNode_st {
   size_t position;
-  CUfunction function;
-  Extent grid, block;
+  CUfunction function;  // null for a transfer
+  Geometry geometry;
   std::vector<std::vector<char>> values;
+  Transfer transfer;
 };
 
 struct CUgraph_st {
@@ -66,13 +75,27 @@ void keep_values(CUgraphNode_st& node, void** params) {
   }
 }
 
-void run(CUfunction function, Extent grid, Extent block, void** params) {
+void run(const Transfer& transfer) {
+  char* to = reinterpret_cast<char*>(transfer.to);
+  if (transfer.from) std::memcpy(to, reinterpret_cast<void*>(transfer.from), transfer.bytes);
+  for (size_t at = 0; !transfer.from && at < transfer.bytes; at += 4) std::memcpy(to + at, &transfer.word, 4);
+}
+
+CUresult enqueue(const Transfer& transfer, CUstream stream) {
+  if (!is_own(stream) || !stream->capture) return run(transfer), CUDA_SUCCESS;
+  auto& nodes = stream->capture->nodes;
+  stream->last = &nodes.emplace_back(CUgraphNode_st{nodes.size(), nullptr, {}, {}, transfer});
+  return CUDA_SUCCESS;
+}
+
+void run(CUfunction function, const Geometry& geometry, void** params) {
+  const Extent grid = geometry.grid, block = geometry.block;
   static const double fastest = setting("STAND_IN_FASTEST", 128), step_ns = setting("STAND_IN_STEP_NS", 200);
   clock_ns += 1000 + grid.x + static_cast<long long>(step_ns * std::fabs(std::log2(block.x / fastest)));
   static const long broken = setting("STAND_IN_BROKEN", 0);
   if (block.x == broken && function->name == "pick_gather") fault = CUDA_ERROR_LAUNCH_FAILED;
   if (function->body && !fault)
-    if (CUresult result = run_host_kernel(function->body, grid, block, params)) fault = result;
+    if (CUresult result = run_host_kernel(*function, geometry, params)) fault = result;
 }
 
 void log_picks(const CUgraphNode_st& node, void** params) {
@@ -89,7 +112,7 @@ void log_replay(const CUgraphExec_st& executable) {
   const char* path = std::getenv("STAND_IN_REPLAYS");
   FILE* file = path && !executable.nodes.empty() ? std::fopen(path, "a") : nullptr;
   if (!file) return;
-  std::fprintf(file, "%u %zu\n", executable.nodes.front().block.x, executable.nodes.size());
+  std::fprintf(file, "%u %zu\n", executable.nodes.front().geometry.block.x, executable.nodes.size());
   std::fclose(file);
 }
 
@@ -113,12 +136,24 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, voi
   if (!grid.x || !grid.y || !grid.z) return CUDA_ERROR_INVALID_VALUE;
   if (CUresult result = check_fit(function, *config)) return result;
 
-  if (!is_own(stream) || !stream->capture) return run(function, grid, block, params), CUDA_SUCCESS;
+  Geometry geometry = {grid, block, config->sharedMemBytes, false};
+  for (const CUlaunchAttribute* it = config->attrs; it < config->attrs + config->numAttrs; it++)
+    geometry.is_cooperative |= it->id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE && it->value.cooperative;
+  if (!is_own(stream) || !stream->capture) return run(function, geometry, params), CUDA_SUCCESS;
+  if (geometry.is_cooperative && extra) return CUDA_ERROR_INVALID_VALUE;
   auto& nodes = stream->capture->nodes;
-  stream->last = &nodes.emplace_back(CUgraphNode_st{nodes.size(), function, grid, block, {}});
+  stream->last = &nodes.emplace_back(CUgraphNode_st{nodes.size(), function, geometry, {}, {}});
   keep_values(*stream->last, params);
   log_picks(*stream->last, params);
   return CUDA_SUCCESS;
+}
+
+CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
+  return enqueue({to, from, bytes, 0}, stream);
+}
+
+CUresult cuMemsetD32Async(CUdeviceptr to, unsigned word, size_t count, CUstream stream) {
+  return to % 4 ? CUDA_ERROR_INVALID_VALUE : enqueue({to, 0, 4 * count, word}, stream);
 }
 
 CUresult cuStreamCreate(CUstream* stream, unsigned) {
@@ -183,9 +218,24 @@ CUresult cuGraphExecKernelNodeSetParams(CUgraphExec executable, CUgraphNode orig
                                         const CUDA_KERNEL_NODE_PARAMS* params) {
   CUgraphNode_st& node = executable->nodes.at(original->position);
   node.function = params->func;
-  node.grid = {params->gridDimX, params->gridDimY, params->gridDimZ};
-  node.block = {params->blockDimX, params->blockDimY, params->blockDimZ};
+  node.geometry.grid = {params->gridDimX, params->gridDimY, params->gridDimZ};
+  node.geometry.smem_bytes = params->sharedMemBytes;
+  node.geometry.block = {params->blockDimX, params->blockDimY, params->blockDimZ};
   keep_values(node, addresses(node.function, params->kernelParams, params->extra).data());
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphExecMemcpyNodeSetParams(CUgraphExec executable, CUgraphNode original, const CUDA_MEMCPY3D* copy,
+                                        CUcontext) {
+  if (!original->transfer.from) return CUDA_ERROR_INVALID_VALUE;
+  executable->nodes.at(original->position).transfer = {copy->dstDevice, copy->srcDevice, copy->WidthInBytes, 0};
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphExecMemsetNodeSetParams(CUgraphExec executable, CUgraphNode original,
+                                        const CUDA_MEMSET_NODE_PARAMS* set, CUcontext) {
+  if (original->function || original->transfer.from) return CUDA_ERROR_INVALID_VALUE;
+  executable->nodes.at(original->position).transfer = {set->dst, 0, set->width * set->elementSize, set->value};
   return CUDA_SUCCESS;
 }
 
@@ -195,7 +245,10 @@ CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
     std::vector<void*> params;
     params.reserve(node.values.size());
     for (std::vector<char>& value : node.values) params.push_back(value.data());
-    run(node.function, node.grid, node.block, params.data());
+    if (node.function)
+      run(node.function, node.geometry, params.data());
+    else
+      run(node.transfer);
   }
   log_replay(*executable);
   if (const long sleep_us = setting("STAND_IN_SLEEP_US", 0)) usleep(sleep_us);

@@ -122,7 +122,8 @@ static kw_status parse_edited(const char *old, const char *new, kw_plan **out)
 
 static void a_plan_gives_grids_and_a_workspace(void **state)
 {
-    static const int kinds[] = {KW_PARAM_ARGUMENT, KW_PARAM_ARGUMENT, KW_PARAM_REGION, KW_PARAM_INT32, KW_PARAM_INT64};
+    static const int kinds[] = {KW_FIELD_ARGUMENT, KW_FIELD_ARGUMENT, KW_FIELD_REGION, KW_FIELD_NUMBER,
+                                KW_FIELD_NUMBER};
     static const int bytes[] = {8, 4, 8, 4, 8};
     uint64_t offsets[KW_MAX_REGIONS], total;
     unsigned grid[3];
@@ -131,10 +132,10 @@ static void a_plan_gives_grids_and_a_workspace(void **state)
     (void)state;
     expect_ok(parse_edited("", "", &plan));
     const kw_step *step = plan->steps;
-    assert_true(step->dependent && step->smem_bytes == 64 && step->block[1] == 2 && step->cluster[1] == 2);
+    assert_true(step->dependent && step->smem_bytes.value == 64 && step->block[1] == 2 && step->cluster[1] == 2);
     assert_int_equal(step->param_count, 5);
     for (int i = 0; i < 5; i++)
-        assert_true((int)step->params[i].kind == kinds[i] && step->params[i].bytes == bytes[i]);
+        assert_true((int)step->fields[i].kind == kinds[i] && step->fields[i].bytes == bytes[i]);
     expect_ok(kw_step_grid(step, &(int64_t){101}, grid, &err));
     assert_true(grid[0] == 26 && grid[1] == 2 && grid[2] == 101);
     expect_ok(kw_plan_workspace(plan, &(int64_t){101}, offsets, &total, &err));
@@ -154,7 +155,7 @@ static void damaged_and_newer_plans_are_refused(void **state)
 {
     static const char *const edits[][2] = {
         {"{\"workspace\"", "{\"tensor_maps\":[],\"workspace\""},
-        {"\"dependent\"", "\"cooperative\":true,\"dependent\""},
+        {"\"dependent\"", "\"priority\":1,\"dependent\""},
         {"{\"i64\":7}", "{\"f16\":7}"},
         {"{\"i64\":7}", "{\"i64\":7,\"i32\":7}"},
         {"{\"i64\":7}", "{\"i64\":7.5}"},

@@ -353,7 +353,7 @@ kw_status kw_runner_visit(kw_runner *runner, kw_trial *trial, kw_visit visit, kw
     KW_TRY(ask(runner, visit.test_case, &order, &visit.meanwhile, &answer, reply, err));
     if (answer != KW_ANSWER_OK) {
         trial->outcome = outcome_of_failure(answer, reply->error.status);
-        kw_text_printf(&trial->message, "%s", reply->error.message);
+        kw_problem_blame(&runner->job->problem, trial->variant, reply->error.message, &trial->message);
     } else if (*reply->fault) {
         trial->outcome = KW_OUTCOME_WRONG;
         kw_text_printf(&trial->message, "%s", reply->fault);
@@ -406,6 +406,7 @@ kw_status kw_runner_time_floor(kw_runner *runner, kw_floor which, int count, kw_
         order.kind = problem->script->description.has_probe ? KW_ORDER_TRIAL : KW_ORDER_TIME_READING;
     if (order.kind == KW_ORDER_TRIAL)
         KW_TRY(kw_problem_support_plan(problem, "probe", &order.plan, err));
+    kw_plan_adopt_linkage(order.plan, runner->support.plan);
     kw_status status = demand(runner, &order, "time the probe", &reply, err);
     if (status == KW_OK)
         kw_samples_add_all(samples, &reply.samples);

@@ -40,11 +40,11 @@ static void lend(const kw_workload *workload, const kw_program *check, const kw_
 {
     CUdeviceptr address = workload->gpu->scratch;
 
-    if (ready->recipe != &check->recipes[loan->step])
+    if (ready->offsets != check->recipes[loan->step].offsets)
         return;
     if (loan->expected != KW_LOAN_FAULTS)
         address = workload->tensors[loan->expected].expected.data;
-    memcpy((char *)ready->buffer + ready->recipe->offsets[loan->param], &address, sizeof address);
+    memcpy(ready->buffer + ready->offsets[loan->param], &address, sizeof address);
 }
 
 static kw_status run_own_check(const kw_workload *workload, const kw_tensor_data *tensor, kw_text *fault, kw_error *err)
@@ -52,17 +52,16 @@ static kw_status run_own_check(const kw_workload *workload, const kw_tensor_data
     const kw_gpu *gpu = workload->gpu;
     kw_frame frame = kw_workload_frame(workload, 0);
     kw_verdict verdict = {.first_row = ~0ull};
-    kw_ready launches[KW_MAX_STEPS];
-    int count;
+    KW_LOCAL_WORK(work, tensor->check.work_size);
 
     frame.workspace = workload->check_workspace.data;
     frame.workspace_bytes = workload->check_workspace.bytes;
-    KW_TRY(kw_program_prepare(&tensor->check, &frame, launches, &count, err));
+    KW_TRY(kw_program_prepare(&tensor->check, &frame, &work, err));
     for (int i = 0; i < tensor->comparison.loan_count; i++)
-        for (int step = 0; step < count; step++)
-            lend(workload, &tensor->check, &tensor->comparison.loans[i], &launches[step]);
+        for (size_t item = 0; item < work.used.items; item++)
+            lend(workload, &tensor->check, &tensor->comparison.loans[i], &work.items[item]);
     KW_TRY(kw_gpu_upload(gpu, gpu->scratch, &verdict, sizeof verdict, err));
-    KW_TRY(kw_ready_launch(launches, (size_t)count, gpu->stream, err));
+    KW_TRY(kw_ready_launch(work.items, work.used.items, gpu->stream, err));
     KW_TRY(kw_gpu_download(gpu, &verdict, gpu->scratch, sizeof verdict, err));
     if (verdict.failed_rows > 0) {
         name_element(tensor, (int64_t)(verdict.first_row % (uint64_t)tensor->elements), fault);

@@ -103,12 +103,13 @@ static kw_status time_batches(server *s, kw_error *err)
     return KW_OK;
 }
 
-static void count_resident_blocks(const kw_program *program, int *blocks)
+static void count_resident_blocks(const kw_program *program, const int64_t *values, int *blocks)
 {
     for (int i = 0; i < program->plan->step_count; i++) {
         const kw_step *step = &program->plan->steps[i];
         int threads = (int)(step->block[0] * step->block[1] * step->block[2]);
-        kw_cu.OccupancyMaxActiveBlocksPerMultiprocessor(&blocks[i], program->functions[i], threads, step->smem_bytes);
+        kw_cu.OccupancyMaxActiveBlocksPerMultiprocessor(&blocks[i], program->functions[i], threads,
+                                                        (size_t)kw_step_smem_bytes(step, values));
     }
 }
 
@@ -131,7 +132,7 @@ static kw_status check_and_time(server *s, const kw_program *program, kw_error *
         return KW_OK;
     KW_TRY(kw_workload_rotate(&s->workload, sets_wanted(s), err));
     KW_TRY(kw_workload_fit_workspace_to_all(&s->workload, program, err));
-    count_resident_blocks(program, s->reply.blocks_per_sm);
+    count_resident_blocks(program, s->workload.frame.symbols, s->reply.blocks_per_sm);
     s->timed = program;
     return time_batches(s, err);
 }

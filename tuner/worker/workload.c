@@ -236,6 +236,14 @@ static kw_status make_expected(kw_workload *workload, kw_error *err)
     return status;
 }
 
+/* For a plan other than the support cubin's own. */
+static kw_status open_support_program(const kw_workload *workload, json_t *plan, kw_program *out, kw_error *err)
+{
+    kw_plan_adopt_linkage(plan, workload->order.plan);
+    KW_TRY(kw_program_open(workload->support, plan, workload->signature, out, err));
+    return kw_program_check_complete(out, err);
+}
+
 static kw_status open_checks(kw_workload *workload, kw_error *err)
 {
     uint64_t offsets[KW_MAX_REGIONS], bytes, most_bytes = 0;
@@ -246,8 +254,7 @@ static kw_status open_checks(kw_workload *workload, kw_error *err)
         json_t *plan = tensor->comparison.plan;
         if (!plan)
             continue;
-        KW_TRY(kw_program_open(workload->support, plan, workload->signature, &tensor->check, err));
-        KW_TRY(kw_program_check_complete(&tensor->check, err));
+        KW_TRY(open_support_program(workload, plan, &tensor->check, err));
         KW_TRY(kw_plan_workspace(tensor->check.plan, workload->frame.symbols, offsets, &bytes, err));
         most_bytes = bytes > most_bytes ? bytes : most_bytes;
     }
@@ -263,10 +270,8 @@ kw_status kw_workload_open(const kw_gpu *gpu, kw_order *order, kw_workload *out,
     KW_TRY(kw_signature_parse(out->order.workload.signature, &out->signature, err));
     KW_TRY(describe_arguments(out, err));
     KW_TRY(kw_cuda(kw_cu.ModuleLoadData(&out->support, out->order.cubin.data), "load the reference", err));
-    if (generator) {
-        KW_TRY(kw_program_open(out->support, generator, out->signature, &out->generator, err));
-        KW_TRY(kw_program_check_complete(&out->generator, err));
-    }
+    if (generator)
+        KW_TRY(open_support_program(out, generator, &out->generator, err));
     KW_FOR_EACH_TENSOR (tensor, out) {
         KW_TRY(kw_buffer_allocate(gpu, tensor->bytes, &tensor->first, err));
     }

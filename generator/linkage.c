@@ -1,0 +1,234 @@
+#include "generator/linkage.h"
+
+#include "generator/embedded.h"
+#include "generator/passing.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    EXPRESSION_BYTES = 640 /* room for the longest name that a script may give */
+};
+
+/* One launch of a function, or one setting of a variable. */
+typedef struct use {
+    size_t number;
+    const char *name, *place;
+    bool is_variable, is_hidden;
+    int count; /* of the parameters that the plan passes */
+    const json_t *checks;
+    char address[EXPRESSION_BYTES], report[64]; /* its two name expressions */
+} use;
+
+static bool read_use(const kw_unit *unit, size_t number, const json_t *hidden, use *out)
+{
+    const json_t *json = json_array_get(unit->uses, number);
+
+    if (!json)
+        return false;
+    *out = (use){
+        .number = number,
+        .name = kw_json_string(json, "name"),
+        .place = json_string_value(json_array_get(unit->places, number)),
+        .is_variable = !json_object_get(json, "count"),
+        .is_hidden = kw_json_contains(hidden, json_object_get(json, "name")),
+        .count = (int)kw_json_integer(json, "count"),
+        .checks = json_object_get(json, "checks"),
+    };
+    snprintf(out->address, sizeof out->address, "&%s", out->name);
+    snprintf(out->report, sizeof out->report, "kw_report<kw_use_%zu>", number);
+    return true;
+}
+
+#define FOR_EACH_USE(u, unit, hidden) for (use u = {.number = -1}; read_use(unit, u.number + 1, hidden, &u);)
+
+/* So that the compiler's own errors, such as a misspelt member, name the script's line. */
+static void append_place(kw_text *source, const char *place)
+{
+    const char *colon = strrchr(place, ':');
+    long line = colon ? strtol(colon + 1, NULL, 10) : 0;
+
+    kw_text_printf(source, "\n#line %ld \"", line > 0 ? line : 1);
+    for (const char *at = place; *at && at != colon; at++)
+        kw_text_append(source, *at == '"' || *at == '\\' || (unsigned char)*at < ' ' ? "?" : at, 1);
+    kw_text_printf(source, "\"\n");
+}
+
+/* The first number is how many parameters the function takes. */
+static void append_use(kw_text *source, const use *u)
+{
+    const json_t *check;
+    size_t i, n = u->number;
+
+    append_place(source, u->place);
+    if (u->is_variable) {
+        kw_text_printf(source, "using kw_use_%zu = kw_numbers<0, KW_NUMBERS(0, decltype(%s))>;\n", n, u->name);
+        return;
+    }
+    kw_text_printf(source, "using kw_function_%zu = decltype(&%s);", n, u->name);
+    for (int param = 0; param < u->count; param++) {
+        append_place(source, u->place);
+        kw_text_printf(source, "using kw_param_%zu_%d = kw_param<%d, kw_function_%zu>::kw_is;", n, param, param, n);
+    }
+    kw_text_printf(source, " using kw_use_%zu = kw_numbers<kw_param<0, kw_function_%zu>::kw_count", n, n);
+    json_array_foreach (u->checks, i, check) {
+        const char *member = kw_json_string(check, "member");
+        json_int_t param = kw_json_integer(check, "param");
+        append_place(source, u->place);
+        if (*member)
+            kw_text_printf(source, ", KW_MEMBER(kw_param_%zu_%lld, %s)", n, param, member);
+        else
+            kw_text_printf(source, ", KW_NUMBERS(0, kw_param_%zu_%lld)", n, param);
+    }
+    kw_text_printf(source, ">;\n");
+}
+
+void kw_linkage_append(kw_text *source, const kw_unit *unit, const json_t *hidden)
+{
+    if (json_array_size(unit->uses) > 0)
+        kw_text_printf(source, "\n\n#line 1 \"tuner/linkage.cuh\"\n%s",
+                       kw_embedded_find("templates/tuner/", "linkage", ".cuh")->text);
+    FOR_EACH_USE (u, unit, hidden)
+        if (!u.is_hidden)
+            append_use(source, &u);
+}
+
+bool kw_linkage_ask(const kw_nvrtc *nvrtc, nvrtcProgram program, const kw_unit *unit, const json_t *hidden)
+{
+    FOR_EACH_USE (u, unit, hidden)
+        if (!u.is_hidden && (nvrtc->nvrtcAddNameExpression(program, u.address) != NVRTC_SUCCESS ||
+                             nvrtc->nvrtcAddNameExpression(program, u.report) != NVRTC_SUCCESS))
+            return false;
+    return true;
+}
+
+bool kw_linkage_hide_undefined(const kw_unit *unit, const char *log, json_t *hidden)
+{
+    char complaint[EXPRESSION_BYTES];
+    size_t before = json_array_size(hidden);
+
+    FOR_EACH_USE (u, unit, hidden) {
+        snprintf(complaint, sizeof complaint, "identifier \"%s\" is undefined", u.name);
+        if (!u.is_hidden && !u.is_variable && strstr(log, complaint))
+            json_array_append_new(hidden, json_string(u.name));
+    }
+    return json_array_size(hidden) > before;
+}
+
+int kw_linkage_own_errors(const char *log)
+{
+    const char *echo = strstr(log, "\n\n__nv_name_map(");
+    return (int)(echo ? (size_t)(echo - log) : strlen(log));
+}
+
+/* The driver would read whatever follows a list of parameters that is too short. */
+static kw_status check_count(const use *u, int64_t takes, kw_error *err)
+{
+    if (u->is_variable || takes == u->count)
+        return KW_OK;
+    return kw_fail(err, KW_ERROR_COMPILE, "%s: %s takes %d parameters, but the plan passes %d", u->place, u->name,
+                   (int)takes, u->count);
+}
+
+static kw_status check_hidden(const use *u, const char *ptx, kw_error *err)
+{
+    char entry[EXPRESSION_BYTES];
+    int count = 0;
+
+    snprintf(entry, sizeof entry, ".entry %s(", u->name);
+    const char *at = strstr(ptx, entry), *end = at ? strchr(at, ')') : NULL;
+    if (!end)
+        return kw_fail(err, KW_ERROR_COMPILE,
+                       "%s: the template has no extern \"C\" __global__ function \"%s\", nor a C++ one", u->place,
+                       u->name);
+    while ((at = memmem(at + 1, (size_t)(end - at), ".param", strlen(".param"))))
+        count++;
+    return check_count(u, count, err);
+}
+
+/* In a mangled name, an unsigned long long argument is "Ly", its digits, and "E". */
+static int64_t next_number(const char **mangled)
+{
+    const char *at = strstr(*mangled, "Ly");
+
+    *mangled = at ? at + 2 : "";
+    return strtoll(*mangled, NULL, 10);
+}
+
+static kw_status check_value(const use *u, const json_t *check, const char **numbers, json_t *slots, kw_error *err)
+{
+    const char *member = kw_json_string(check, "member");
+    int param = (int)kw_json_integer(check, "param");
+    kw_code_type type;
+    kw_error why;
+
+    type.offset = next_number(numbers);
+    type.kind = (kw_code_kind)next_number(numbers);
+    type.bytes = next_number(numbers);
+    type.element_bytes = next_number(numbers);
+    type.extent = next_number(numbers);
+    if (kw_passing_check(check, &type, u->is_variable, &why) != KW_OK)
+        return u->is_variable
+                   ? kw_fail(err, why.status, "%s: the variable %s %s", u->place, u->name, why.message)
+                   : kw_fail(err, why.status, "%s: %s%s%sparameter %d of %s %s", u->place, *member ? "member " : "",
+                             member + (*member != 0), *member ? " of " : "", param + 1, u->name, why.message);
+    json_t *slot = kw_passing_slot(check, &type), *path = json_sprintf("%d%s", param, member);
+    if (slot)
+        json_object_set_new(slots, json_string_value(path), slot);
+    json_decref(path);
+    return KW_OK;
+}
+
+/* Several uses of one name share its entry. */
+static void add_entry(json_t *linkage, const char *name, const char *symbol, json_t *slots)
+{
+    bool is_mangled = strcmp(name, symbol) != 0;
+
+    if (!is_mangled && json_object_size(slots) == 0)
+        return;
+    json_object_update_missing(slots, json_object_get(json_object_get(linkage, name), "slots"));
+    json_object_set_new(linkage, name, json_pack("{s:s, s:O}", "symbol", symbol, "slots", slots));
+}
+
+static kw_status link_use(const kw_nvrtc *nvrtc, nvrtcProgram program, const use *u, json_t *linkage, json_t *resources,
+                          kw_error *err)
+{
+    const char *symbol, *numbers;
+
+    if (nvrtc->nvrtcGetLoweredName(program, u->address, &symbol) != NVRTC_SUCCESS ||
+        nvrtc->nvrtcGetLoweredName(program, u->report, &numbers) != NVRTC_SUCCESS)
+        return kw_fail(err, KW_ERROR_COMPILE, "%s: the compiler gives no symbol for %s", u->place, u->name);
+    json_t *used = json_object_get(resources, symbol);
+    if (u->is_variable == (used != NULL))
+        return kw_fail(err, KW_ERROR_COMPILE, "%s: the template does not define %s as a %s", u->place, u->name,
+                       u->is_variable ? "__constant__ variable" : "__global__ function");
+    if (used)
+        json_object_set(resources, u->name, used);
+    KW_TRY(check_count(u, next_number(&numbers), err));
+
+    kw_status status = KW_OK;
+    json_t *slots = json_object();
+    for (size_t i = 0; status == KW_OK && i < json_array_size(u->checks); i++)
+        status = check_value(u, json_array_get(u->checks, i), &numbers, slots, err);
+    add_entry(linkage, u->name, symbol, slots);
+    json_decref(slots);
+    return status;
+}
+
+kw_status kw_linkage_finish(const kw_nvrtc *nvrtc, nvrtcProgram program, const kw_unit *unit, const json_t *hidden,
+                            const char *ptx, kw_cubin *cubin, kw_error *err)
+{
+    json_t *linkage = json_object();
+    kw_status status = KW_OK;
+
+    FOR_EACH_USE (u, unit, hidden)
+        if (status == KW_OK)
+            status =
+                u.is_hidden ? check_hidden(&u, ptx, err) : link_use(nvrtc, program, &u, linkage, cubin->resources, err);
+    cubin->plan = json_copy(unit->plan);
+    if (json_object_size(linkage) > 0 && json_object_set(cubin->plan, "linkage", linkage) != 0)
+        status = kw_fail_memory(err);
+    json_decref(linkage);
+    return status;
+}

@@ -1,0 +1,81 @@
+// Follows every template, and describes the types of what its plan names. generator/linkage.c reads the numbers out of
+// the mangled name of kw_report<kw_numbers<...>>, which is never defined, so nothing is added to the cubin. Every name
+// has the prefix, since a template's macros are still in force.
+template <unsigned long long... kw_n>
+struct kw_numbers;
+template <class kw_t>
+__global__ void kw_report();
+
+enum { KW_IS_OTHER, KW_IS_POINTER, KW_IS_SIGNED, KW_IS_UNSIGNED, KW_IS_FLOAT, KW_IS_BOOL };
+
+template <class kw_t, int kw_k>
+struct kw_single {
+  enum : unsigned long long { kw_kind = kw_k, kw_bytes = sizeof(kw_t), kw_element_bytes = kw_bytes, kw_extent = 0 };
+};
+
+template <class kw_t, bool = __is_enum(kw_t)>
+struct kw_type : kw_single<kw_t, KW_IS_OTHER> {};
+template <class kw_t>
+struct kw_type<kw_t, true> : kw_type<__underlying_type(kw_t)> {};
+template <class kw_t>
+struct kw_type<kw_t*, false> : kw_single<kw_t*, KW_IS_POINTER> {};
+template <class kw_t>
+struct kw_type<kw_t* __restrict__, false> : kw_single<kw_t*, KW_IS_POINTER> {};
+
+#define KW_KIND(kw_t, kw_k) \
+  template <>               \
+  struct kw_type<kw_t, false> : kw_single<kw_t, kw_k> {}
+KW_KIND(bool, KW_IS_BOOL);
+KW_KIND(char, KW_IS_SIGNED);
+KW_KIND(signed char, KW_IS_SIGNED);
+KW_KIND(short, KW_IS_SIGNED);
+KW_KIND(int, KW_IS_SIGNED);
+KW_KIND(long, KW_IS_SIGNED);
+KW_KIND(long long, KW_IS_SIGNED);
+KW_KIND(unsigned char, KW_IS_UNSIGNED);
+KW_KIND(unsigned short, KW_IS_UNSIGNED);
+KW_KIND(unsigned, KW_IS_UNSIGNED);
+KW_KIND(unsigned long, KW_IS_UNSIGNED);
+KW_KIND(unsigned long long, KW_IS_UNSIGNED);
+KW_KIND(float, KW_IS_FLOAT);
+KW_KIND(double, KW_IS_FLOAT);
+
+// Takes a pointer to const volatile, so that the deduced type has neither.
+template <class kw_t>
+struct kw_facts;
+template <class kw_t>
+struct kw_facts<const volatile kw_t*> : kw_type<kw_t> {};
+template <class kw_t, unsigned long kw_n>
+struct kw_facts<const volatile kw_t (*)[kw_n]> : kw_facts<const volatile kw_t*> {
+  enum : unsigned long long { kw_bytes = sizeof(kw_t) * kw_n, kw_extent = kw_n };
+};
+
+template <class kw_t>
+using kw_of = kw_facts<const volatile kw_t*>;
+template <class kw_t>
+struct kw_plain {
+  typedef kw_t kw_is;
+};
+template <class kw_t>
+struct kw_plain<kw_t&> : kw_plain<kw_t> {};
+
+// A parameter that the function lacks.
+struct kw_surplus_parameter {};
+
+template <int kw_i, class kw_f>
+struct kw_param : kw_plain<kw_surplus_parameter> {
+  enum { kw_count = 0 };
+};
+template <int kw_i, class kw_head, class... kw_rest>
+struct kw_param<kw_i, void (*)(kw_head, kw_rest...)> : kw_param<kw_i - 1, void (*)(kw_rest...)> {};
+template <class kw_head, class... kw_rest>
+struct kw_param<0, void (*)(kw_head, kw_rest...)> : kw_plain<kw_head> {
+  enum { kw_count = 1 + sizeof...(kw_rest) };
+};
+
+// Five numbers for each value: its offset, kind, bytes, innermost element's bytes, and outermost extent if an array.
+#define KW_NUMBERS(kw_offset, ...)                                                            \
+  (unsigned long long)(kw_offset), kw_of<__VA_ARGS__>::kw_kind, kw_of<__VA_ARGS__>::kw_bytes, \
+      kw_of<__VA_ARGS__>::kw_element_bytes, kw_of<__VA_ARGS__>::kw_extent
+#define KW_MEMBER(kw_t, kw_path) \
+  KW_NUMBERS(__INTADDR__(&(*(kw_t*)0)kw_path), kw_plain<decltype((*(kw_t*)0)kw_path)>::kw_is)
