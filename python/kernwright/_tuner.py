@@ -88,4 +88,4 @@ def run(job: Job, batches: Sequence[Batch], options: Sequence[str] = (), caller:
     if status == 0:
         return json.loads(text)[0]
     reason = json.loads(text)["error"] if status in (1, 2) and text else f"autotune ended with status {status}"
-    raise _native.Error(f"tuning {job.source} for {shape} failed: {reason}") from (caller and caller.failure)
+    raise _native.Error(f"tuning {job.source} for {shape} failed: {reason}") from (caller.failure if caller else None)

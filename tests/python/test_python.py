@@ -1,6 +1,7 @@
 """The package keeps one runtime for its process, so each file of cases gets a process with its own driver."""
 
 import importlib.util
+import os
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -46,12 +47,18 @@ def test_load_on_cupy(gpu, cases):
         "fp8_cases.py",
         "engine_cases.py",
         "own_kernel_cases.py",
-        "server_cases.py",
     ],
 )
 def test_torch(gpu, cases):
     need("torch")
     run_cases(gpu, cases)
+
+
+def test_tuning_on_a_full_gpu(gpu):
+    need("torch")
+    if not os.environ.get("KERNWRIGHT_FILL_GPU"):
+        pytest.skip("takes all of the GPU's memory; run it alone, with KERNWRIGHT_FILL_GPU=1")
+    run_cases(gpu, "server_cases.py")
 
 
 def test_the_fused_example(gpu):
