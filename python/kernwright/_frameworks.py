@@ -2,9 +2,9 @@
 
 import ctypes
 import sys
+import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import pairwise
 from typing import Any, Protocol
 
 from . import _native
@@ -51,8 +51,8 @@ class Framework(Protocol):
     def release_cache_below(self, free_bytes: int) -> None:
         """Gives the allocator's unused memory back to the driver, if the GPU has less than this free."""
 
-    def time(self, calls: Sequence[Callable[[], object]], count: int) -> list[float]:
-        """So many samples of the microseconds that the GPU takes for all the calls."""
+    def stopwatch(self, calls: Sequence[Callable[[], object]]) -> Callable[[], float]:
+        """Gives a function that runs all the calls twice, and returns the GPU's microseconds for the second time."""
 
 
 def torch_dtype(name: str) -> Any:
@@ -124,19 +124,43 @@ class _Torch:
         if self._torch.cuda.mem_get_info(self._device)[0] < free_bytes:
             self._torch.cuda.empty_cache()
 
-    def time(self, calls: Sequence[Callable[[], object]], count: int) -> list[float]:
-        cuda = self._torch.cuda
-        with cuda.device(self._device), self._torch.no_grad():
-            graph, events = cuda.CUDAGraph(), [cuda.Event(enable_timing=True) for _ in range(count + 1)]
-            calls[0]()  # it may compile, or start a library
-            with cuda.graph(graph, stream=cuda.Stream(), capture_error_mode="thread_local"):
-                results = [call() for call in calls]  # kept, so that each call writes to memory of its own
-            for event in events:
-                graph.replay()
-                event.record()
-            events[-1].synchronize()
-            del results
-        return [1e3 * start.elapsed_time(end) for start, end in pairwise(events)]
+    def _waits_for_gpu(self, call: Callable[[], object]) -> bool:
+        """Asked first, since a capture that fails leaves PyTorch's streams and random numbers unusable."""
+        cuda, mode = self._torch.cuda, self._torch.cuda.get_sync_debug_mode()
+        with warnings.catch_warnings(record=True) as warned:
+            warnings.simplefilter("always")
+            cuda.set_sync_debug_mode("warn")
+            try:
+                call()
+            finally:
+                cuda.set_sync_debug_mode(mode)
+        return any("called a synchronizing" in str(warning.message) for warning in warned)
+
+    def stopwatch(self, calls: Sequence[Callable[[], object]]) -> Callable[[], float]:
+        cuda, graph = self._torch.cuda, None
+
+        def run_all() -> list[object]:
+            with self._torch.no_grad():
+                return [call() for call in calls]  # held, so that each call writes to memory of its own
+
+        with cuda.device(self._device), cuda.stream(cuda.current_stream()):
+            run_all()  # it may compile, or start a library
+            if not self._waits_for_gpu(run_all):
+                graph = cuda.CUDAGraph()
+                with cuda.graph(graph, stream=cuda.Stream(), capture_error_mode="thread_local"):
+                    run_all()
+        replay = graph.replay if graph else run_all
+
+        def sample() -> float:
+            with cuda.device(self._device):
+                start, end = cuda.Event(enable_timing=True), cuda.Event(enable_timing=True)
+                for event in (start, end):
+                    replay()
+                    event.record()
+                end.synchronize()
+            return 1e3 * float(start.elapsed_time(end))
+
+        return sample
 
 
 class _CuPy:
@@ -192,17 +216,21 @@ class _CuPy:
             with self._cupy.cuda.Device(self._device):
                 self._cupy.get_default_memory_pool().free_all_blocks()
 
-    def time(self, calls: Sequence[Callable[[], object]], count: int) -> list[float]:
+    def stopwatch(self, calls: Sequence[Callable[[], object]]) -> Callable[[], float]:
         """With their launches, since CuPy cannot capture its libraries' calls in a graph."""
         cuda = self._cupy.cuda
-        with cuda.Device(self._device):
-            events = [cuda.Event() for _ in range(count + 1)]
-            for event in events:
-                for call in calls:
-                    call()
-                event.record()
-            events[-1].synchronize()
-        return [1e3 * cuda.get_elapsed_time(start, end) for start, end in pairwise(events)]
+
+        def sample() -> float:
+            with cuda.Device(self._device):
+                start, end = cuda.Event(), cuda.Event()
+                for event in (start, end):
+                    for call in calls:
+                        call()
+                    event.record()
+                end.synchronize()
+            return 1e3 * float(cuda.get_elapsed_time(start, end))
+
+        return sample
 
 
 def _is_instance(array: object, module: str, name: str) -> bool:

@@ -2,6 +2,7 @@
 
 import math
 import statistics
+import time
 import warnings
 from collections.abc import Mapping
 from contextlib import closing
@@ -18,7 +19,8 @@ from ._signature import Shape, Signature, spell_variant
 from ._tuner import Job
 
 # As tuner/worker/timing.c has them for an H100's L2.
-_ROTATION_BYTES, _MOST_SETS, _LEAST_CALLS, _SAMPLES = 256 << 20, 128, 16, 21
+_ROTATION_BYTES, _MOST_SETS, _LEAST_CALLS = 256 << 20, 128, 16
+_SAMPLES, _FEWEST_SAMPLES, _MOST_US = 21, 3, 500_000
 _INDEX_TYPES = ("i32", "i64", "u32", "u64")
 
 
@@ -85,15 +87,22 @@ def _refuse_other_size(job: Job, timed_shape: Shape) -> None:
             raise ValueError(f'for want of memory, the variants had a smaller "{arg.name}"')
 
 
-def _time_baseline(job: Job, example: Example, arrays: Mapping[str, Any], function: Function) -> tuple[float, float]:
+def _time_baseline(
+    job: Job, example: Example, arrays: Mapping[str, Any], call_bytes: float, function: Function
+) -> tuple[float, float]:
     """As the tuner times a variant: each call takes the next of enough sets of inputs to turn L2 over."""
     rotated = {name: array for name, array in arrays.items() if not _is_left_alone(job.signature, name)}
-    set_bytes = sum(array.nbytes for array in rotated.values())
-    set_count = max(2, min(_MOST_SETS, math.ceil(_ROTATION_BYTES / max(set_bytes, 1))))
+    set_bytes = max(1, call_bytes, sum(array.nbytes for array in rotated.values()))
+    set_count = max(2, min(_MOST_SETS, math.ceil(_ROTATION_BYTES / set_bytes)))
     sets = [{name: job.framework.copy(array) for name, array in rotated.items()} for _ in range(set_count)]
-    calls = [partial(example.call, function, changed) for changed in sets] * math.ceil(_LEAST_CALLS / set_count)
-    samples = [us / len(calls) for us in job.framework.time(calls, _SAMPLES)]
-    low, median, high = statistics.quantiles(samples, method="inclusive")
+    turns = math.ceil(_LEAST_CALLS / set_count) if set_bytes < _ROTATION_BYTES else 1
+    calls = [partial(example.call, function, changed) for changed in sets] * turns
+    sample = job.framework.stopwatch(calls)
+    samples: list[float] = []
+    while len(samples) < _FEWEST_SAMPLES or (len(samples) < _SAMPLES and sum(samples) < _MOST_US):
+        samples.append(sample())
+        time.sleep(2e-6 * min(samples[-1], _MOST_US / _SAMPLES))  # without rests, the GPU lowers its clock
+    low, median, high = statistics.quantiles([us / len(calls) for us in samples], method="inclusive")
     return median, high - low
 
 
@@ -134,10 +143,11 @@ def tune(
     timings = []
     with state.search_lock, closing(Caller(job, example, reference, inputs)) as caller:
         result = _tuner.run(job, [_tuner.record(job, pointers)], options, caller)
+        call_bytes = 1e3 * result["gb_per_s"] * result["median_us"]
         for name, function in baselines.items():
             try:
                 _refuse_other_size(job, caller.timed_shape or job.shape)
-                timings.append(Timing(name, *_time_baseline(job, example, arrays, function)))
+                timings.append(Timing(name, *_time_baseline(job, example, arrays, call_bytes, function)))
             except Exception as error:
                 warnings.warn(f"the baseline {name} could not be timed: {error}", RuntimeWarning, stacklevel=3)
     finalists = tuple(map(_timing, result["finalists"]))

@@ -39,7 +39,7 @@ def _identity(job: Job) -> tuple[object, ...]:
     return job.source, job.shape, job.profile, job.device
 
 
-def _is_tuned(job: Job) -> Resolution | None:
+def _find_winner(job: Job) -> Resolution | None:
     winner = _runtime.find_winner(job.source, spell(job.shape), job.device, job.profile)
     return winner if winner and job.profile in (winner.profile, job.signature.default_profile) else None
 
@@ -48,15 +48,16 @@ def _warn(job: Job, error: Exception) -> None:
     warnings.warn(f"kernwright runs {job.signature.name} untuned: {error}", RuntimeWarning, stacklevel=2)
 
 
-def _tune(job: Job, read_batches: Callable[[], list[Batch]]) -> bool:
+def _tune(job: Job, read_batches: Callable[[], list[Batch]]) -> Resolution | None:
+    """The winner; or None, after a warning."""
     try:
         with state.search_lock:
-            if not _is_tuned(job):
+            if not _find_winner(job):
                 _tuner.run(job, read_batches())
     except Exception as error:
         _warn(job, error)
-        return False
-    return True
+        return None
+    return _find_winner(job)
 
 
 class Block:
@@ -71,16 +72,17 @@ class Block:
         """The kernel for a call, tuned first if it is time, and whether later calls in its bucket may skip asking."""
         shape = spell(job.shape)
         untuned = next((known for known in self._untuned if known.holds(job)), None)
-        winner = None if untuned and not untuned.has_failed else _is_tuned(job)
-        is_new, should_record = not winner and not untuned, self._batches > 1 and bool(steering)
-        has_failed = is_new and not should_record and not _tune(job, lambda: [_tuner.record(job, steering)])
+        winner = None if untuned and not untuned.has_failed else _find_winner(job)
+        should_record = self._batches > 1 and bool(steering)
+        if not winner and not untuned and not should_record:
+            winner = _tune(job, lambda: [_tuner.record(job, steering)])
 
         resolution, handle = _runtime.resolve(job.source, shape, job.device)
         if winner and winner != resolution:  # another process has tuned the key since this one chose a fallback
             _runtime.choose_again()
             resolution, handle = _runtime.resolve(job.source, shape, job.device)
-        if has_failed or (is_new and should_record):
-            untuned = _Untuned(job, *job.signature.bounds(resolution.key), has_failed)
+        if not winner and not untuned:
+            untuned = _Untuned(job, *job.signature.bounds(resolution.key), has_failed=not should_record)
             self._untuned.append(untuned)
         if untuned is None or untuned.has_failed:
             return resolution, handle, True

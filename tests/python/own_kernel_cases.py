@@ -18,8 +18,9 @@ def backward(saved, grad):
 def test_tuning_takes_a_reference_and_baselines():
     x, gain = torch.randn(48, 1024, device="cuda"), torch.randn(1024, device="cuda", requires_grad=True)
     kernel = kernwright.load(RMS_NORM)
-    tuning = kernel.tune(x, gain, eps=0.5, reference=plain, baseline={"plain": plain, "ours": kernel})
-    assert [baseline.name for baseline in tuning.baselines] == ["plain", "ours"]
+    baselines = {"plain": plain, "waits": lambda x, gain, eps: x.sum().item(), "ours": kernel}
+    tuning = kernel.tune(x, gain, eps=0.5, reference=plain, baseline=baselines)
+    assert [baseline.name for baseline in tuning.baselines] == list(baselines)
     assert kernel.resolve(x, gain).variant == tuning.winner.name
 
 

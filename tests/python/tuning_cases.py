@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+import subprocess
 import sys
 import warnings
 from contextlib import closing
@@ -10,7 +11,7 @@ import cupy
 import kernwright
 import numpy as np
 import pytest
-from harness import ROOT
+from harness import BUILD, ROOT
 from pick_support import ON_STAND_IN, inputs, pick
 
 sys.path.append(str(ROOT / "tests/cli"))
@@ -169,13 +170,24 @@ def test_a_sample_of_the_blocks_calls_is_tuned_at_its_end(tmp_path, monkeypatch)
         pass
 
 
-def test_a_key_that_cannot_be_tuned_warns_once_and_runs(tmp_path, monkeypatch):
-    monkeypatch.setenv("STAND_IN_FREE", "1000")
-    kernel = kernwright.load(copy_pick(tmp_path)) if ON_STAND_IN else bare_pick(tmp_path, "untunable")
+def test_a_key_that_cannot_be_tuned_warns_once_and_runs(tmp_path):
+    kernel = bare_pick(tmp_path, "untunable")
     with warnings.catch_warnings(record=True) as warned, kernwright.tuning():
         warnings.simplefilter("always")
         for rows, scale in [(200, 1), (201, None)]:
             source, picks, *arrays, visits = inputs(rows)
             assert np.array_equal(kernel(*arrays, scale, visits).get(), (scale or 2) * source[picks])
     (warning,) = warned
-    assert warning.category is RuntimeWarning and ("no room" if ON_STAND_IN else "reference") in str(warning.message)
+    assert warning.category is RuntimeWarning and "reference" in str(warning.message)
+
+
+@pytest.mark.skipif(not ON_STAND_IN, reason="server_cases.py fills a real GPU")
+def test_a_rank_with_no_room_takes_up_another_ranks_winner(tmp_path, monkeypatch):
+    script = copy_pick(tmp_path)
+    kernel, (*_, source, picks, visits) = kernwright.load(script), inputs(200)
+    with kernwright.tuning():
+        with monkeypatch.context() as patch, pytest.warns(RuntimeWarning, match="no room"):
+            patch.setenv("STAND_IN_FREE", "1000")
+            assert kernel.resolve(source, picks, 1, visits).variant == "threads=64,slack=0"
+        subprocess.check_call([BUILD / "bin/autotune", script, "--guest", "--shape", "rows=256"])
+    assert kernel.resolve(source, picks[:199], 1, visits[:199]).variant == "slack=0,threads=128"
