@@ -19,19 +19,3 @@ const kw_dtype *kw_dtype_find(const char *name)
             return &kw_dtypes[i];
     return NULL;
 }
-
-bool kw_scalar_bits(const kw_dtype *type, int64_t integer, double real, uint64_t *out)
-{
-    float single = (float)real;
-
-    *out = 0;
-    if (type->exponent_bits == 0)
-        *out = (uint64_t)integer;
-    else if (type->bytes == sizeof single)
-        memcpy(out, &single, sizeof single);
-    else
-        memcpy(out, &real, sizeof real);
-    if (type->exponent_bits > 0 || type->bytes == 8)
-        return true;
-    return type->is_bool ? *out <= 1 : type->is_signed ? integer == (int32_t)integer : *out <= UINT32_MAX;
-}

@@ -17,6 +17,18 @@ int kw_symbols_find(const kw_symbols *symbols, const char *name)
     return -1;
 }
 
+static void find_factor(kw_expr *expr)
+{
+    for (int side = 0; side < 2 && expr->op == KW_OP_MULTIPLY; side++) {
+        const kw_expr *symbol = &expr->operands[side], *constant = &expr->operands[!side];
+        if (symbol->op == KW_OP_SYMBOL && constant->op == KW_OP_CONSTANT &&
+            constant->value == (int32_t)constant->value) {
+            expr->value = symbol->value;
+            expr->factor = (int32_t)constant->value;
+        }
+    }
+}
+
 static kw_status parse(const json_t *json, const kw_symbols *symbols, int depth, kw_expr *out, kw_error *err)
 {
     *out = (kw_expr){.value = json_integer_value(json)};
@@ -41,7 +53,9 @@ static kw_status parse(const json_t *json, const kw_symbols *symbols, int depth,
             return kw_fail_memory(err);
         out->op = op;
         KW_TRY(parse(json_array_get(json, 1), symbols, depth + 1, &out->operands[0], err));
-        return parse(json_array_get(json, 2), symbols, depth + 1, &out->operands[1], err);
+        KW_TRY(parse(json_array_get(json, 2), symbols, depth + 1, &out->operands[1], err));
+        find_factor(out);
+        return KW_OK;
     }
     return kw_fail(err, KW_ERROR_SCRIPT, "an expression is neither a whole number, a symbol nor a known operation");
 }

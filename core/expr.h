@@ -38,6 +38,7 @@ typedef enum kw_op {
 /* {0} is the constant 0. */
 typedef struct kw_expr {
     kw_op op;
+    int32_t factor;           /* not 0 if it is the symbol at `value` times this, as most sizes are */
     int64_t value;            /* the constant, or the symbol's position */
     struct kw_expr *operands; /* two, for an operator */
 } kw_expr;
@@ -57,6 +58,8 @@ bool kw_expr_apply(const kw_expr *expr, const int64_t *values, int64_t *out);
 /* False on overflow or division by zero. Inline, since a launch evaluates dozens and most are leaves. */
 static inline bool kw_expr_evaluate(const kw_expr *expr, const int64_t *values, int64_t *out)
 {
+    if (expr->factor)
+        return !__builtin_mul_overflow(values[expr->value], expr->factor, out);
     if (expr->operands)
         return kw_expr_apply(expr, values, out);
     *out = expr->op == KW_OP_SYMBOL ? values[expr->value] : expr->value;

@@ -22,15 +22,15 @@ typedef struct kw_constant {
 
 /* One launch, before its expressions are evaluated. */
 typedef struct kw_step {
-    const char *function, *symbol; /* as the script names it, and as the cubin does */
+    kw_field *fields;
     kw_expr grid[3];
+    const char *function, *symbol; /* as the script names it, and as the cubin does */
     unsigned block[3];
     unsigned cluster[3];
     kw_expr smem_bytes;
     bool dependent; /* may start before the launch ahead of it ends; the kernel waits for that itself */
     bool cooperative;
     int param_count, field_count, constant_count;
-    kw_field *fields;
     int param_bytes[KW_MAX_PARAMS];
     kw_constant constants[KW_MAX_CONSTANTS];
 } kw_step;

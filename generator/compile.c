@@ -132,7 +132,7 @@ static kw_status compile_and_link(const kw_nvrtc *nvrtc, const kw_unit *unit, kw
         if ((status = kw_text_status(&whole.source, &why)) == KW_OK)
             status = compile(nvrtc, &whole, hidden, out, ptx, &why);
         kw_text_free(&whole.source);
-    } while (status != KW_OK && !out->code.data && kw_linkage_hide_undefined(unit, why.message, hidden));
+    } while (status != KW_OK && !out->code.data && kw_linkage_hide_unnamed(unit, why.message, hidden));
     json_decref(hidden);
     return status == KW_OK ? KW_OK : kw_fail(err, status, "%.*s", kw_linkage_own_errors(why.message), why.message);
 }

@@ -1,11 +1,16 @@
 #include "generator/linkage.h"
 
+#include "core/plan.h"
+#include "generator/directive.h"
 #include "generator/embedded.h"
 #include "generator/passing.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+/* Where errors in looking up a plain name are said to be. Such a name may be a symbol all the same. */
+#define PLAIN_NAME_FILE "kw_name_"
 
 enum {
     EXPRESSION_BYTES = 640 /* room for the longest name that a script may give */
@@ -61,7 +66,10 @@ static void append_use(kw_text *source, const use *u)
     const json_t *check;
     size_t i, n = u->number;
 
-    append_place(source, u->place);
+    if (!u->is_variable && !u->name[kw_identifier_length(u->name)])
+        kw_text_printf(source, "\n#line 1 \"" PLAIN_NAME_FILE "%zu\"\n", n);
+    else
+        append_place(source, u->place);
     if (u->is_variable) {
         kw_text_printf(source, "using kw_use_%zu = kw_numbers<0, KW_NUMBERS(0, decltype(%s))>;\n", n, u->name);
         return;
@@ -103,14 +111,16 @@ bool kw_linkage_ask(const kw_nvrtc *nvrtc, nvrtcProgram program, const kw_unit *
     return true;
 }
 
-bool kw_linkage_hide_undefined(const kw_unit *unit, const char *log, json_t *hidden)
+bool kw_linkage_hide_unnamed(const kw_unit *unit, const char *log, json_t *hidden)
 {
     char complaint[EXPRESSION_BYTES];
     size_t before = json_array_size(hidden);
 
+    if (strncmp(log, PLAIN_NAME_FILE, strlen(PLAIN_NAME_FILE)) != 0)
+        return false;
     FOR_EACH_USE (u, unit, hidden) {
-        snprintf(complaint, sizeof complaint, "identifier \"%s\" is undefined", u.name);
-        if (!u.is_hidden && !u.is_variable && strstr(log, complaint))
+        snprintf(complaint, sizeof complaint, PLAIN_NAME_FILE "%zu(", u.number);
+        if (!u.is_hidden && strstr(log, complaint))
             json_array_append_new(hidden, json_string(u.name));
     }
     return json_array_size(hidden) > before;
@@ -118,7 +128,8 @@ bool kw_linkage_hide_undefined(const kw_unit *unit, const char *log, json_t *hid
 
 int kw_linkage_own_errors(const char *log)
 {
-    const char *echo = strstr(log, "\n\n__nv_name_map(");
+    const char *lookup = strstr(log, "\n\n" PLAIN_NAME_FILE),
+               *echo = lookup ? lookup : strstr(log, "\n\n__nv_name_map(");
     return (int)(echo ? (size_t)(echo - log) : strlen(log));
 }
 
@@ -131,20 +142,63 @@ static kw_status check_count(const use *u, int64_t takes, kw_error *err)
                    (int)takes, u->count);
 }
 
-static kw_status check_hidden(const use *u, const char *ptx, kw_error *err)
+static kw_status check_value(const use *u, const json_t *check, const kw_code_type *type, json_t *slots, kw_error *err)
+{
+    const char *member = kw_json_string(check, "member");
+    int param = (int)kw_json_integer(check, "param");
+    kw_error why;
+
+    if (kw_passing_check(check, type, u->is_variable, &why) != KW_OK) {
+        if (u->is_variable)
+            return kw_fail(err, why.status, "%s: the variable %s %s", u->place, u->name, why.message);
+        if (*member)
+            return kw_fail(err, why.status, "%s: member %s of parameter %d of %s %s", u->place, member + 1, param + 1,
+                           u->name, why.message);
+        return kw_fail(err, why.status, "%s: parameter %d of %s %s", u->place, param + 1, u->name, why.message);
+    }
+    json_t *slot = kw_passing_slot(check, type), *path = json_sprintf("%d%s", param, member);
+    if (slot)
+        json_object_set_new(slots, json_string_value(path), slot);
+    json_decref(path);
+    return KW_OK;
+}
+
+/* From ".param .f32 x" or ".param .align 8 .b8 x[24]". A pointer looks like an unsigned integer there. */
+static kw_code_type read_ptx_type(const char *param)
+{
+    const char *bracket = param + strcspn(param, "[,)"), *type = param + strlen(".param .");
+    int64_t bytes = *bracket == '[' ? strtoll(bracket + 1, NULL, 10) : strtoll(type + 1, NULL, 10) / 8;
+    kw_code_kind kind = *type == 'f' ? KW_CODE_FLOAT : *type == 'u' ? KW_CODE_UNSIGNED : KW_CODE_OTHER;
+
+    return (kw_code_type){.kind = kind, .bytes = bytes, .element_bytes = bytes};
+}
+
+static kw_status check_by_ptx(const use *u, const char *ptx, json_t *slots, kw_error *err)
 {
     char entry[EXPRESSION_BYTES];
+    kw_code_type types[KW_MAX_PARAMS];
+    const json_t *check;
     int count = 0;
+    size_t i;
 
     snprintf(entry, sizeof entry, ".entry %s(", u->name);
     const char *at = strstr(ptx, entry), *end = at ? strchr(at, ')') : NULL;
     if (!end)
         return kw_fail(err, KW_ERROR_COMPILE,
-                       "%s: the template has no extern \"C\" __global__ function \"%s\", nor a C++ one", u->place,
-                       u->name);
-    while ((at = memmem(at + 1, (size_t)(end - at), ".param", strlen(".param"))))
-        count++;
-    return check_count(u, count, err);
+                       "%s: the template has no extern \"C\" __global__ function \"%s\", nor a single C++ one; give a "
+                       "C++ name in full, as in \"ns::%s<128>\"",
+                       u->place, u->name, u->name);
+    for (; (at = memmem(at + 1, (size_t)(end - at), ".param .", strlen(".param ."))); count++)
+        if (count < KW_MAX_PARAMS)
+            types[count] = read_ptx_type(at);
+    KW_TRY(check_count(u, count, err));
+    json_array_foreach (u->checks, i, check) {
+        if (*kw_json_string(check, "member"))
+            return kw_fail(err, KW_ERROR_COMPILE, "%s: to pass a struct to %s, name it in full and do not overload it",
+                           u->place, u->name);
+        KW_TRY(check_value(u, check, &types[i], slots, err));
+    }
+    return KW_OK;
 }
 
 /* In a mangled name, an unsigned long long argument is "Ly", its digits, and "E". */
@@ -156,27 +210,21 @@ static int64_t next_number(const char **mangled)
     return strtoll(*mangled, NULL, 10);
 }
 
-static kw_status check_value(const use *u, const json_t *check, const char **numbers, json_t *slots, kw_error *err)
+static kw_status check_by_report(const use *u, const char *numbers, json_t *slots, kw_error *err)
 {
-    const char *member = kw_json_string(check, "member");
-    int param = (int)kw_json_integer(check, "param");
+    const json_t *check;
     kw_code_type type;
-    kw_error why;
+    size_t i;
 
-    type.offset = next_number(numbers);
-    type.kind = (kw_code_kind)next_number(numbers);
-    type.bytes = next_number(numbers);
-    type.element_bytes = next_number(numbers);
-    type.extent = next_number(numbers);
-    if (kw_passing_check(check, &type, u->is_variable, &why) != KW_OK)
-        return u->is_variable
-                   ? kw_fail(err, why.status, "%s: the variable %s %s", u->place, u->name, why.message)
-                   : kw_fail(err, why.status, "%s: %s%s%sparameter %d of %s %s", u->place, *member ? "member " : "",
-                             member + (*member != 0), *member ? " of " : "", param + 1, u->name, why.message);
-    json_t *slot = kw_passing_slot(check, &type), *path = json_sprintf("%d%s", param, member);
-    if (slot)
-        json_object_set_new(slots, json_string_value(path), slot);
-    json_decref(path);
+    KW_TRY(check_count(u, next_number(&numbers), err));
+    json_array_foreach (u->checks, i, check) {
+        type.offset = next_number(&numbers);
+        type.kind = (kw_code_kind)next_number(&numbers);
+        type.bytes = next_number(&numbers);
+        type.element_bytes = next_number(&numbers);
+        type.extent = next_number(&numbers);
+        KW_TRY(check_value(u, check, &type, slots, err));
+    }
     return KW_OK;
 }
 
@@ -191,29 +239,21 @@ static void add_entry(json_t *linkage, const char *name, const char *symbol, jso
     json_object_set_new(linkage, name, json_pack("{s:s, s:O}", "symbol", symbol, "slots", slots));
 }
 
-static kw_status link_use(const kw_nvrtc *nvrtc, nvrtcProgram program, const use *u, json_t *linkage, json_t *resources,
-                          kw_error *err)
+static kw_status look_up(const kw_nvrtc *nvrtc, nvrtcProgram program, const use *u, json_t *resources,
+                         const char **symbol, json_t *slots, kw_error *err)
 {
-    const char *symbol, *numbers;
+    const char *numbers;
 
-    if (nvrtc->nvrtcGetLoweredName(program, u->address, &symbol) != NVRTC_SUCCESS ||
+    if (nvrtc->nvrtcGetLoweredName(program, u->address, symbol) != NVRTC_SUCCESS ||
         nvrtc->nvrtcGetLoweredName(program, u->report, &numbers) != NVRTC_SUCCESS)
         return kw_fail(err, KW_ERROR_COMPILE, "%s: the compiler gives no symbol for %s", u->place, u->name);
-    json_t *used = json_object_get(resources, symbol);
+    json_t *used = json_object_get(resources, *symbol);
     if (u->is_variable == (used != NULL))
         return kw_fail(err, KW_ERROR_COMPILE, "%s: the template does not define %s as a %s", u->place, u->name,
                        u->is_variable ? "__constant__ variable" : "__global__ function");
     if (used)
         json_object_set(resources, u->name, used);
-    KW_TRY(check_count(u, next_number(&numbers), err));
-
-    kw_status status = KW_OK;
-    json_t *slots = json_object();
-    for (size_t i = 0; status == KW_OK && i < json_array_size(u->checks); i++)
-        status = check_value(u, json_array_get(u->checks, i), &numbers, slots, err);
-    add_entry(linkage, u->name, symbol, slots);
-    json_decref(slots);
-    return status;
+    return check_by_report(u, numbers, slots, err);
 }
 
 kw_status kw_linkage_finish(const kw_nvrtc *nvrtc, nvrtcProgram program, const kw_unit *unit, const json_t *hidden,
@@ -222,10 +262,17 @@ kw_status kw_linkage_finish(const kw_nvrtc *nvrtc, nvrtcProgram program, const k
     json_t *linkage = json_object();
     kw_status status = KW_OK;
 
-    FOR_EACH_USE (u, unit, hidden)
+    FOR_EACH_USE (u, unit, hidden) {
+        const char *symbol = u.name;
+        json_t *slots = json_object();
+        status = u.is_hidden ? check_by_ptx(&u, ptx, slots, err)
+                             : look_up(nvrtc, program, &u, cubin->resources, &symbol, slots, err);
         if (status == KW_OK)
-            status =
-                u.is_hidden ? check_hidden(&u, ptx, err) : link_use(nvrtc, program, &u, linkage, cubin->resources, err);
+            add_entry(linkage, u.name, symbol, slots);
+        json_decref(slots);
+        if (status != KW_OK)
+            break;
+    }
     cubin->plan = json_copy(unit->plan);
     if (json_object_size(linkage) > 0 && json_object_set(cubin->plan, "linkage", linkage) != 0)
         status = kw_fail_memory(err);

@@ -3,8 +3,8 @@
  * place of each value that it passes. A mismatch is refused with the script's line, and what a launch needs of the
  * answers becomes the "linkage" of the cubin's plan.
  *
- * `hidden` lists the functions that C++ cannot name, as it cannot an extern "C" one inside a namespace. Those are
- * taken for symbols, and only their parameters' number is checked here.
+ * `hidden` lists the functions that C++ cannot name, such as an extern "C" one that is overloaded or inside a
+ * namespace. Those names are taken for symbols, and are checked against the PTX, which tells less.
  */
 #ifndef KW_GENERATOR_LINKAGE_H
 #define KW_GENERATOR_LINKAGE_H
@@ -17,8 +17,8 @@
 void kw_linkage_append(kw_text *source, const kw_unit *unit, const json_t *hidden);
 bool kw_linkage_ask(const kw_nvrtc *nvrtc, nvrtcProgram program, const kw_unit *unit, const json_t *hidden);
 
-/* Adds the functions that a failed compile's log calls undefined. True if there are any, so another try may work. */
-bool kw_linkage_hide_undefined(const kw_unit *unit, const char *log, json_t *hidden);
+/* Adds the functions whose names a compile failed on. True if there are any, so another try may work. */
+bool kw_linkage_hide_unnamed(const kw_unit *unit, const char *log, json_t *hidden);
 
 /* The length of a failed compile's errors without the last ones, which only say that a question failed too. */
 int kw_linkage_own_errors(const char *log);

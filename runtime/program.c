@@ -123,19 +123,6 @@ kw_status kw_program_fits(const kw_program *program, const int64_t *values, kw_e
     return KW_OK;
 }
 
-kw_status kw_program_check_complete(const kw_program *program, kw_error *err)
-{
-    size_t offset, bytes;
-
-    for (int i = 0; i < program->plan->step_count; i++) {
-        const kw_step *step = &program->plan->steps[i];
-        if (kw_cu.FuncGetParamInfo(program->functions[i], (size_t)step->param_count, &offset, &bytes) == CUDA_SUCCESS)
-            return kw_fail(err, KW_ERROR_SCRIPT, "%s takes more than the %d parameters that the plan passes",
-                           step->function, step->param_count);
-    }
-    return KW_OK;
-}
-
 void kw_program_close(kw_program *program)
 {
     kw_plan_free(program->plan);

@@ -47,12 +47,6 @@ typedef struct kw_program {
 kw_status kw_program_open(CUmodule module, json_t *plan, const kw_signature *signature, kw_program *out, kw_error *err);
 void kw_program_close(kw_program *program);
 
-/*
- * Checks that no function takes more parameters than the plan passes. A cubin's own plan had that checked when it was
- * compiled. This asks the driver for one too many, which compute-sanitizer reports as an error.
- */
-kw_status kw_program_check_complete(const kw_program *program, kw_error *err);
-
 /* Whether the device has the shared memory and the resident blocks that the launches need at these values. */
 kw_status kw_program_fits(const kw_program *program, const int64_t *values, kw_error *err);
 

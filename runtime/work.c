@@ -36,7 +36,7 @@ static inline void hand_over(const kw_ready *ready, parameters *out)
     out->room[4] = CU_LAUNCH_PARAM_END;
 }
 
-static CUresult launch_kernel(const kw_ready *ready, CUstream stream)
+__attribute__((always_inline)) static inline CUresult launch_kernel(const kw_ready *ready, CUstream stream)
 {
     const kw_launch *launch = &ready->launch;
     CUlaunchAttribute attributes[3];

@@ -3,9 +3,10 @@
 import re
 
 import pytest
-from harness import ROOT
+from harness import ROOT, gpu_capability
 
 FILTER = ROOT / "tests/kernels/filter.lua"
+PRODUCT = ROOT / "tests/kernels/product.lua"
 SCRIPT = """\
 local n, cols = dim.bucket("n"), dim.free("cols", {{ default = 8, multiple_of = 4 }})
 local spec = {{ name = "one", template = "one.cu", shape = {{ n, cols }} }}
@@ -95,10 +96,17 @@ def test_a_literal_takes_its_parameters_type(no_gpu, tmp_path):
     )
 
 
-def test_a_c_function_that_cpp_cannot_name_still_launches(no_gpu, tmp_path):
-    code = 'namespace inner { extern "C" __global__ void f(float*) {} }'
-    no_gpu.autotune("build", write(tmp_path, 'args = { "y" }', code), "--shape", "8", "--arch", "sm_90a")
-    assert "one.lua:5: f takes 1 parameters" in refusal(no_gpu, "build", write(tmp_path, "", code))
+@pytest.mark.parametrize(
+    "code",
+    [
+        'namespace f { extern "C" __global__ void f(float*, float) {} }',
+        '__device__ void f(int) {} extern "C" __global__ void f(float*, float) {}',
+    ],
+)
+def test_a_c_function_that_cpp_cannot_name_is_still_checked(no_gpu, tmp_path, code):
+    no_gpu.autotune("build", write(tmp_path, 'args = { "y", 0.5 }', code), "--shape", "8", "--arch", "sm_90a")
+    for args, words in [('"y"', "f takes 2 parameters"), ('"y", "k"', "parameter 2 of f is a float")]:
+        assert f"one.lua:5: {words}" in refusal(no_gpu, "build", write(tmp_path, f"args = {{ {args} }}", code))
 
 
 def test_a_generators_types_are_checked_too(stand_in, tmp_path):
@@ -159,3 +167,16 @@ def test_every_kind_of_argument_is_tuned_and_explained(either):
     first, second = either.json("explain", FILTER, "--shape", "5x40")["launches"]
     assert first["function"].startswith("demo::filter<") and first["registers"] > 0 and first["smem_bytes"] >= 256
     assert second["function"] == "count_tickets"
+
+
+def test_the_product_builds_without_spills(compiler):
+    (built,) = compiler.json("build", PRODUCT, "--shape", "4096x4096x4096", "--arch", "sm_90a")
+    assert built["launches"][0]["spill_bytes"] == 0
+
+
+@pytest.mark.parametrize(("script", "shape"), [(PRODUCT, "300x520x200"), (FILTER.with_name("centre.lua"), "40x96")])
+def test_the_examples_pass_the_tuners_checks(gpu, script, shape):
+    if gpu_capability() != 90:
+        pytest.skip("needs Hopper")
+    gpu.autotune(script, "--shape", shape, "--trials", 12)
+    assert gpu.sql("SELECT DISTINCT outcome FROM trial") == [("ok",)]

@@ -1,19 +1,12 @@
 """`multiple_of`, and the element types."""
 
+import shutil
+
 import pytest
 from harness import ROOT
 
 SEGMENTS = ROOT / "tests/kernels/segments.lua"
-COPY = """
-local n, kind = dim.fixed("n"), dim.choice("kind", {{ e5m2, e8m0, bool }})
-local function plan(s, v)
-  local args = {{ "x", "y", s.n, v and {low} or 0, v and {high} or 0 }}
-  return {{ launch("bump_bytes", {{ grid = 1, block = 1, args = args }}) }}
-end
-local args = {{ input("x", kind, {{ n }}), output("y", kind, {{ n }}) }}
-return kernel({{ name = "bump", template = "{template}", shape = {{ n, kind }}, args = args, plan = plan,
-                reference = plan, tolerance = {{ abs = 1e-9 }} }})
-"""
+BUMP = ROOT / "tests/kernels/bump.lua"
 
 
 def test_only_multiples_are_shapes(no_gpu):
@@ -60,8 +53,8 @@ def test_a_multiple_that_cannot_hold_names_its_line(no_gpu, tmp_path, options, w
     ],
 )
 def test_the_tuner_fills_and_reads_each_type(either, tmp_path, kind, old, new, words):
-    (tmp_path / "bump.cuh").write_text(SEGMENTS.with_suffix(".cuh").read_text())
+    shutil.copy(SEGMENTS.with_suffix(".cuh"), tmp_path)
     script = tmp_path / "bump.lua"
-    script.write_text(COPY.format(template="bump.cuh", low=old, high=new))
+    script.write_text(BUMP.read_text().replace("i32, 0", f"i32, {old}", 1).replace("i32, 0", f"i32, {new}"))
     done = either.autotune(script, "--shape", f"n=256,kind={kind}", code=1)
     assert words in done.stdout + done.stderr

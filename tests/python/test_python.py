@@ -46,6 +46,7 @@ def test_load_on_cupy(gpu, cases):
         "indexer_cases.py",
         "fp8_cases.py",
         "engine_cases.py",
+        "launch_cases.py",
         "own_kernel_cases.py",
     ],
 )

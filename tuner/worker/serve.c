@@ -146,8 +146,6 @@ static kw_status trial(server *s, kw_error *err)
     if (has_cubin)
         KW_TRY(kw_cuda(kw_cu.ModuleLoadData(&module, s->order.cubin.data), "load the cubin", err));
     kw_status status = kw_program_open(module, s->order.plan, s->workload.signature, &program, err);
-    if (status == KW_OK && !has_cubin)
-        status = kw_program_check_complete(&program, err);
     if (status == KW_OK)
         status = check_and_time(s, &program, err);
     s->timed = NULL;

@@ -240,8 +240,7 @@ static kw_status make_expected(kw_workload *workload, kw_error *err)
 static kw_status open_support_program(const kw_workload *workload, json_t *plan, kw_program *out, kw_error *err)
 {
     kw_plan_adopt_linkage(plan, workload->order.plan);
-    KW_TRY(kw_program_open(workload->support, plan, workload->signature, out, err));
-    return kw_program_check_complete(out, err);
+    return kw_program_open(workload->support, plan, workload->signature, out, err);
 }
 
 static kw_status open_checks(kw_workload *workload, kw_error *err)
