@@ -129,17 +129,17 @@ function main.plan(variant)
   return (build(spec.plan, current.symbolic, view(variant)))
 end
 
--- There is no other variant to fall back on.
-local function insist(built, objection)
-  return objection and error({ placed = objection }) or built
-end
-
 function main.options(variant)
   if fixed_options then
     return fixed_options
   end
   local given = consult(spec.options, "table", current.compiled, view(variant))
   return options.describe(given or {}, blame.definition(spec.options))
+end
+
+-- There is no other variant to fall back on.
+local function insist(built, objection)
+  return objection and error({ placed = objection }) or built
 end
 
 function main.support_plan(name)
@@ -194,7 +194,8 @@ function main.support()
   local support, others = main.support_plan("reference"), {}
   for name, fn in env.pairs(plans) do
     if name ~= "reference" and type(fn) == "function" then
-      table.insert(others, main.support_plan(name))
+      local is_built, built = pcall(main.support_plan, name) -- one that fails is reported when it is needed
+      table.insert(others, is_built and built or { uses = {}, places = {} })
     end
   end
   main.comparisons(others)

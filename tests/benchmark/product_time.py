@@ -1,4 +1,4 @@
-"""The product of tests/kernels/product.lua beside cuBLAS. Tune each size first, as docs/performance.md does.
+"""The product of tests/examples/product.lua beside cuBLAS. Tune each size first, as docs/performance.md does.
 
 python tests/benchmark/product_time.py [SIZE ...]
 """
@@ -13,7 +13,7 @@ import torch
 from timing import graph_us, sets_for
 
 ROUNDS = 5
-product = kernwright.load(Path(__file__).parent.parent / "kernels/product.lua")
+product = kernwright.load(Path(__file__).parent.parent / "examples/product.lua")
 
 
 def compare(size: int) -> None:

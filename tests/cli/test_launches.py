@@ -6,7 +6,7 @@ import pytest
 from harness import ROOT, gpu_capability
 
 FILTER = ROOT / "tests/kernels/filter.lua"
-PRODUCT = ROOT / "tests/kernels/product.lua"
+PRODUCT = ROOT / "tests/examples/product.lua"
 SCRIPT = """\
 local n, cols = dim.bucket("n"), dim.free("cols", {{ default = 8, multiple_of = 4 }})
 local spec = {{ name = "one", template = "one.cu", shape = {{ n, cols }} }}

@@ -38,5 +38,5 @@ __global__ void reference(const float* x, long long x_row, Settings s, int* coun
 }  // namespace demo
 
 __global__ void count_tickets(const unsigned* tickets, int* count) {
-  if (blockIdx.x == 0) *count = is_cooperative() ? *tickets : -1;
+  if (blockIdx.x == 0) *count = is_cooperative() ? (int)*tickets : -1;
 }

@@ -7,7 +7,8 @@ from harness import ROOT
 
 pytestmark = pytest.mark.skipif(torch.cuda.get_device_capability() != (9, 0), reason="needs Hopper")
 KERNELS = ROOT / "tests/kernels"
-product, centre, segments = (kernwright.load(KERNELS / f"{name}.lua") for name in ("product", "centre", "segments"))
+product = kernwright.load(ROOT / "tests/examples/product.lua")
+centre, segments = kernwright.load(KERNELS / "centre.lua"), kernwright.load(KERNELS / "segments.lua")
 
 
 def whole_numbers(*extents):

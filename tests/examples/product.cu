@@ -71,7 +71,10 @@ KW_DEVICE void load_tiles(const TensorMap& a, const TensorMap& b, int m) {
 // d (64 x TILE_N) = a (64 x 16) b', plus d if `add`.
 KW_DEVICE void multiply_tile(float4 (&d)[TILE_N / 8], uint64_t a, uint64_t b, bool add) {
   //% local count, places, fragments = v.tile_n // 2, {}, {}
-  //% for i = 0, count - 1 do places[i + 1], fragments[i // 16 + 1] = "%" .. i, ("KW_FRAGMENTS_4(d, %d)"):format(i // 16 * 4) end
+  //% for i = 0, count - 1 do
+  //%   places[i + 1] = "%" .. i
+  //%   fragments[i + 1] = ('"+f"(d[%d].%s)'):format(i // 4, ({ "x", "y", "z", "w" })[i % 4 + 1])
+  //% end
   asm volatile(
       "{ .reg .pred add; setp.ne.b32 add, %${count + 2}, 0;"
       "wgmma.mma_async.sync.aligned.m64n${v.tile_n}k16.f32.bf16.bf16"
@@ -82,7 +85,8 @@ KW_DEVICE void multiply_tile(float4 (&d)[TILE_N / 8], uint64_t a, uint64_t b, bo
 
 // Tells every block of the cluster that this warp has read a stage.
 KW_DEVICE void release(const Ring& ring, int lane) {
-  if (lane < CLUSTER) CLUSTER > 1 ? barrier_arrive_across(in_cluster_block(ring.empty(), lane)) : barrier_arrive(ring.empty());
+  if (CLUSTER == 1 && lane == 0) barrier_arrive(ring.empty());
+  if (CLUSTER > 1 && lane < CLUSTER) barrier_arrive_across(in_cluster_block(ring.empty(), lane));
 }
 
 KW_DEVICE void accumulate(float4 (&sums)[TILE_N / 8], Ring& ring, int warp, int lane) {
