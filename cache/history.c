@@ -6,6 +6,10 @@
 #define SAME_SUBJECT "o.key_id = u.key_id AND o.device_id = u.device_id AND o.profile = u.profile"
 #define COMPARABLE SAME_SUBJECT " AND o.timing = u.timing AND o.shape = u.shape AND o.inputs = u.inputs"
 #define JOIN_TRIALS " CROSS JOIN trial t ON t.run_id = o.id"
+#define FAILURES_BY(columns)                                                                                           \
+    "SELECT t.outcome, t.message, count(*) AS count, min(t.variant) AS variant FROM run u CROSS JOIN run o "           \
+    "ON " SAME_SUBJECT JOIN_TRIALS " WHERE u.id = ? AND t.outcome <> 'ok' GROUP BY " columns                           \
+    " ORDER BY t.outcome IN ('declined', 'compile_error'), count DESC, " columns
 
 /* The caller's visitor, of one of these kinds. */
 typedef struct walk {
@@ -106,12 +110,16 @@ kw_status kw_history_each_trial(kw_store *store, const kw_subject *subject, kw_p
 kw_status kw_history_each_failure(kw_store *store, const kw_subject *subject, int most, kw_failure_visitor *visit,
                                   void *user, kw_error *err)
 {
-    return kw_sql_each(store->db,
-                       "SELECT t.outcome, t.message, count(*) AS count, min(t.variant) AS variant "
-                       "FROM run u CROSS JOIN run o ON " SAME_SUBJECT JOIN_TRIALS
-                       " WHERE u.id = ? AND t.outcome <> 'ok' GROUP BY t.outcome, t.message "
-                       "ORDER BY t.outcome IN ('declined', 'compile_error'), count DESC, t.outcome, t.message LIMIT ?",
+    return kw_sql_each(store->db, FAILURES_BY("t.outcome, t.message") " LIMIT ?",
                        json_pack("[Ii]", (json_int_t)subject->run, most), show_failure,
+                       &(walk){.failure = visit, .user = user}, err);
+}
+
+kw_status kw_history_each_failed_variant(kw_store *store, const kw_subject *subject, kw_failure_visitor *visit,
+                                         void *user, kw_error *err)
+{
+    return kw_sql_each(store->db, FAILURES_BY("t.outcome, t.variant, t.message"),
+                       json_pack("[I]", (json_int_t)subject->run), show_failure,
                        &(walk){.failure = visit, .user = user}, err);
 }
 

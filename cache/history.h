@@ -53,6 +53,10 @@ kw_status kw_history_each_trial(kw_store *store, const kw_subject *subject, kw_p
 kw_status kw_history_each_failure(kw_store *store, const kw_subject *subject, int most, kw_failure_visitor *visit,
                                   void *user, kw_error *err);
 
+/* Each way in which each variant failed, the harmful first. */
+kw_status kw_history_each_failed_variant(kw_store *store, const kw_subject *subject, kw_failure_visitor *visit,
+                                         void *user, kw_error *err);
+
 /* The signature of the subject's revision; NULL if the file has none that can be read. */
 kw_status kw_history_read_signature(kw_store *store, const kw_subject *subject, kw_signature **out, kw_error *err);
 

@@ -17,7 +17,8 @@ typedef struct kw_check_report {
     size_t dumped; /* which of them is in the folder */
 } kw_check_report;
 
-/* With a `folder`, writes there the tensors of the first case that fails, or else of the job's own. Free `out` always. */
+/* With a `folder`, writes there the tensors of the first case that fails, or else of the job's own. Free `out` always.
+ */
 kw_status kw_check_variant(kw_session *session, const kw_job *job, json_t *variant, const char *folder,
                            kw_check_report *out, kw_error *err);
 void kw_check_report_free(kw_check_report *report);

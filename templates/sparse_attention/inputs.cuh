@@ -23,7 +23,7 @@ KW_DEVICE int profile_slot(int profile, uint32_t slots, int64_t rotation, int64_
     case SHARED:
       return shuffle(rotation * 2 * TOPK + shuffle(position, 2 * TOPK, row), slots, 1);
     case PADDED:
-      return position < padded_length(token) ? (64 * shuffle(row, pages, 1) + position) % slots : -1;
+      return position < padded_length(token) ? int((64 * shuffle(row, pages, 1) + position) % slots) : -1;
     default:
       return shuffle(entry, slots, 1);
   }

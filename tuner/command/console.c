@@ -98,7 +98,8 @@ static const char *why_output_fails(void)
 
 int kw_console_close(const json_t *result, const kw_error *error)
 {
-    json_t *failure = error ? json_pack("{s:o}", "error", kw_json_text(error->message)) : NULL;
+    bool says_error = json_object_get(result, "error");
+    json_t *failure = error && !says_error ? json_pack("{s:o}", "error", kw_json_text(error->message)) : NULL;
 
     erase_progress();
     if (error)

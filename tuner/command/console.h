@@ -20,7 +20,7 @@ void kw_console_print_table(json_t *table);
 /* Prints `label`, an object as name=value pairs, and a newline. */
 void kw_console_print_pairs(const char *label, const json_t *object);
 
-/* Prints the JSON result, or the error if there is one, and returns the exit code. */
+/* Prints the JSON result, or an error that is not its member "error", and returns the exit code. */
 int kw_console_close(const json_t *result, const kw_error *error);
 
 #endif

@@ -1,13 +1,12 @@
 /* autotune failures */
 #include "cache/history.h"
-#include "runtime/jit/maker.h"
 #include "tuner/command/source.h"
 
 #include <string.h>
 
 typedef struct listing {
     const kw_source_db *source;
-    json_t *keys; /* those that were asked for; empty for all */
+    json_t *keys; /* those that were asked for; NULL for all */
     const kw_subject *subject;
     json_t *result;
 } listing;
@@ -16,7 +15,7 @@ static void show_failure(void *user, const kw_failure *failure)
 {
     listing *list = user;
     const kw_subject *subject = list->subject;
-    const char *message = failure->message ? failure->message : "";
+    const char *message = failure->message;
 
     kw_console_print("  %s: ", failure->outcome);
     kw_console_print_pairs("", failure->variant);
@@ -37,7 +36,7 @@ static kw_status show_subject(void *user, const kw_subject *subject, kw_error *e
     const kw_source_db *source = list->source;
     bool is_current = source->kernel ? strcmp(subject->revision, source->known.revision.hex) == 0 : subject->is_latest;
 
-    if (subject->failed == 0 || !is_current || (json_object_size(list->keys) && !json_object_get(list->keys, subject->key)))
+    if (subject->failed == 0 || !is_current || (list->keys && !json_object_get(list->keys, subject->key)))
         return KW_OK;
     kw_console_print("%s%s %s on %s (profile %s)\n", json_array_size(list->result) ? "\n" : "", subject->kernel,
                      subject->key, subject->device, subject->profile);

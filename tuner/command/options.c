@@ -39,6 +39,7 @@ static const struct {
     [KW_OPT_TIMEOUT] = {"--timeout", "TIME", "before a trial counts as a timeout; default 10s"},
     [KW_OPT_PAGE_SIZE] = {"--page-size", "N", "slots in a cache page; default 64"},
     [KW_OPT_OUTPUT] = {"-o", "FILE", "the file to write"},
+    [KW_OPT_DUMP] = {"--dump", "FOLDER", "write the inputs, the results and the reference's there, as .npy"},
     [KW_OPT_FILL] = {"--fill", NULL, "compile a variant for each bucket with no winner, or for each of --shape"},
     [KW_OPT_DB] = {"--db", "FILE", "the database; default: $KERNWRIGHT_DB, else in the XDG cache folder"},
     [KW_OPT_JSON] = {"--json", NULL, "print the result as one JSON value"},
@@ -249,7 +250,8 @@ void kw_help_format(const kw_command *commands, const kw_command *command, kw_te
                    command->summary);
     if (strstr(command->usage, "KERNEL"))
         kw_text_printf(out, "  KERNEL is a built-in name (default: %s) or the path of a script\n",
-                       command->options & KW_OPT(OUTPUT) ? "all" : KW_DEFAULT_KERNEL);
+                       command->options & KW_OPT(OUTPUT) || strcmp(command->name, "failures") == 0 ? "all"
+                                                                                                   : KW_DEFAULT_KERNEL);
     for (int i = 0; i < KW_OPT_COUNT; i++)
         if ((command->options | EVERYWHERE) & 1u << i)
             add_help_row(table, options[i].name, options[i].value ? options[i].value : "", options[i].help);

@@ -31,6 +31,7 @@ typedef enum kw_option {
     KW_OPT_TIMEOUT,
     KW_OPT_PAGE_SIZE,
     KW_OPT_OUTPUT,
+    KW_OPT_DUMP,
     KW_OPT_FILL,
     KW_OPT_DB,
     KW_OPT_JSON,
@@ -39,6 +40,7 @@ typedef enum kw_option {
     KW_OPT_COUNT
 } kw_option;
 
+_Static_assert(KW_OPT_COUNT <= 32, "a set of options is an unsigned");
 #define KW_OPT(name) (1u << KW_OPT_##name)
 
 enum {

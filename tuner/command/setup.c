@@ -167,13 +167,13 @@ kw_status kw_setup_settings(const kw_setup *setup, json_t **out, kw_error *err)
 /* Bad input is refused before any work starts, and before a database is made. */
 static kw_status check_input(kw_setup *setup, kw_error *err)
 {
-    bool measures = setup->request->command->options & KW_OPT(BUDGET);
+    bool runs = setup->request->command->options & KW_OPT(TIMEOUT);
     kw_effort effort;
     json_t *settings;
 
-    KW_TRY(kw_setup_shapes(setup->request, setup->script->signature, measures ? KW_NEED_ALL : KW_NEED_KEY,
-                           &setup->shapes, err));
-    if (measures) {
+    KW_TRY(kw_setup_shapes(setup->request, setup->script->signature, runs ? KW_NEED_ALL : KW_NEED_KEY, &setup->shapes,
+                           err));
+    if (runs) {
         KW_TRY(kw_setup_effort(setup->request, &effort, err));
         KW_TRY(kw_setup_try_jobs(setup, NULL, err));
     }

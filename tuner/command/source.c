@@ -33,3 +33,24 @@ kw_status kw_source_db_read(const kw_request *request, kw_status (*body)(const k
     kw_session_close(&source.session);
     return status;
 }
+
+kw_status kw_source_db_keys(const kw_source_db *s, json_t **keys, kw_error *err)
+{
+    kw_key key = {.signature = s->known.signature};
+    json_t *shapes, *shape;
+    size_t i;
+
+    *keys = NULL;
+    if (!key.signature)
+        return KW_OK;
+    KW_TRY(kw_setup_shapes(s->request, key.signature, KW_NEED_KEY, &shapes, err));
+    *keys = json_array_size(shapes) > 0 ? json_object() : NULL;
+    json_array_foreach (shapes, i, shape) {
+        kw_shape_parse(key.signature, json_string_value(shape), KW_NEED_KEY, &key.shape, NULL);
+        json_t *text = kw_key_text(&key, KW_FORM_KEY);
+        json_object_set_new(*keys, json_string_value(text), json_true());
+        json_decref(text);
+    }
+    json_decref(shapes);
+    return KW_OK;
+}

@@ -67,6 +67,8 @@ static void print_search(const kw_tuning *tuning)
     print_spending(&tuning->spending, tuning->seconds);
     if (tally->first_failure.size > 0)
         kw_console_print("first failure: %s\n", tally->first_failure.data);
+    if (tally->trials - tally->outcomes[KW_OUTCOME_OK] > 1)
+        kw_console_print("`autotune failures` lists them all\n");
 }
 
 static void print_tuning(const kw_session *session, const kw_job *job, const kw_tuning *tuning)

@@ -60,7 +60,8 @@ kw_status kw_npy_write(const char *path, const kw_dtype *type, int rank, const i
     if (!is_widened(type))
         kw_text_append(&file, elements, count * (size_t)type->bytes);
     for (size_t i = 0; is_widened(type) && i < count; i++) {
-        const float value = widen(type, type->bytes == 1 ? ((const uint8_t *)elements)[i] : ((const uint16_t *)elements)[i]);
+        const float value =
+            widen(type, type->bytes == 1 ? ((const uint8_t *)elements)[i] : ((const uint16_t *)elements)[i]);
         kw_text_append(&file, &value, sizeof value);
     }
     kw_status status = kw_text_status(&file, err);

@@ -58,39 +58,59 @@ static kw_status load_test_case(kw_runner *runner, const kw_test_case *test_case
     return KW_OK;
 }
 
-static kw_status check_each(kw_runner *runner, const kw_test_case *test_case, const char *name, kw_trials *trials,
-                            kw_error *err)
+kw_status kw_checks_try(kw_runner *runner, const kw_test_case *test_case, const char *name, kw_trial *trial,
+                        kw_reply *reply, kw_attempt *attempt, kw_error *err)
 {
     bool outside = test_case && !is_in_key(&runner->job->problem, &test_case->shape);
     bool fits = true;
+
+    *attempt = KW_ATTEMPT_NEEDLESS;
+    if (outside && !could_be_lent(runner, trial, &test_case->shape))
+        return KW_OK;
+    KW_TRY(load_test_case(runner, test_case, name, &fits, err));
+    *attempt = fits ? KW_ATTEMPT_MADE : KW_ATTEMPT_TOO_LARGE;
+    if (!fits)
+        return KW_OK;
+    KW_TRY(kw_runner_visit(runner, trial, (kw_visit){test_case, .check = true}, reply, err));
+    /* A launch that is refused is never silently wrong, but a winner must serve the whole of its own key. */
+    if (outside && trial->outcome == KW_OUTCOME_DECLINED) {
+        *attempt = KW_ATTEMPT_NEEDLESS;
+        trial->outcome = KW_OUTCOME_OK;
+        kw_text_free(&trial->message);
+    }
+    return KW_OK;
+}
+
+static kw_status check_each(kw_runner *runner, const kw_test_case *test_case, const char *name, void *user,
+                            kw_error *err)
+{
+    kw_trials *trials = user;
+    kw_attempt attempt = KW_ATTEMPT_MADE;
     kw_reply reply;
 
-    for (kw_trial *trial = trials->items; trial < trials->items + trials->count; trial++) {
-        if (trial->outcome != KW_OUTCOME_OK || (outside && !could_be_lent(runner, trial, &test_case->shape)))
+    for (kw_trial *trial = trials->items; trial < trials->items + trials->count && attempt != KW_ATTEMPT_TOO_LARGE;
+         trial++) {
+        if (trial->outcome != KW_OUTCOME_OK)
             continue;
-        KW_TRY(load_test_case(runner, test_case, name, &fits, err));
-        if (!fits)
-            break;
-        KW_TRY(kw_runner_visit(runner, trial, (kw_visit){test_case, .check = true}, &reply, err));
-        /* A launch that is refused is never silently wrong, but a winner must serve the whole of its own key. */
-        if (outside && trial->outcome == KW_OUTCOME_DECLINED) {
-            trial->outcome = KW_OUTCOME_OK;
-            kw_text_free(&trial->message);
-        } else if (test_case && trial->outcome != KW_OUTCOME_OK) {
+        KW_TRY(kw_checks_try(runner, test_case, name, trial, &reply, &attempt, err));
+        if (test_case && trial->outcome != KW_OUTCOME_OK)
             kw_text_printf(&trial->message, " (at %s)", name);
-        }
         KW_TRY(kw_runner_record_if_failed(runner, trial, err));
     }
     return KW_OK;
 }
 
-static kw_status check_in(kw_runner *runner, const kw_test_case *test_case, kw_trials *trials, kw_error *err)
+typedef struct visitor {
+    kw_case_visitor *visit;
+    void *user;
+} visitor;
+
+static kw_status check_in(kw_runner *runner, const kw_test_case *test_case, const visitor *v, kw_error *err)
 {
     kw_text name = {0};
 
-    if (test_case)
-        name_test_case(runner, test_case, &name);
-    kw_status status = check_each(runner, test_case, kw_text_string(&name), trials, err);
+    name_test_case(runner, test_case ? test_case : &(kw_test_case){.shape = runner->job->problem.shape}, &name);
+    kw_status status = v->visit(runner, test_case, kw_text_string(&name), v->user, err);
     kw_text_free(&name);
     return status;
 }
@@ -101,7 +121,7 @@ static bool has_strides(const kw_signature *signature)
 }
 
 /* A bucket's two edges, and values on either side that are no round number; for a free dimension, one other value. */
-static kw_status check_along(kw_runner *runner, int position, kw_test_case test_case, kw_trials *trials, kw_error *err)
+static kw_status check_along(kw_runner *runner, int position, kw_test_case test_case, const visitor *v, kw_error *err)
 {
     const kw_dim *dim = &runner->job->problem.script->signature->dims[position];
     int64_t own = test_case.shape.values[position], tried[5] = {own};
@@ -119,12 +139,12 @@ static kw_status check_along(kw_runner *runner, int position, kw_test_case test_
             is_new = is_new && tried[j] != value;
         tried[count++] = test_case.shape.values[position] = value;
         if (is_new)
-            KW_TRY(check_in(runner, &test_case, trials, err));
+            KW_TRY(check_in(runner, &test_case, v, err));
     }
     return KW_OK;
 }
 
-static kw_status check_thoroughly(kw_runner *runner, kw_trials *trials, kw_error *err)
+static kw_status check_thoroughly(kw_runner *runner, const visitor *v, kw_error *err)
 {
     const kw_script *script = runner->job->problem.script;
     kw_test_case test_case = {.shape = runner->job->problem.shape};
@@ -133,21 +153,28 @@ static kw_status check_thoroughly(kw_runner *runner, kw_trials *trials, kw_error
     KW_TRY(kw_job_generator(runner->job, &test_case.generator, err));
     for (int batch = 1; batch < runner->job->batch_count; batch++) {
         const kw_shape shape = kw_batch_shape(runner->job->batches, batch, &test_case.shape);
-        KW_TRY(check_in(runner, &(kw_test_case){shape, test_case.generator, .batch = batch}, trials, err));
+        KW_TRY(check_in(runner, &(kw_test_case){shape, test_case.generator, .batch = batch}, v, err));
     }
     for (int dim = 0; dim < script->signature->dim_count; dim++)
         if (kw_dim_is_run_time(&script->signature->dims[dim]))
-            KW_TRY(check_along(runner, dim, test_case, trials, err));
+            KW_TRY(check_along(runner, dim, test_case, v, err));
     test_case.padded = true;
     if (has_strides(script->signature))
-        KW_TRY(check_in(runner, &test_case, trials, err));
+        KW_TRY(check_in(runner, &test_case, v, err));
     for (int i = 0; i < hostile->count; i++)
-        KW_TRY(check_in(runner, &(kw_test_case){test_case.shape, hostile->names[i], .hostile = true}, trials, err));
+        KW_TRY(check_in(runner, &(kw_test_case){test_case.shape, hostile->names[i], .hostile = true}, v, err));
     return KW_OK;
+}
+
+kw_status kw_checks_each_case(kw_runner *runner, bool thorough, kw_case_visitor *visit, void *user, kw_error *err)
+{
+    const visitor v = {visit, user};
+
+    KW_TRY(check_in(runner, NULL, &v, err));
+    return thorough ? check_thoroughly(runner, &v, err) : KW_OK;
 }
 
 kw_status kw_checks_run(kw_runner *runner, kw_trials *trials, bool thorough, kw_error *err)
 {
-    KW_TRY(check_in(runner, NULL, trials, err));
-    return thorough ? check_thoroughly(runner, trials, err) : KW_OK;
+    return kw_checks_each_case(runner, thorough, check_each, trials, err);
 }

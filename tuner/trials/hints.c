@@ -63,6 +63,20 @@ kw_status kw_hints_fallback(const kw_session *session, const kw_job *job, json_t
     return status == KW_OK ? KW_OK : kw_fail(err, status, "%s", why.message);
 }
 
+kw_status kw_hints_called(const kw_session *session, const kw_job *job, json_t **variant, kw_error *err)
+{
+    kw_choice choice = {0};
+    question q;
+
+    kw_status status = open_question(session, &job->problem, job->profile, &q, err);
+    q.wish.dry = true;
+    bool has_choice = status == KW_OK && kw_choose(&q.wish, &choice, NULL) == KW_OK;
+    *variant = has_choice ? kw_space_complete(job->problem.script->space, choice.variant, NULL) : NULL;
+    kw_choice_free(&choice);
+    close_question(&q);
+    return status;
+}
+
 kw_status kw_hints_nearest_winners(const kw_session *session, const kw_job *job, json_t *variants, kw_error *err)
 {
     question q;

@@ -12,6 +12,9 @@ kw_status kw_hints_untuned(const kw_session *session, const kw_problem *problem,
 /* That variant; or the script's default, if all that a call would try are refuted. */
 kw_status kw_hints_fallback(const kw_session *session, const kw_job *job, json_t **variant, kw_error *err);
 
+/* What a call would run now, tuned or not; NULL where it would fail. */
+kw_status kw_hints_called(const kw_session *session, const kw_job *job, json_t **variant, kw_error *err);
+
 /* Appends stored and then shipped winners to the array, the nearest first. They may not apply to the job as they are.
  */
 kw_status kw_hints_nearest_winners(const kw_session *session, const kw_job *job, json_t *variants, kw_error *err);

@@ -356,7 +356,7 @@ kw_status kw_runner_visit(kw_runner *runner, kw_trial *trial, kw_visit visit, kw
         kw_problem_blame(&runner->job->problem, trial->variant, reply->error.message, &trial->message);
     } else if (*reply->fault) {
         trial->outcome = KW_OUTCOME_WRONG;
-        kw_text_printf(&trial->message, "%s", reply->fault);
+        kw_text_printf(&trial->message, "%.*s", (int)strcspn(reply->fault, "\n"), reply->fault);
     }
     return KW_OK;
 }

@@ -36,14 +36,17 @@ static kw_status check_results(kw_workload *workload, size_t pass, uint64_t *fir
 
     KW_FOR_EACH_TENSOR (tensor, workload) {
         uint64_t digest, *first = &first_digests[tensor - workload->tensors];
-        if (!kw_argument_is_written(tensor->arg) || fault->size > 0)
+        size_t before = fault->size;
+        if (!kw_argument_is_written(tensor->arg))
             continue;
         KW_TRY(kw_compare_result(workload, tensor, fault, err));
-        if (!repeatable || fault->size > 0)
+        if (fault->size > before)
+            kw_text_printf(fault, "\n");
+        if (!repeatable || fault->size > before)
             continue;
         KW_TRY(kw_buffer_digest(workload->gpu, &tensor->first, &digest, err));
         if (pass > 0 && digest != *first)
-            kw_text_printf(fault, "two runs gave different bits in \"%s\"", tensor->arg->name);
+            kw_text_printf(fault, "two runs gave different bits in \"%s\"\n", tensor->arg->name);
         *first = digest;
     }
     return KW_OK;
@@ -55,8 +58,8 @@ static kw_status check_guards(const kw_gpu *gpu, const kw_buffer *buffer, const 
     const char *side;
 
     KW_TRY(kw_buffer_check_guards(gpu, buffer, &side, err));
-    if (side && damage->size == 0)
-        kw_text_printf(damage, "it wrote just %s \"%s\"", side, name);
+    if (side)
+        kw_text_printf(damage, "it wrote just %s \"%s\"\n", side, name);
     return KW_OK;
 }
 
@@ -70,10 +73,10 @@ static kw_status find_damage(kw_workload *workload, kw_text *damage, kw_error *e
         uint64_t digest;
         KW_TRY(check_guards(gpu, &tensor->first, tensor->arg->name, damage, err));
         KW_TRY(kw_buffer_digest(gpu, written ? &tensor->expected : &tensor->first, &digest, err));
-        if (digest != tensor->digest && damage->size == 0)
+        if (digest != tensor->digest)
             kw_text_printf(damage,
-                           written ? "it wrote far outside its tensors, into the reference's \"%s\""
-                                   : "it changed the input \"%s\"",
+                           written ? "it wrote far outside its tensors, into the reference's \"%s\"\n"
+                                   : "it changed the input \"%s\"\n",
                            tensor->arg->name);
     }
     return KW_OK;
@@ -92,6 +95,7 @@ kw_status kw_check(kw_workload *workload, const kw_program *program, kw_check_re
     }
     kw_status status = find_damage(workload, &damage, err);
     if (damage.size > 0) { /* the cause, where a mismatch may be only its effect */
+        kw_text_append(&damage, out->fault.data, out->fault.size);
         kw_text_free(&out->fault);
         *out = (kw_check_result){damage, true};
     }

@@ -5,7 +5,7 @@
 #include "tuner/worker/workload.h"
 
 typedef struct kw_check_result {
-    kw_text fault; /* empty when the variant is right */
+    kw_text fault; /* a line for each, causes before their effects; empty when the variant is right */
     bool spoilt;   /* it wrote where it should not, so the workload cannot be trusted any more */
 } kw_check_result;
 

@@ -18,12 +18,14 @@ enum {
 };
 
 typedef enum kw_order_kind {
-    KW_ORDER_START,       /* open `device`, with the tuner's own kernels as the cubin */
-    KW_ORDER_LOAD,        /* make the workload, with the support module as the cubin and its reference as the plan */
-    KW_ORDER_READ,        /* send back the values of the steering input `argument` */
-    KW_ORDER_TRIAL,       /* run the plan of the cubin, or with none of the support module */
-    KW_ORDER_TIME_EMPTY,  /* time a kernel that does nothing */
-    KW_ORDER_TIME_READING /* time a plain read of timing.bytes */
+    KW_ORDER_START,    /* open `device`, with the tuner's own kernels as the cubin */
+    KW_ORDER_LOAD,     /* make the workload, with the support module as the cubin and its reference as the plan */
+    KW_ORDER_READ,     /* send back the values of the steering input `argument` */
+    KW_ORDER_DOWNLOAD, /* send back the elements of the tensor `argument`, as they are now */
+    KW_ORDER_DOWNLOAD_EXPECTED, /* or as the reference left them */
+    KW_ORDER_TRIAL,             /* run the plan of the cubin, or with none of the support module */
+    KW_ORDER_TIME_EMPTY,        /* time a kernel that does nothing */
+    KW_ORDER_TIME_READING       /* time a plain read of timing.bytes */
 } kw_order_kind;
 
 /* One recorded call: its sizes, and the user's own values for steering inputs, by argument. */
@@ -69,9 +71,9 @@ typedef struct kw_reply {
 
     size_t free_bytes;          /* of a start: the GPU's memory that is left beside the worker's context */
     int64_t valid[KW_MAX_ARGS]; /* of a load: the entries of 0 or more in each steering input */
-    kw_blob values;             /* of a read, as int64_t; whoever holds the reply frees them */
+    kw_blob values;             /* of a download, or of a read as int64_t; whoever holds the reply frees them */
 
-    char fault[1024]; /* of a check: empty when the variant is right */
+    char fault[4096]; /* of a check: a line for each, and none when the variant is right */
     bool spoilt;      /* it wrote where it should not, so the workload cannot be trusted any more */
     kw_samples samples;
     int blocks_per_sm[KW_MAX_STEPS];

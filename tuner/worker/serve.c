@@ -51,11 +51,14 @@ static kw_status load(server *s, kw_error *err)
     return KW_OK;
 }
 
-static kw_status read_input(server *s, kw_error *err)
+static kw_status read_tensor(server *s, kw_error *err)
 {
+    const kw_tensor_data *tensor = &s->workload.tensors[s->order.argument];
+    const kw_buffer *buffer = s->order.kind == KW_ORDER_DOWNLOAD_EXPECTED ? &tensor->expected : &tensor->first;
     kw_text values = {0};
 
-    kw_status status = kw_workload_read(&s->workload, &s->workload.tensors[s->order.argument], &values, err);
+    kw_status status = s->order.kind == KW_ORDER_READ ? kw_workload_read(&s->workload, tensor, &values, err)
+                                                      : kw_tensor_download(&s->gpu, tensor, buffer, &values, err);
     if (status == KW_OK)
         s->reply.values = (kw_blob){values.data, values.size};
     else
@@ -193,7 +196,9 @@ static kw_status obey(server *s, kw_error *err)
     case KW_ORDER_LOAD:
         return load(s, err);
     case KW_ORDER_READ:
-        return read_input(s, err);
+    case KW_ORDER_DOWNLOAD:
+    case KW_ORDER_DOWNLOAD_EXPECTED:
+        return read_tensor(s, err);
     case KW_ORDER_TRIAL:
         return trial(s, err);
     case KW_ORDER_TIME_EMPTY:
