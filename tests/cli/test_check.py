@@ -31,13 +31,15 @@ def test_it_takes_the_winner_or_else_the_default_and_records_nothing(stand_in, t
 
 def test_every_case_and_every_fault_is_listed(either, tmp_path):
     script = copy_pick(tmp_path)
-    edit(tmp_path / "pick.cuh", "visits[i / cols]++;", "visits[i / cols] += 2, out[-1] = 0;")
-    result = check(either, "rows=24,bug=partial", *BUGGY, script=script)
+    finish = 'launch("pick_finish", { grid = grid, block = v.threads, args = finish }),'
+    edit(script, finish, 2 * finish)
+    edit(script, 'picked, "scale"', "picked, 3.0")
+    result = check(either, "rows=24,bug=before", *BUGGY, script=script)
     assert result["error"] == "the variant failed 8 of 8 checks"
     for case in result["cases"]:
         guard, out, visits = case["faults"]
-        assert guard == 'it wrote just before "out"' and " is nan" in out.replace("-", "") and "visits[0]" in visits
-    shown = either.autotune("check", script, "--shape", "rows=24,bug=partial", *BUGGY, code=1).stdout
+        assert guard == 'it wrote just before "out"' and out.startswith("out[0, 0] is") and "visits[0]" in visits
+    shown = either.autotune("check", script, "--shape", "rows=24,bug=before", *BUGGY, code=1).stdout
     assert shown.count("\nwrong    rows=") == 8 == shown.count("visits[0]")
 
 

@@ -89,8 +89,31 @@ def test_compute_sanitizer_finds_nothing_in_a_right_variant(gpu):
 
 def test_ncu_shows_the_templates_lines(gpu, tmp_path):
     ncu = shutil.which("ncu") or shutil.which("ncu", path="/usr/local/cuda/bin") or pytest.skip("needs ncu")
-    profile = (ncu, "-k", "rms_norm", "-c", 1, "--section", "LaunchStats", "--import-source", "yes", "-o", tmp_path / "p")
-    done = gpu.execute(*profile, gpu.build / "bin/autotune", "check", RMS_NORM, "--shape", "1x64", "--timeout", "1m", code=None, cwd=tmp_path)
+    profile = (
+        ncu,
+        "-k",
+        "rms_norm",
+        "-c",
+        1,
+        "--section",
+        "LaunchStats",
+        "--import-source",
+        "yes",
+        "-o",
+        tmp_path / "p",
+    )
+    done = gpu.execute(
+        *profile,
+        gpu.build / "bin/autotune",
+        "check",
+        RMS_NORM,
+        "--shape",
+        "1x64",
+        "--timeout",
+        "1m",
+        code=None,
+        cwd=tmp_path,
+    )
     if "ERR_NVGPUCTRPERM" in done.stdout:
         pytest.skip("needs the permission to profile")
     assert done.returncode == 0, done.stdout

@@ -8,9 +8,9 @@
 #include "tuner/tune.h"
 
 typedef kw_status kw_command_run(const kw_request *request, json_t **result, kw_error *err);
-kw_command_run kw_command_tune, kw_command_list, kw_command_emit, kw_command_build, kw_command_show, kw_command_check, kw_command_failures, kw_command_sweep,
-    kw_command_explain, kw_command_run_script, kw_command_inspect, kw_command_replay, kw_command_report,
-    kw_command_merge, kw_command_export, kw_command_prune, kw_command_misses;
+kw_command_run kw_command_tune, kw_command_list, kw_command_emit, kw_command_build, kw_command_show, kw_command_check,
+    kw_command_failures, kw_command_sweep, kw_command_explain, kw_command_run_script, kw_command_inspect,
+    kw_command_replay, kw_command_report, kw_command_merge, kw_command_export, kw_command_prune, kw_command_misses;
 
 /* A kernel's script and the session, as the command line describes them. */
 typedef struct kw_setup {
