@@ -8,7 +8,12 @@ static kw_status add_generators(const kw_problem *problem, const kw_generators *
 {
     for (int i = 0; i < generators->count; i++) {
         json_t *plan;
-        KW_TRY(kw_problem_support_plan(problem, generators->names[i], &plan, err));
+        kw_error why;
+        kw_status status = kw_problem_support_plan(problem, generators->names[i], &plan, &why);
+        if (status == KW_ERROR_SCRIPT) /* a generator may refuse this shape, and says so to whoever asks for it */
+            continue;
+        if (status != KW_OK)
+            return kw_fail(err, status, "%s", why.message);
         json_array_extend(launches, json_object_get(plan, "launches"));
         json_object_set_new(plans, generators->names[i], plan);
     }

@@ -6,7 +6,7 @@ import struct
 import numpy as np
 import pytest
 from harness import PICK
-from picks import SHAPE, copy_pick, count, numbers, refusal, tune
+from picks import FASTEST, SHAPE, copy_pick, count, edit, numbers, refusal, tune
 
 PICKS = np.array([5, 6, 7, -1, 63, 5] * 4)
 
@@ -90,3 +90,10 @@ def test_a_truncated_file_is_refused_by_name(stand_in, tmp_path, save):
     (path,) = tmp_path.glob("picks.*")
     path.write_bytes(path.read_bytes()[:-5])
     assert path.name in refusal(stand_in, PICK, *SHAPE, "--input", f"picks={given}")
+
+
+def test_a_profile_that_refuses_the_shape_stops_no_other(stand_in, tmp_path):
+    script = copy_pick(tmp_path)
+    edit(script, '{ "first", generator(1) }', '{ "first", function() error("not for this shape") end }')
+    assert tune(stand_in, script)["variant"] == FASTEST
+    assert "not for this shape" in refusal(stand_in, script, *SHAPE, "--profile", "first")
