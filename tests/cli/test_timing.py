@@ -16,6 +16,18 @@ def test_slow_variants_are_dropped_early_and_finalists_take_turns(stand_in, tmp_
     assert sum(replays for _, replays in visits[3:]) == 3 * 7 * (1 + 3) + 2 * (1 + 5)  # the two floors come last
 
 
+def test_long_calls_are_timed_in_short_bursts_with_rests(stand_in, tmp_path):
+    log = tmp_path / "replays"
+    script = copy_pick(tmp_path, threads="64")
+    result = tune(stand_in, script, STAND_IN_REPLAYS=log, STAND_IN_STEP_NS=600_000)
+    replays = [nodes for threads, nodes in numbers(log) if threads == 64]
+    # A replay is one turn of four sets, which is 4.8 ms. A burst has room for one that is untimed and two samples.
+    assert set(replays) == {4 * 2}
+    assert len(replays) == (3 + 5) + 7 * (2 + 3)
+    # The stand-in's time is only a count, but the rests are real.
+    assert result["spent"]["timing_seconds"] > 0.8 * len(replays) * 4.8e-3
+
+
 def test_cold_rotates_its_inputs_and_warm_does_not(stand_in, tmp_path):
     script = copy_pick(tmp_path, threads="64")
     distinct = {}

@@ -13,6 +13,7 @@
 
 typedef struct server {
     kw_gpu gpu;
+    kw_pace pace;
     kw_workload workload;
     kw_order order;
     kw_reply reply;
@@ -73,7 +74,7 @@ static int sets_wanted(const server *s)
 
 static kw_status time_calls(server *s, kw_status (*enqueue)(void *, int, kw_error *), int sets, kw_error *err)
 {
-    const kw_timing timing = {&s->gpu, enqueue, s, sets, s->order.timing.samples, s->order.timing.cutoff_ns};
+    const kw_timing timing = {&s->gpu, &s->pace, enqueue, s, sets, s->order.timing.samples, s->order.timing.cutoff_ns};
     double started = kw_clock_seconds();
 
     kw_status status = kw_timing_run(&timing, &s->reply.samples, err);

@@ -6,6 +6,7 @@
 
 #define L2_TURNOVERS 5.12 /* 256 MiB on an H100: L2 does not replace its oldest line first */
 #define LEAST_CALLS 16
+#define USUAL_REPLAY_NS 2e6 /* it has fewer than LEAST_CALLS if that keeps it this short */
 #define LONGEST_REPLAY_NS 20e6
 #define LAUNCH_ALLOWANCE_NS 100e3 /* a single call is timed with its launches, on a host that may be busy compiling */
 
@@ -14,6 +15,8 @@ typedef struct stopwatch {
     CUgraph graph;
     CUgraphExec executable;
     int calls;
+    double replay_ns; /* as far as is known */
+    bool has_replayed;
 } stopwatch;
 
 int kw_timing_sets(const kw_gpu *gpu, double bytes)
@@ -39,11 +42,14 @@ static kw_status elapsed_ns(const stopwatch *watch, int event, double *out, kw_e
 
 static kw_status time_one_call(const kw_timing *timing, stopwatch *watch, double *ns, kw_error *err)
 {
+    kw_pace_wait(timing->pace, 0);
     KW_TRY(mark(timing, watch, 0, err));
     KW_TRY(timing->enqueue(timing->user, 0, err));
     KW_TRY(mark(timing, watch, 1, err));
     KW_TRY(kw_gpu_wait(timing->gpu, err));
-    return elapsed_ns(watch, 0, ns, err);
+    KW_TRY(elapsed_ns(watch, 0, ns, err));
+    kw_pace_count(timing->pace, *ns);
+    return KW_OK;
 }
 
 static kw_status capture(const kw_timing *timing, stopwatch *watch, kw_error *err)
@@ -60,20 +66,54 @@ static kw_status capture(const kw_timing *timing, stopwatch *watch, kw_error *er
     return kw_cuda(kw_cu.GraphInstantiateWithFlags(&watch->executable, watch->graph, 0), "build a graph", err);
 }
 
-/* An untimed replay goes first and keeps the GPU busy, so that the others' launches cost nothing. */
-static kw_status replay(const kw_timing *timing, stopwatch *watch, int count, kw_samples *samples, kw_error *err)
+static kw_status launch_replay(const kw_timing *timing, const stopwatch *watch, kw_error *err)
 {
-    for (int i = 0; i <= count; i++) {
-        KW_TRY(kw_cuda(kw_cu.GraphLaunch(watch->executable, timing->gpu->stream), "launch a graph", err));
+    return kw_cuda(kw_cu.GraphLaunch(watch->executable, timing->gpu->stream), "launch a graph", err);
+}
+
+/*
+ * An untimed replay goes first and keeps the GPU busy, so that the others' launches cost nothing. One so long that a
+ * burst has no room for two needs that only once, to upload the graph.
+ */
+static kw_status replay_burst(const kw_timing *timing, stopwatch *watch, int count, kw_samples *samples, kw_error *err)
+{
+    int untimed = !watch->has_replayed || 2 * watch->replay_ns <= KW_LONGEST_BURST_NS;
+
+    kw_pace_wait(timing->pace, (untimed + count) * watch->replay_ns);
+    if (untimed)
+        KW_TRY(launch_replay(timing, watch, err));
+    KW_TRY(mark(timing, watch, 0, err));
+    for (int i = 1; i <= count; i++) {
+        KW_TRY(launch_replay(timing, watch, err));
         KW_TRY(mark(timing, watch, i, err));
     }
     KW_TRY(kw_gpu_wait(timing->gpu, err));
     for (int i = 0; i < count; i++) {
-        double ns;
-        KW_TRY(elapsed_ns(watch, i, &ns, err));
-        kw_samples_add(samples, fmax(ns / watch->calls, 1));
+        KW_TRY(elapsed_ns(watch, i, &watch->replay_ns, err));
+        kw_samples_add(samples, fmax(watch->replay_ns / watch->calls, 1));
+    }
+    watch->has_replayed = true;
+    kw_pace_count(timing->pace, (untimed + count) * watch->replay_ns);
+    return KW_OK;
+}
+
+static kw_status replay(const kw_timing *timing, stopwatch *watch, int count, kw_samples *samples, kw_error *err)
+{
+    while (count > 0) {
+        int burst = (int)fmin(count, fmax(1, KW_LONGEST_BURST_NS / fmax(watch->replay_ns, 1) - 1));
+        KW_TRY(replay_burst(timing, watch, burst, samples, err));
+        count -= burst;
     }
     return KW_OK;
+}
+
+/* Whole turns of the rotation. A call so slow that even one is cut short is not waiting for memory. */
+static int count_calls(int sets, double call_ns)
+{
+    int most_turns = sets == 1 ? KW_MAX_SETS : (LEAST_CALLS + sets - 1) / sets;
+    int turns = (int)fmax(1, fmin(most_turns, USUAL_REPLAY_NS / (sets * call_ns)));
+
+    return (int)fmax(2, fmin(turns * sets, LONGEST_REPLAY_NS / call_ns));
 }
 
 static kw_status measure(const kw_timing *timing, stopwatch *watch, kw_samples *samples, kw_error *err)
@@ -90,9 +130,8 @@ static kw_status measure(const kw_timing *timing, stopwatch *watch, kw_samples *
         return KW_OK;
     }
 
-    /* A call so slow that this cuts the rotation short is not waiting for memory. */
-    int whole_rounds = sets == 1 ? KW_MAX_SETS : (LEAST_CALLS + sets - 1) / sets * sets;
-    watch->calls = (int)fmin(whole_rounds, fmax(2, LONGEST_REPLAY_NS / once_ns));
+    watch->calls = count_calls(sets, once_ns);
+    watch->replay_ns = watch->calls * once_ns;
     KW_TRY(capture(timing, watch, err));
     if (timing->cutoff_ns > 0) {
         KW_TRY(replay(timing, watch, 1, samples, err));

@@ -4,9 +4,11 @@
 
 #include "tuner/trials/statistics.h"
 #include "tuner/worker/gpu.h"
+#include "tuner/worker/pace.h"
 
 typedef struct kw_timing {
     const kw_gpu *gpu;
+    kw_pace *pace;
     kw_status (*enqueue)(void *user, int set, kw_error *err);
     void *user;
     int set_count;
