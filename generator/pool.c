@@ -1,10 +1,10 @@
 #include "generator/pool.h"
 
-#include "core/clock.h"
 #include "core/parallel.h"
 
 #include <pthread.h>
 #include <stdlib.h>
+#include <time.h>
 #include <unistd.h>
 
 enum {
@@ -19,6 +19,15 @@ struct kw_pool {
     kw_pool_state state;
     pthread_t threads[MAX_THREADS];
 };
+
+/* The time that this thread has had on a core. */
+static double count_own_seconds(void)
+{
+    struct timespec used;
+
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    return (double)used.tv_sec + 1e-9 * (double)used.tv_nsec;
+}
 
 static void *serve(void *user)
 {
@@ -36,10 +45,10 @@ static void *serve(void *user)
         }
         pool->queue = job->next;
         pthread_mutex_unlock(&pool->lock);
-        double started = kw_clock_seconds();
+        double started = count_own_seconds();
         job->status = kw_unit_compile(&job->unit, &job->cubin, &job->error);
         pthread_mutex_lock(&pool->lock);
-        pool->state.seconds += kw_clock_seconds() - started;
+        pool->state.seconds += count_own_seconds() - started;
         pool->state.unfinished--;
         pool->state.finished++;
         job->pending = false;

@@ -22,7 +22,7 @@ typedef struct kw_pool_state {
     int threads;
     int unfinished;   /* running, or waiting for a thread */
     int64_t finished; /* since the pool was made */
-    double seconds;   /* that those took, added up */
+    double seconds;   /* of a core, that those took */
 } kw_pool_state;
 
 /* How many threads a pool has at most. Asking for 0 means one for each core that this process may use. */

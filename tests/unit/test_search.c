@@ -1,4 +1,5 @@
 #include "tuner/search/grid.h"
+#include "tuner/search/progress.h"
 
 #include <limits.h>
 #include <math.h>
@@ -250,7 +251,7 @@ static void a_grid_with_nothing_allowed_ends(void **state)
         options.allows = allows_nothing;
         options.user = &calls;
         assert_int_equal(summary_of(&options, bowl).tried.count, 0);
-        assert_int_equal(calls, axes_and_calls[i][1]);
+        assert_in_range(calls, axes_and_calls[i][1], axes_and_calls[i][1] + 256); /* the walk, after a few draws */
     }
 }
 
@@ -312,6 +313,141 @@ static void earlier_trials_count_once_and_are_not_repeated(void **state)
     kw_points_free(&r.tried);
 }
 
+/* Another scale, and the first axis is at its best one position further on. */
+static double bowl_next_door(const kw_point *point)
+{
+    kw_point moved = *point;
+
+    moved.at[0] = point->at[0] > 0 ? point->at[0] - 1 : 0;
+    return 30 * bowl(&moved);
+}
+
+static double bowl_upside_down(const kw_point *point)
+{
+    return 1 / bowl(point);
+}
+
+/* The best time in the bowl after a few trials, with the loan of a longer search of another space. */
+static double best_after_loan(timer lender, uint64_t seed, int trials)
+{
+    kw_search_options options = cube(8, 5, KW_STRATEGY_MODEL, 80);
+    double times[80];
+
+    options.seed = seed;
+    run lent = finish(create(&options), &options, lender);
+    for (int i = 0; i < lent.tried.count; i++)
+        times[i] = i % 20 == 19 ? INFINITY : lender(&lent.tried.items[i]);
+    options.max_trials = trials;
+    kw_search *search = create(&options);
+    kw_search_borrow(search, &(kw_point){{9}}, times, 1); /* outside the grid */
+    kw_search_borrow(search, lent.tried.items, times, lent.tried.count);
+    run r = finish(search, &options, bowl);
+    assert_int_equal(r.tried.count, trials);
+    kw_points_free(&lent.tried);
+    kw_points_free(&r.tried);
+    return r.best;
+}
+
+static void a_like_problem_shortens_the_search_and_an_unlike_one_does_not_stop_it(void **state)
+{
+    double alone = 0, helped = 0;
+
+    (void)state;
+    for (uint64_t seed = 0; seed < 2; seed++) {
+        kw_search_options options = cube(8, 5, KW_STRATEGY_MODEL, 16);
+        options.seed = seed;
+        alone += summary_of(&options, bowl).best - 1;
+        helped += best_after_loan(bowl_next_door, seed, 16) - 1;
+    }
+    assert_true(helped < alone / 2);
+    assert_true(best_after_loan(bowl_upside_down, 0, 90) < 1.16);
+}
+
+static double price_by_hash(void *user, const kw_point *point)
+{
+    (void)user;
+    return kw_point_hash(point) % 4 == 0 ? 1 : 30;
+}
+
+static void cheap_points_are_preferred(void **state)
+{
+    (void)state;
+    kw_search_options options = cube(8, 5, KW_STRATEGY_MODEL, 60);
+    options.price = price_by_hash;
+    run r = finish(create(&options), &options, bowl);
+    int cheap = 0;
+
+    for (int i = 20; i < r.tried.count; i++)
+        cheap += price_by_hash(NULL, &r.tried.items[i]) == 1;
+    assert_in_range(cheap, 30, 40); /* 10 by chance */
+    assert_true(r.best < 1.21);
+    kw_points_free(&r.tried);
+}
+
+/* The first two axes count from 1 to 24, and are at their best at 13 and 21. */
+static double valley_between_powers_of_two(const kw_point *point)
+{
+    return 1 + 0.03 * (fabs(point->at[0] - 12.0) + fabs(point->at[1] - 20.0) + point->at[2]);
+}
+
+static void a_best_that_is_no_power_of_two_is_found(void **state)
+{
+    kw_search_options options = cube(3, 24, KW_STRATEGY_MODEL, 70);
+    json_t *numbers = json_array();
+
+    (void)state;
+    for (int i = 1; i <= 24; i++)
+        json_array_append_new(numbers, json_integer(i));
+    for (int axis = 0; axis < 3; axis++)
+        options.axes[axis] = (kw_axis){.count = 24, .ordered = true, .numbers = numbers};
+    assert_true(summary_of(&options, valley_between_powers_of_two).best < 1.04);
+    json_decref(numbers);
+}
+
+static void queued_points_follow_the_hints(void **state)
+{
+    const kw_point hint = {{1, 1}}, queued = {{2, 2}};
+    kw_search_options options = cube(2, 5, KW_STRATEGY_AUTO, 10);
+    kw_search *search = create(&options);
+    kw_point first, second;
+
+    (void)state;
+    kw_search_queue(search, &queued);
+    kw_search_queue(search, &hint);
+    kw_search_hint(search, &hint);
+    assert_int_equal(kw_search_next(search, &first), KW_SEARCH_TRY);
+    assert_int_equal(kw_search_next(search, &second), KW_SEARCH_TRY);
+    assert_true(kw_point_equal(&first, &hint) && kw_point_equal(&second, &queued));
+    assert_true(kw_search_awaits_hints(search));
+    kw_search_report(search, &hint, 1);
+    assert_false(kw_search_awaits_hints(search));
+    kw_search_free(search);
+}
+
+/* How many trials there are before the gains count as stopped, when the nth takes first + n * step; at most 1000. */
+static int trials_until_stopped(double first, double step, double weight)
+{
+    kw_progress progress = {0};
+    int trials = 0;
+
+    while (trials < 1000 && !kw_progress_has_stopped(&progress))
+        kw_progress_add(&progress, first + trials++ * step, weight);
+    return trials;
+}
+
+static void a_search_stops_only_when_its_gains_do(void **state)
+{
+    int on_a_floor = trials_until_stopped(100, 0, 1);
+
+    (void)state;
+    assert_in_range(on_a_floor, 24, 48);
+    assert_in_range(trials_until_stopped(100, 5, 1), on_a_floor + 16, 100);              /* the best stands alone */
+    assert_in_range(trials_until_stopped(100, 0, 0.25), 3 * on_a_floor, 4 * on_a_floor); /* trials are cheap */
+    assert_in_range(trials_until_stopped(100, -0.001, 1), on_a_floor, on_a_floor + 2);   /* gains within the noise */
+    assert_int_equal(trials_until_stopped(1001, -1, 0.5), 1000);
+    assert_int_equal(trials_until_stopped(INFINITY, 0, 1), 1000);
+}
+
 static void assert_refused(kw_search_options options, const char *message)
 {
     kw_search *search;
@@ -363,6 +499,11 @@ int main(void)
         cmocka_unit_test(hints_come_first_and_bad_ones_are_ignored),
         cmocka_unit_test(a_hint_leads_to_points_that_no_draw_finds),
         cmocka_unit_test(earlier_trials_count_once_and_are_not_repeated),
+        cmocka_unit_test(a_like_problem_shortens_the_search_and_an_unlike_one_does_not_stop_it),
+        cmocka_unit_test(cheap_points_are_preferred),
+        cmocka_unit_test(a_best_that_is_no_power_of_two_is_found),
+        cmocka_unit_test(queued_points_follow_the_hints),
+        cmocka_unit_test(a_search_stops_only_when_its_gains_do),
         cmocka_unit_test(bad_options_are_refused),
         cmocka_unit_test(strategies_have_names),
     };

@@ -46,7 +46,7 @@ bool kw_grid_settle(const kw_grid *grid, kw_point *point)
 bool kw_grid_rules_out(const kw_grid *grid, const kw_point *point)
 {
     uint64_t hash = kw_point_hash(point);
-    return grid->refusals[hash % KW_GRID_REFUSAL_SLOTS] == hash || kw_points_find(&grid->taken, point) >= 0;
+    return grid->refusals[hash % KW_GRID_ANSWER_SLOTS] == hash || kw_points_find(&grid->taken, point) >= 0;
 }
 
 static bool allows(const kw_grid *grid, const kw_point *point)
@@ -58,11 +58,10 @@ bool kw_grid_offers(kw_grid *grid, const kw_point *point)
 {
     if (kw_grid_rules_out(grid, point))
         return false;
-    if (allows(grid, point))
-        return true;
     uint64_t hash = kw_point_hash(point);
-    grid->refusals[hash % KW_GRID_REFUSAL_SLOTS] = hash;
-    return false;
+    bool is_allowed = grid->consents[hash % KW_GRID_ANSWER_SLOTS] == hash || allows(grid, point);
+    (is_allowed ? grid->consents : grid->refusals)[hash % KW_GRID_ANSWER_SLOTS] = hash;
+    return is_allowed;
 }
 
 /* Each round (add, multiply by an odd number, fold the high bits down) is one-to-one on 0..mask. */

@@ -8,14 +8,15 @@ enum {
     /* The walk ends after this many misses in a row, so that a vast grid with nothing allowed ends too. */
     KW_GRID_MAX_MISSES = 1 << 18,
     KW_GRID_MAX_COUNTED = 1 << 18,
-    KW_GRID_REFUSAL_SLOTS = 1 << 14
+    KW_GRID_ANSWER_SLOTS = 1 << 14
 };
 
 typedef struct kw_grid {
     kw_search_options options;
     kw_points taken; /* hinted, proposed or reported */
-    /* Hashes of points that `allows` refused. A newer one overwrites an older, which costs only a second call. */
-    uint64_t refusals[KW_GRID_REFUSAL_SLOTS];
+    /* Hashes of points that `allows` was asked about. A newer one overwrites an older, which costs only a second call.
+     */
+    uint64_t refusals[KW_GRID_ANSWER_SLOTS], consents[KW_GRID_ANSWER_SLOTS];
 
     double size;     /* a double holds the largest grid, 2^320 points */
     uint64_t mask;   /* the shuffle permutes 0..mask */

@@ -1,7 +1,7 @@
 /*
- * Two points are a distance apart that is a weighted sum over the axes, and their merits correlate less as it grows.
- * Every axis has a `jump` weight, paid when the values differ at all. An ordered axis also has a `slope` weight, paid
- * for how far apart they are. With both, a block size can follow a trend and still favour its powers of two.
+ * Two points are a distance apart that is a weighted sum of terms, and their merits correlate less as it grows. Every
+ * axis has a `jump`, paid when the values differ at all, and so has the problem that a sample is from. Every trait
+ * has a `slope`, paid for the square of the gap. With both, a block size can follow a trend and still have exceptions.
  */
 #include "tuner/search/model.h"
 
@@ -11,14 +11,23 @@
 #include <stdlib.h>
 
 enum {
-    MAX_ROWS = KW_MODEL_MAX_SAMPLES + KW_MODEL_MAX_PENDING
+    MAX_ROWS = KW_MODEL_MAX_SAMPLES + KW_MODEL_MAX_PENDING,
+    MAX_TERMS = KW_SEARCH_MAX_AXES + 1 + KW_MAX_TRAITS
 };
 
 /* The priors. Weights are learnt as logarithms, each under a normal prior with a deviation of 1. */
 #define PRIOR_DIAMETER 1.5     /* the distance between opposite corners of the grid */
 #define PRIOR_ORDERED_JUMP 0.1 /* an ordered axis's jump, as a share of its slope */
-#define PRIOR_NOISE 0.03       /* as a share of the merits' variance */
-#define PRIOR_RANGE 100        /* no weight leaves its prior by more than this factor */
+#define PRIOR_SOURCE_JUMP 0.1
+#define PRIOR_NOISE 0.03 /* as a share of the merits' variance */
+#define PRIOR_RANGE 100  /* no weight leaves its prior by more than this factor */
+
+/* A model that is fitted to the trials that it chose is too sure of itself, so its deviations count this much more. */
+#define OPTIMISM 1.5
+
+/* Of each kind of slope, as a share of an axis's part in the diameter. */
+static const double trait_priors[KW_TRAIT_KIND_COUNT] = {
+    [KW_TRAIT_SIZE] = 1, [KW_TRAIT_POWER_OF_TWO] = 0.3, [KW_TRAIT_ALIGNMENT] = 0.3, [KW_TRAIT_PRODUCT] = 2};
 
 typedef struct weight {
     double value, prior, step, gradient, last_gradient;
@@ -26,17 +35,18 @@ typedef struct weight {
 
 struct kw_model {
     int axis_count;
-    kw_axis axes[KW_SEARCH_MAX_AXES];
-    weight jump[KW_SEARCH_MAX_AXES], slope[KW_SEARCH_MAX_AXES], noise;
-    double costs[KW_SEARCH_MAX_AXES][KW_SEARCH_MAX_VALUES]; /* an axis's share of the distance, by gap in position */
+    const kw_traits *traits;
+    int jump_count, term_count; /* the terms are the axes' jumps, the source's, and then the slopes */
+    weight weights[MAX_TERMS], noise;
+    float costs[MAX_TERMS]; /* the weights as they were at the last fit */
 
     int sample_count, row_count; /* the rows are the samples, then the assumed points */
-    kw_point points[MAX_ROWS];
+    float coordinates[MAX_TERMS][MAX_ROWS];
     double factor[KW_MATRIX_ROW(MAX_ROWS)]; /* of the rows' correlations, noise included */
     double pulls[KW_MODEL_MAX_SAMPLES];     /* correlations^-1 (merits - mean) */
     double mean, variance, best;
 
-    double distances[KW_MATRIX_ROW(MAX_ROWS)]; /* this and the rest serve find_gradients */
+    float distances[KW_MATRIX_ROW(MAX_ROWS)]; /* this and the rest serve find_gradients */
     double inverse[KW_MATRIX_ROW(KW_MODEL_MAX_SAMPLES)];
     double work[KW_MODEL_MAX_SAMPLES * KW_MODEL_MAX_SAMPLES];
 };
@@ -46,15 +56,7 @@ static weight weight_around(double prior)
     return (weight){.value = prior, .prior = prior, .step = 0.2};
 }
 
-/* The squared gap on an axis of length 1; 0 where a jump says all there is to say. */
-static double spread(const kw_axis *axis, int gap)
-{
-    if (!axis->ordered || axis->count <= 2)
-        return 0;
-    return (double)(gap * gap) / ((axis->count - 1) * (axis->count - 1));
-}
-
-kw_model *kw_model_create(const kw_axis *axes, int axis_count)
+kw_model *kw_model_create(const kw_axis *axes, int axis_count, const kw_traits *traits)
 {
     kw_model *model = calloc(1, sizeof *model);
     if (!model)
@@ -64,11 +66,18 @@ kw_model *kw_model_create(const kw_axis *axes, int axis_count)
     for (int axis = 0; axis < axis_count; axis++)
         varying += axes[axis].count > 1;
     double share = PRIOR_DIAMETER / (varying > 0 ? varying : 1);
+    model->traits = traits;
     model->axis_count = axis_count;
-    for (int axis = 0; axis < axis_count; axis++) {
-        model->axes[axis] = axes[axis];
-        model->slope[axis] = weight_around(share);
-        model->jump[axis] = weight_around(spread(&axes[axis], 1) > 0 ? share * PRIOR_ORDERED_JUMP : share);
+    model->jump_count = axis_count + 1;
+    model->term_count = model->jump_count + traits->count;
+    for (int axis = 0; axis < axis_count; axis++)
+        model->weights[axis] = weight_around(share);
+    model->weights[axis_count] = weight_around(PRIOR_SOURCE_JUMP);
+    for (int i = 0; i < traits->count; i++) {
+        const kw_trait *trait = &traits->items[i];
+        model->weights[model->jump_count + i] = weight_around(share * trait_priors[trait->kind]);
+        if (trait->kind == KW_TRAIT_SIZE)
+            model->weights[trait->axis] = weight_around(share * PRIOR_ORDERED_JUMP);
     }
     model->noise = weight_around(PRIOR_NOISE);
     return model;
@@ -79,52 +88,71 @@ void kw_model_free(kw_model *model)
     free(model);
 }
 
-static double distance_between(const kw_model *model, const kw_point *a, const kw_point *b)
+static void locate(const kw_model *model, const kw_point *point, int source, float *coordinates)
 {
-    double sum = 0;
-
     for (int axis = 0; axis < model->axis_count; axis++)
-        sum += model->costs[axis][abs(a->at[axis] - b->at[axis])];
-    return sum;
+        coordinates[axis] = point->at[axis];
+    coordinates[model->axis_count] = (float)source;
+    kw_traits_measure(model->traits, point, coordinates + model->jump_count);
+}
+
+/* A jump's coordinates are whole numbers and a slope's lie between 0 and 1, so one rule serves both. */
+static float gap_between(float a, float b)
+{
+    float square = (a - b) * (a - b);
+    return square < 1 ? square : 1;
+}
+
+static void measure_distances(const kw_model *model, const float *coordinates, float *restrict distances)
+{
+    for (int row = 0; row < model->row_count; row++)
+        distances[row] = 0;
+    for (int term = 0; term < model->term_count; term++)
+        for (int row = 0; row < model->row_count; row++)
+            distances[row] += model->costs[term] * gap_between(coordinates[term], model->coordinates[term][row]);
 }
 
 /* Matern 3/2, with `distance` as the squared radius. It allows for the kinks that kernel times have. */
-static double correlation_at(double distance)
+static void correlate(const float *distances, int count, double *correlations)
 {
-    double r = sqrt(3 * distance);
-    return (1 + r) * exp(-r);
-}
-
-static double correlation_derivative_at(double distance)
-{
-    return -1.5 * exp(-sqrt(3 * distance));
-}
-
-static void add_row(kw_model *model, const kw_point *point)
-{
-    int row = model->row_count++, start = KW_MATRIX_ROW(row);
-
-    model->points[row] = *point;
-    for (int i = 0; i < row; i++) {
-        model->distances[start + i] = distance_between(model, point, &model->points[i]);
-        model->factor[start + i] = correlation_at(model->distances[start + i]);
+    for (int i = 0; i < count; i++) {
+        float r = sqrtf(3 * distances[i]);
+        correlations[i] = (1 + r) * expf(-r);
     }
+}
+
+static float correlation_derivative_at(float distance)
+{
+    return -1.5f * expf(-sqrtf(3 * distance));
+}
+
+static void add_row(kw_model *model, const kw_point *point, int source)
+{
+    int row = model->row_count, start = KW_MATRIX_ROW(row);
+    float coordinates[MAX_TERMS];
+
+    locate(model, point, source, coordinates);
+    measure_distances(model, coordinates, model->distances + start);
+    correlate(model->distances + start, row, model->factor + start);
     model->factor[start + row] = 1 + model->noise.value;
     kw_matrix_factor(model->factor, row, row + 1);
+    for (int term = 0; term < model->term_count; term++)
+        model->coordinates[term][row] = coordinates[term];
+    model->row_count++;
 }
 
-static void fit_merits(kw_model *model, const double *merits)
+static void fit_merits(kw_model *model, const kw_sample *samples)
 {
     int count = model->sample_count;
     double centred[KW_MODEL_MAX_SAMPLES];
 
     model->mean = 0;
     for (int i = 0; i < count; i++)
-        model->mean += merits[i] / count;
+        model->mean += samples[i].merit / count;
     model->best = -INFINITY;
     for (int i = 0; i < count; i++) {
-        model->pulls[i] = centred[i] = merits[i] - model->mean;
-        model->best = fmax(model->best, merits[i]);
+        model->pulls[i] = centred[i] = samples[i].merit - model->mean;
+        model->best = fmax(model->best, samples[i].merit);
     }
     kw_matrix_solve(model->factor, count, model->pulls);
     model->variance = fmax(kw_vector_dot(centred, model->pulls, count) / count, 1e-12); /* all merits may be equal */
@@ -133,21 +161,21 @@ static void fit_merits(kw_model *model, const double *merits)
 /* Of the samples' log likelihood, by each weight. */
 static void find_gradients(kw_model *model)
 {
+    float by_distance[KW_MODEL_MAX_SAMPLES];
+
     kw_matrix_invert(model->factor, model->sample_count, model->work, model->inverse);
     for (int i = 0; i < model->sample_count; i++) {
-        for (int j = 0; j <= i; j++) {
-            int at = KW_MATRIX_ROW(i) + j;
-            double by_entry = model->pulls[i] * model->pulls[j] / model->variance - model->inverse[at];
-            if (j == i) {
-                model->noise.gradient += by_entry / 2;
-                continue;
-            }
-            double by_distance = by_entry * correlation_derivative_at(model->distances[at]);
-            for (int axis = 0; axis < model->axis_count; axis++) {
-                int gap = abs(model->points[i].at[axis] - model->points[j].at[axis]);
-                model->jump[axis].gradient += by_distance * (gap > 0);
-                model->slope[axis].gradient += by_distance * spread(&model->axes[axis], gap);
-            }
+        const double *inverse = model->inverse + KW_MATRIX_ROW(i), pull = model->pulls[i] / model->variance;
+        model->noise.gradient += (pull * model->pulls[i] - inverse[i]) / 2;
+        for (int j = 0; j < i; j++)
+            by_distance[j] = (float)(pull * model->pulls[j] - inverse[j]) *
+                             correlation_derivative_at(model->distances[KW_MATRIX_ROW(i) + j]);
+        for (int term = 0; term < model->term_count; term++) {
+            const float *coordinates = model->coordinates[term];
+            float sum = 0;
+            for (int j = 0; j < i; j++)
+                sum += by_distance[j] * gap_between(coordinates[i], coordinates[j]);
+            model->weights[term].gradient += sum;
         }
     }
 }
@@ -164,32 +192,31 @@ static void nudge(weight *w)
     w->gradient = 0;
 }
 
-void kw_model_fit(kw_model *model, const kw_point *points, const double *merits, int count)
+void kw_model_fit(kw_model *model, const kw_sample *samples, int count)
 {
-    for (int axis = 0; axis < model->axis_count; axis++)
-        for (int gap = 1; gap < model->axes[axis].count; gap++)
-            model->costs[axis][gap] =
-                model->jump[axis].value + model->slope[axis].value * spread(&model->axes[axis], gap);
+    for (int term = 0; term < model->term_count; term++)
+        model->costs[term] = (float)model->weights[term].value;
     model->sample_count = count;
     model->row_count = 0;
     for (int i = 0; i < count; i++)
-        add_row(model, &points[i]);
-    fit_merits(model, merits);
+        add_row(model, &samples[i].point, samples[i].source);
+    fit_merits(model, samples);
 
     /* The new weights reach `costs` at the next fit, so this one stays consistent. */
     find_gradients(model);
-    for (int axis = 0; axis < model->axis_count; axis++) {
-        nudge(&model->jump[axis]);
-        nudge(&model->slope[axis]);
-    }
+    for (int term = 0; term < model->term_count; term++)
+        nudge(&model->weights[term]);
     nudge(&model->noise);
 }
 
 /* Fills in the point's correlation with each row, and returns its predicted merit. */
 static double predict(const kw_model *model, const kw_point *point, double *correlations)
 {
-    for (int i = 0; i < model->row_count; i++)
-        correlations[i] = correlation_at(distance_between(model, point, &model->points[i]));
+    float coordinates[MAX_TERMS], distances[MAX_ROWS];
+
+    locate(model, point, 0, coordinates);
+    measure_distances(model, coordinates, distances);
+    correlate(distances, model->row_count, correlations);
     return model->mean + kw_vector_dot(correlations, model->pulls, model->sample_count);
 }
 
@@ -200,7 +227,7 @@ void kw_model_assume(kw_model *model, const kw_point *point)
     if (model->row_count == MAX_ROWS)
         return;
     model->best = fmax(model->best, predict(model, point, correlations));
-    add_row(model, point);
+    add_row(model, point, 0);
 }
 
 double kw_model_gain(const kw_model *model, const kw_point *point)
@@ -210,6 +237,6 @@ double kw_model_gain(const kw_model *model, const kw_point *point)
 
     kw_matrix_forward(model->factor, model->row_count, correlations);
     double unexplained = fmax(1 - kw_vector_dot(correlations, correlations, model->row_count), 1e-9);
-    double deviation = sqrt(model->variance * unexplained), z = lead / deviation;
+    double deviation = OPTIMISM * sqrt(model->variance * unexplained), z = lead / deviation;
     return lead * erfc(-z / M_SQRT2) / 2 + deviation * exp(-z * z / 2) / sqrt(2 * M_PI);
 }

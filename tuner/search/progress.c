@@ -7,24 +7,20 @@
 
 #include <math.h>
 
-#define NOISE 0.01 /* as a share of a time */
-#define FAMILIAR_WEIGHT 0.25
-#define LEAST_PATIENCE 32.0
-#define MOST_PATIENCE 128.0
-#define PATIENCE_A_NOISE 16.0 /* for each time that the noise fits between the first leader and the last */
+#define NOISE 0.01      /* as a share of a time */
+#define CLEAR_GAIN 0.04 /* it starts the run afresh; a smaller one takes back its share of the run */
+#define LEAST_PATIENCE 36.0
+#define MOST_PATIENCE 64.0
+#define PATIENCE_A_NOISE 12.0 /* for each time that the noise fits between the first leader and the last */
 
-void kw_progress_add(kw_progress *progress, double time, bool is_new)
+void kw_progress_add(kw_progress *progress, double time, double weight)
 {
-    double weight = is_new ? 1 : FAMILIAR_WEIGHT;
-
-    progress->trials += weight;
     progress->since_gain += weight;
     if (!isfinite(time))
         return;
-    if (progress->count == 0 || time < (1 - NOISE) * progress->mark) {
-        progress->mark = time;
-        progress->since_gain = 0;
-    }
+    double gain = progress->count > 0 ? 1 - time / progress->fastest[0] : 1;
+    progress->since_gain *= 1 - fmin(fmax(gain / CLEAR_GAIN, 0), 1);
+
     if (progress->count < KW_PROGRESS_LEADERS)
         progress->fastest[progress->count++] = INFINITY;
     for (int i = 0; i < progress->count; i++) {

@@ -12,15 +12,11 @@ enum {
 typedef struct kw_progress {
     double fastest[KW_PROGRESS_LEADERS]; /* in order */
     int count;                           /* of those */
-    double mark;                         /* the best time at the last gain beyond noise */
-    double trials, since_gain;           /* a familiar trial counts as a part of one */
+    double since_gain;                   /* the weight of the run of trials that have gained nothing */
 } kw_progress;
 
-/*
- * `time` is INFINITY for a failed trial. A trial that is not new repeats code which this search or a like one has
- * tried, so its failure to gain says less.
- */
-void kw_progress_add(kw_progress *progress, double time, bool is_new);
+/* `time` is INFINITY for a failed trial. `weight` is what the trial cost, if a usual one with its compile costs 1. */
+void kw_progress_add(kw_progress *progress, double time, double weight);
 
 bool kw_progress_has_stopped(const kw_progress *progress);
 

@@ -7,49 +7,66 @@
 #include "core/random.h"
 #include "tuner/search/observations.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 enum {
     WARM_UP_TRIALS = 12,
     LEADERS = 8,     /* the fastest variants, whose surroundings get a closer look */
     POOL_SIZE = 256, /* also about the most ratings, or calls to `allows`, that one way of choosing spends */
-    SURVIVORS = POOL_SIZE / 4
+    SURVIVORS = 32,
+    LENT_CANDIDATES = 48,
+    FIRST_FITS = 8, /* with borrowed trials, the model has much to learn at once */
+    FIRST_STEP = 24
 };
+
+/* Powers of two usually suit a GPU. A value that is none has these odds, until a variant with one is nearly the best.
+ */
+#define UNEVEN_ODDS 0.25
+#define NEARLY_BEST_MERIT 0.95
 
 typedef struct candidate {
     kw_point point;
-    double gain;
+    double worth; /* its expected gain for its price */
 } candidate;
 
 struct kw_proposer {
     kw_grid *grid;
+    kw_traits traits;
     kw_model *model;
     kw_observations observations;
+    kw_points lent;
     uint64_t random;
-    candidate pool[POOL_SIZE]; /* distinct and allowed; the most promising first, between proposals */
+    int fits;
+
+    uint32_t trusted_axes; /* whose uneven values have done well */
+
+    candidate pool[POOL_SIZE]; /* between proposals: distinct and allowed, the most promising first */
     int pool_count;
 };
 
 kw_proposer *kw_proposer_create(kw_grid *grid, uint64_t seed)
 {
     kw_proposer *proposer = calloc(1, sizeof *proposer);
-    kw_model *model = kw_model_create(grid->options.axes, grid->options.axis_count);
 
-    if (!proposer || !model) {
+    if (!proposer)
+        return NULL;
+    kw_traits_find(grid->options.axes, grid->options.axis_count, &proposer->traits);
+    if (!(proposer->model = kw_model_create(grid->options.axes, grid->options.axis_count, &proposer->traits))) {
         free(proposer);
-        kw_model_free(model);
         return NULL;
     }
     proposer->grid = grid;
-    proposer->model = model;
     proposer->random = seed;
     return proposer;
 }
 
 void kw_proposer_free(kw_proposer *proposer)
 {
-    if (proposer)
-        kw_model_free(proposer->model);
+    if (!proposer)
+        return;
+    kw_model_free(proposer->model);
+    kw_points_free(&proposer->lent);
     free(proposer);
 }
 
@@ -58,11 +75,31 @@ void kw_proposer_learn(kw_proposer *proposer, const kw_point *point, double time
     kw_observations_add(&proposer->observations, point, time, &proposer->random);
 }
 
+void kw_proposer_borrow(kw_proposer *proposer, const kw_point *points, const double *times, int count)
+{
+    kw_observations_borrow(&proposer->observations, points, times, count);
+    for (int i = 0; i < count; i++)
+        if (isfinite(times[i]) && kw_points_find(&proposer->lent, &points[i]) < 0)
+            kw_points_add(&proposer->lent, &points[i]);
+}
+
+void kw_proposer_trust(kw_proposer *proposer, const kw_point *point)
+{
+    proposer->trusted_axes |= kw_traits_find_uneven(&proposer->traits, point);
+}
+
+static double odds_of(const kw_proposer *proposer, const kw_point *point)
+{
+    uint32_t uneven = kw_traits_find_uneven(&proposer->traits, point) & ~proposer->trusted_axes;
+    return pow(UNEVEN_ODDS, __builtin_popcount(uneven));
+}
+
 bool kw_proposer_is_ready(const kw_proposer *proposer)
 {
     int count = proposer->observations.count;
     bool warm = count >= WARM_UP_TRIALS || count > proposer->grid->options.max_trials / 4;
-    return warm && kw_observations_count_timed(&proposer->observations) > 0;
+    return proposer->observations.borrowed_count > 0 ||
+           (warm && kw_observations_count_timed(&proposer->observations) > 0);
 }
 
 static int below(kw_proposer *proposer, int count)
@@ -93,30 +130,56 @@ static kw_point mutate(kw_proposer *proposer, kw_point point)
     return point;
 }
 
-bool kw_proposer_stray(kw_proposer *proposer, const kw_point *origin, kw_point *point)
+/* Takes about half of the values in which another point differs. Both may be far apart, and yet be fast for two
+ * reasons. */
+static kw_point cross(kw_proposer *proposer, kw_point point, const kw_point *other)
 {
-    for (int i = 0; i < POOL_SIZE; i++) {
-        *point = mutate(proposer, *origin);
+    for (int axis = 0; axis < proposer->grid->options.axis_count; axis++)
+        if (below(proposer, 2))
+            point.at[axis] = other->at[axis];
+    kw_grid_settle(proposer->grid, &point);
+    return point;
+}
+
+bool kw_proposer_stray(kw_proposer *proposer, const kw_points *origins, kw_point *point)
+{
+    for (int i = 0; i < POOL_SIZE && origins->count > 0; i++) {
+        const kw_point *origin = &origins->items[below(proposer, 1 + below(proposer, origins->count))];
+        *point = below(proposer, 4) ? mutate(proposer, *origin)
+                                    : cross(proposer, *origin, &origins->items[below(proposer, origins->count)]);
         if (kw_grid_offers(proposer->grid, point))
             return true;
     }
     return false;
 }
 
-static int by_falling_gain(const void *left, const void *right)
+bool kw_proposer_draw(kw_proposer *proposer, kw_point *point)
+{
+    for (int i = 0; i < POOL_SIZE; i++) {
+        *point = kw_grid_draw(proposer->grid, &proposer->random);
+        if (below(proposer, 1024) < 1024 * odds_of(proposer, point) && kw_grid_offers(proposer->grid, point))
+            return true;
+    }
+    return false;
+}
+
+static int by_falling_worth(const void *left, const void *right)
 {
     const candidate *a = left, *b = right;
 
-    if (a->gain != b->gain)
-        return a->gain > b->gain ? -1 : 1;
+    if (a->worth != b->worth)
+        return a->worth > b->worth ? -1 : 1;
     return memcmp(&a->point, &b->point, sizeof a->point); /* a total order, so that every qsort agrees */
 }
 
 static void rank(const kw_proposer *proposer, candidate *candidates, int count)
 {
-    for (int i = 0; i < count; i++)
-        candidates[i].gain = kw_model_gain(proposer->model, &candidates[i].point);
-    qsort(candidates, count, sizeof *candidates, by_falling_gain);
+    const kw_search_options *options = &proposer->grid->options;
+
+    for (candidate *c = candidates; c < candidates + count; c++)
+        c->worth = kw_model_gain(proposer->model, &c->point) * odds_of(proposer, &c->point) /
+                   (options->price ? options->price(options->user, &c->point) : 1);
+    qsort(candidates, count, sizeof *candidates, by_falling_worth);
 }
 
 /* The points one axis away from `centre`; a fair sample of them if there are too many. */
@@ -168,26 +231,32 @@ static bool pool_holds(const kw_proposer *proposer, const kw_point *point)
     return false;
 }
 
+/* Asking whether a point is allowed costs more than rating it, so only the most promising are asked about. */
 static void prune_pool(kw_proposer *proposer)
 {
     int count = 0;
 
     for (int i = 0; i < proposer->pool_count && count < SURVIVORS; i++)
-        if (!kw_grid_rules_out(proposer->grid, &proposer->pool[i].point))
+        if (kw_grid_offers(proposer->grid, &proposer->pool[i].point))
             proposer->pool[count++] = proposer->pool[i];
     proposer->pool_count = count;
 }
 
+/* One of the fastest trials, of this problem or of the nearest lender. */
 static kw_point pick_sample(kw_proposer *proposer, int among_fastest)
 {
-    int timed = kw_observations_count_timed(&proposer->observations);
-    return proposer->observations
-        .points[below_favouring_first(proposer, timed < among_fastest ? timed : among_fastest)];
+    const kw_observations *seen = &proposer->observations;
+    int timed = kw_observations_count_timed(seen);
+    bool is_own = timed > 0 && (seen->borrowed_count == 0 || below(proposer, 3) > 0);
+    int count = is_own ? timed : seen->borrowed_count;
+    int at = below_favouring_first(proposer, count < among_fastest ? count : among_fastest);
+
+    return is_own ? seen->points[at] : seen->borrowed[at].point;
 }
 
 static void add_to_pool(kw_proposer *proposer, kw_point point)
 {
-    if (proposer->pool_count < POOL_SIZE && !pool_holds(proposer, &point) && kw_grid_offers(proposer->grid, &point))
+    if (proposer->pool_count < POOL_SIZE && !kw_grid_rules_out(proposer->grid, &point) && !pool_holds(proposer, &point))
         proposer->pool[proposer->pool_count++].point = point;
 }
 
@@ -196,41 +265,61 @@ static void refill_pool(kw_proposer *proposer)
     prune_pool(proposer);
     int survivors = proposer->pool_count;
 
+    for (int i = 0; i < LENT_CANDIDATES && proposer->lent.count > 0; i++)
+        add_to_pool(proposer, proposer->lent.items[below(proposer, proposer->lent.count)]);
+
     /* So few survive only where little is allowed, and there the calls to `allows` are best spent near the leaders. */
     if (survivors < SURVIVORS / 2) {
         for (int i = 0; i < POOL_SIZE; i++)
             add_to_pool(proposer, mutate(proposer, mutate(proposer, pick_sample(proposer, LEADERS))));
         return;
     }
-    for (int i = 0; i < (POOL_SIZE - SURVIVORS) / 3; i++) {
+    for (int i = 0; i < (POOL_SIZE - SURVIVORS) / 4; i++) {
+        const kw_point mate = pick_sample(proposer, KW_MODEL_MAX_SAMPLES);
         add_to_pool(proposer, kw_grid_draw(proposer->grid, &proposer->random));
         add_to_pool(proposer, mutate(proposer, pick_sample(proposer, KW_MODEL_MAX_SAMPLES)));
         add_to_pool(proposer, mutate(proposer, proposer->pool[below_favouring_first(proposer, survivors)].point));
+        add_to_pool(proposer, cross(proposer, pick_sample(proposer, LEADERS), &mate));
     }
 }
 
-/* The model smooths over a lone fast variant next to the best. Steps find it, but made early they crowd out exploring.
+/*
+ * The model smooths over a lone fast variant next to the best. Steps find it, but made early they crowd out exploring.
+ * A search that may end at any time cannot put them off.
  */
 static bool is_time_to_step(const kw_grid *grid)
 {
-    return grid->taken.count >= grid->options.max_trials - grid->options.max_trials / 3 && grid->taken.count % 2 == 0;
+    int first = grid->options.is_open_ended ? FIRST_STEP : grid->options.max_trials - grid->options.max_trials / 6;
+    return grid->taken.count >= first && grid->taken.count % 2 == 0;
+}
+
+static void fit(kw_proposer *proposer)
+{
+    kw_sample samples[KW_MODEL_MAX_SAMPLES];
+    int count = kw_observations_rate(&proposer->observations, samples);
+
+    do
+        kw_model_fit(proposer->model, samples, count);
+    while (++proposer->fits < FIRST_FITS && proposer->observations.borrowed_count > 0);
+    proposer->trusted_axes = 0;
+    for (int i = 0; i < count; i++)
+        if (samples[i].merit >= NEARLY_BEST_MERIT)
+            kw_proposer_trust(proposer, &samples[i].point);
 }
 
 bool kw_proposer_choose(kw_proposer *proposer, const kw_point *pending, int pending_count, kw_point *point)
 {
-    double merits[KW_MODEL_MAX_SAMPLES];
-
-    kw_observations_rate(&proposer->observations, merits);
-    kw_model_fit(proposer->model, proposer->observations.points, merits, proposer->observations.count);
+    fit(proposer);
     for (int i = 0; i < pending_count; i++)
         kw_model_assume(proposer->model, &pending[i]);
 
     if (is_time_to_step(proposer->grid) && choose_neighbour(proposer, point))
         return true;
     refill_pool(proposer);
+    rank(proposer, proposer->pool, proposer->pool_count);
+    prune_pool(proposer);
     if (proposer->pool_count == 0)
         return false;
-    rank(proposer, proposer->pool, proposer->pool_count);
     *point = proposer->pool[0].point;
     return true;
 }

@@ -237,6 +237,7 @@ static kw_status build_axis(column *c, kw_axis *axis, json_t *values, kw_error *
     if (axis->ordered)
         qsort(c->spellings, c->count, sizeof(spelling), by_number);
 
+    axis->numbers = axis->ordered ? values : NULL;
     for (int i = 0; i < c->count; i++) {
         const spelling *value = &c->spellings[i];
         if (i == 0 || !axis->ordered || value->number != value[-1].number) {

@@ -136,6 +136,8 @@ static void add_wish(kw_search *search, wishes *list, const kw_point *given)
 void kw_search_hint(kw_search *search, const kw_point *given)
 {
     add_wish(search, &search->hints, given);
+    if (search->proposer && kw_grid_contains(&search->grid, given))
+        kw_proposer_trust(search->proposer, given);
 }
 
 void kw_search_queue(kw_search *search, const kw_point *given)
@@ -153,13 +155,11 @@ bool kw_search_awaits_hints(const kw_search *search)
 
 void kw_search_borrow(kw_search *search, const kw_point *points, const double *times, int count)
 {
-    int best = 0;
-
-    for (int i = 1; i < count; i++)
-        if (times[i] < times[best])
-            best = i;
-    if (count > 0 && isfinite(times[best]))
-        kw_search_hint(search, &points[best]);
+    for (int i = 0; i < count; i++)
+        if (!kw_grid_contains(&search->grid, &points[i]))
+            return;
+    if (search->proposer)
+        kw_proposer_borrow(search->proposer, points, times, count);
 }
 
 static bool choose_wish(kw_search *search, wishes *list, kw_point *point)
@@ -170,14 +170,6 @@ static bool choose_wish(kw_search *search, wishes *list, kw_point *point)
             return true;
     }
     return false;
-}
-
-static bool choose_near_hint(kw_search *search, kw_point *point)
-{
-    const kw_points *hints = &search->hints.points;
-    int trial = search->grid.taken.count;
-
-    return hints->count > 0 && kw_proposer_stray(search->proposer, &hints->items[trial / 2 % hints->count], point);
 }
 
 /* Dropping the proposer saves only CPU time: left to itself, it also reaches every point. */
@@ -194,12 +186,13 @@ static void consider_walking(kw_search *search)
     }
 }
 
-/* Until the model can speak, every second trial stays near a hint, which is the best guess there is. */
+/* Until the model can speak, two trials in three stay near the hints, which are the best guess there is. */
 static bool choose_guided(kw_search *search, kw_point *point)
 {
-    if (!kw_proposer_is_ready(search->proposer))
-        return search->grid.taken.count % 2 == 0 && choose_near_hint(search, point);
-    return kw_proposer_choose(search->proposer, search->pending, search->pending_count, point);
+    if (kw_proposer_is_ready(search->proposer))
+        return kw_proposer_choose(search->proposer, search->pending, search->pending_count, point);
+    return (search->grid.taken.count % 3 != 0 && kw_proposer_stray(search->proposer, &search->hints.points, point)) ||
+           kw_proposer_draw(search->proposer, point);
 }
 
 /* Every point that the walk finds is proposed, so nothing that it passed is left when it ends. */
@@ -214,7 +207,8 @@ static bool choose(kw_search *search, kw_point *point)
     consider_walking(search);
     if (!search->proposer)
         return kw_grid_walk(&search->grid, point);
-    return choose_guided(search, point) || kw_grid_walk(&search->grid, point) || choose_near_hint(search, point);
+    return choose_guided(search, point) || kw_grid_walk(&search->grid, point) ||
+           kw_proposer_stray(search->proposer, &search->hints.points, point);
 }
 
 static bool take(kw_search *search, const kw_point *point)

@@ -4,6 +4,7 @@
 
 #include "core/error.h"
 
+#include <jansson.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -20,8 +21,9 @@ typedef struct kw_point {
 
 typedef struct kw_axis {
     int count;
-    bool ordered;          /* positions follow ascending numbers; otherwise the values are unrelated names */
-    const double *numbers; /* an ordered axis's values, or NULL if they are unknown; only kw_search_create reads them */
+    bool ordered; /* positions follow ascending numbers; otherwise the values are unrelated names */
+    const json_t
+        *numbers; /* an ordered axis's values as an array, or NULL if unknown; only kw_search_create reads it */
     /* A conditional axis stays at `rest` unless the axis `gate`, which is not conditional, is at `open`. */
     bool conditional;
     int gate, open, rest;
@@ -43,8 +45,9 @@ typedef struct kw_search_options {
     void *user;
     kw_strategy strategy;
     uint64_t seed;
-    int max_trials; /* at least 1; it limits every strategy */
-    int window;     /* how many points may be outstanding; 0 means max_trials / 12, from 4 to 24 */
+    int max_trials;     /* at least 1; it limits every strategy */
+    int window;         /* how many points may be outstanding; 0 means max_trials / 12, from 4 to 24 */
+    bool is_open_ended; /* the caller will probably stop well before max_trials */
 } kw_search_options;
 
 typedef enum kw_search_step {
@@ -76,7 +79,7 @@ bool kw_search_awaits_hints(const kw_search *search);
 /*
  * Lends the trials of a like problem on the same grid, such as a neighbouring bucket. Their times may have another
  * scale and order, and count as no trials here. Call it once for each such problem, the nearest first, before
- * kw_search_next.
+ * kw_search_next. A loan with a point outside the grid is ignored.
  */
 void kw_search_borrow(kw_search *search, const kw_point *points, const double *times, int count);
 

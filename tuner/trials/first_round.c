@@ -18,8 +18,13 @@ enum {
 #define SLOW_RATIO 1.15 /* beyond this over the best, one sample is enough */
 
 /* Until they have been measured. */
-#define USUAL_COMPILE_SECONDS 0.5
-#define USUAL_TRIAL_SECONDS 0.02
+#define USUAL_COMPILE_SECONDS 0.8
+#define USUAL_TRIAL_SECONDS 0.01
+
+/* How far a trial goes towards ending the search. */
+#define FAMILIAR_WEIGHT 0.2
+#define LEAST_WEIGHT 0.5
+#define MOST_WEIGHT 1.5
 
 typedef struct first_round {
     kw_runner *runner;
@@ -91,6 +96,18 @@ static void queue_prepared(first_round *r)
     session->prepared = NULL;
 }
 
+static double mean_compile_seconds(const kw_pool_state *pool)
+{
+    return (USUAL_COMPILE_SECONDS + pool->seconds) / (double)(1 + pool->finished);
+}
+
+/* A kernel that compiles quickly is worth more trials for the same chance of a gain. */
+static double weigh_new_trial(const first_round *r)
+{
+    const kw_pool_state pool = kw_compiler_state(&r->runner->session->compiler);
+    return fmin(fmax(mean_compile_seconds(&pool) / USUAL_COMPILE_SECONDS, LEAST_WEIGHT), MOST_WEIGHT);
+}
+
 static kw_status learn(first_round *r, const json_t *variant, kw_outcome outcome, double median_ns, const char *message,
                        kw_error *err)
 {
@@ -100,7 +117,7 @@ static kw_status learn(first_round *r, const json_t *variant, kw_outcome outcome
 
     while (at < json_array_size(r->familiar) && !json_equal(json_array_get(r->familiar, at), variant))
         at++;
-    kw_progress_add(&r->progress, time, json_array_remove(r->familiar, at) != 0);
+    kw_progress_add(&r->progress, time, json_array_remove(r->familiar, at) == 0 ? FAMILIAR_WEIGHT : weigh_new_trial(r));
     kw_status status = kw_findings_add(r->findings, ordered, outcome, median_ns, message, err);
     json_decref(ordered);
     return status;
@@ -155,11 +172,10 @@ static kw_status commit(first_round *r, kw_error *err)
 /* A compile costs next to nothing while the cores are idle, and its whole share of them once they are busy. */
 static double price_compile(const first_round *r, const kw_pool_state *pool)
 {
-    double compile_seconds = (USUAL_COMPILE_SECONDS + pool->seconds) / (double)(1 + pool->finished);
     double trial_seconds = (USUAL_TRIAL_SECONDS + r->visit_seconds) / (1 + r->visits);
     double load = (pool->unfinished + 1.0) / pool->threads;
 
-    return 1 + load * compile_seconds / pool->threads / trial_seconds;
+    return 1 + load * mean_compile_seconds(pool) / pool->threads / trial_seconds;
 }
 
 /* A later choice knows more, so one that saves time is put off until a compiler or the GPU would run out of work. */

@@ -113,6 +113,7 @@ static kw_axis axis_of(const kw_space *space, const kw_parameter *parameter)
     return (kw_axis){
         .count = parameter->value_count,
         .ordered = parameter->is_numeric,
+        .numbers = parameter->is_numeric ? parameter->values : NULL,
         .conditional = gate != NULL,
         .gate = gate ? (int)(gate - space->parameters) : -1,
         .open = gate ? kw_parameter_position(gate, parameter->gate_value) : 0,
@@ -134,6 +135,7 @@ static kw_status create_search(kw_proposals *p, const kw_effort *effort, kw_erro
 
     if (effort->saves_time) {
         options.price = price;
+        options.is_open_ended = true;
         options.window = threads + threads / 2 + FEWEST_OUTSTANDING;
     }
     for (int i = 0; i < options.axis_count; i++)

@@ -1,0 +1,72 @@
+"""Times default tuning from an empty database, and compares its winners with those of longer searches.
+
+`keys` tunes three keys that have no shipped winner, each beside a search of ten times as many trials. `range` tunes
+every bucket of a range, and a sample of them with 400 trials each. Two winners are always timed in turn.
+"""
+
+import argparse
+import tempfile
+import time
+from pathlib import Path
+
+from neighbours import autotune, spell
+
+KEYS = [
+    ("sparse_attention", "tokens=26,heads=16"),
+    ("sparse_attention", "tokens=48,heads=128"),
+    ("ternary_linear", "tokens=64,outputs=4096,inputs=4096"),
+]
+RANGE = ("sparse_attention", "tokens=1..256")
+SAMPLE = ["tokens=6", "tokens=26", "tokens=88"]
+KINDS = ("compiling", "checking", "timing")
+
+
+def tune_afresh(database, kernel, shape):
+    database.unlink(missing_ok=True)
+    started = time.perf_counter()
+    results = autotune(database, kernel, f"--shape={shape}", "--require-gpu")
+    seconds = time.perf_counter() - started
+
+    def total(field):
+        return sum(result["spent"][field] for result in results)
+
+    trials = sum(result["trials"] for result in results)
+    parts = ", ".join(f"{total(f'{kind}_seconds'):.1f} s {kind}" for kind in KINDS)
+    print(
+        f"{kernel} {shape}: {seconds:.1f} s for {trials} trials and {total('compiles')} compiles ({parts})", flush=True
+    )
+    return trials
+
+
+def compare(database, kernel, shape, trials):
+    """The longer search has a database of its own, so it knows nothing of the shorter one or of any neighbour."""
+    longer = database.with_name(f"{kernel}-{shape}.db")
+    (own,) = autotune(database, "show", kernel, f"--shape={shape}")
+    (other,) = autotune(longer, kernel, f"--shape={shape}", "--require-gpu", f"--trials={trials}", "--seed=1")
+    script, variants = Path(__file__).with_name("neighbours.lua"), (spell(row["variant"]) for row in (other, own))
+    longer_us, us = autotune(database, "run", script, "--", kernel, shape, *variants)
+    print(f"    {shape}: {us:.2f} us, and {longer_us:.2f} after the longer search ({us / longer_us:.3f})", flush=True)
+
+
+def measure(folder, parts):
+    database = folder / "default.db"
+    if "keys" in parts:
+        for kernel, shape in KEYS:
+            compare(database, kernel, shape, 10 * tune_afresh(database, kernel, shape))
+    if "range" in parts:
+        tune_afresh(database, *RANGE)
+        for shape in SAMPLE:
+            compare(database, RANGE[0], shape, 400)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=["keys", "range"])
+    parser.add_argument("--folder", type=Path, help="keeps the databases; a longer search there is not repeated")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        measure(options.folder or Path(scratch), [options.only] if options.only else ["keys", "range"])
+
+
+if __name__ == "__main__":
+    main()
