@@ -46,6 +46,7 @@ static bool read_use(const kw_unit *unit, size_t number, const json_t *hidden, u
     return true;
 }
 
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): it declares `u` */
 #define FOR_EACH_USE(u, unit, hidden) for (use u = {.number = -1}; read_use(unit, u.number + 1, hidden, &u);)
 
 /* So that the compiler's own errors, such as a misspelt member, name the script's line. */
@@ -60,7 +61,6 @@ static void append_place(kw_text *source, const char *place)
     kw_text_printf(source, "\"\n");
 }
 
-/* The first number is how many parameters the function takes. */
 static void append_use(kw_text *source, const use *u)
 {
     const json_t *check;
@@ -75,21 +75,15 @@ static void append_use(kw_text *source, const use *u)
         return;
     }
     kw_text_printf(source, "using kw_function_%zu = decltype(&%s);", n, u->name);
-    for (int param = 0; param < u->count; param++) {
-        append_place(source, u->place);
-        kw_text_printf(source, "using kw_param_%zu_%d = kw_param<%d, kw_function_%zu>::kw_is;", n, param, param, n);
-    }
-    kw_text_printf(source, " using kw_use_%zu = kw_numbers<kw_param<0, kw_function_%zu>::kw_count", n, n);
+    append_place(source, u->place);
+    kw_text_printf(source, "using kw_use_%zu = kw_function<kw_function_%zu", n, n);
     json_array_foreach (u->checks, i, check) {
         const char *member = kw_json_string(check, "member");
-        json_int_t param = kw_json_integer(check, "param");
-        append_place(source, u->place);
         if (*member)
-            kw_text_printf(source, ", KW_MEMBER(kw_param_%zu_%lld, %s)", n, param, member);
-        else
-            kw_text_printf(source, ", KW_NUMBERS(0, kw_param_%zu_%lld)", n, param);
+            kw_text_printf(source, ", KW_MEMBER(kw_function_%zu, %lld, %s)", n, kw_json_integer(check, "param"),
+                           member);
     }
-    kw_text_printf(source, ">;\n");
+    kw_text_printf(source, ">::kw_is;\n");
 }
 
 void kw_linkage_append(kw_text *source, const kw_unit *unit, const json_t *hidden)
@@ -210,19 +204,34 @@ static int64_t next_number(const char **mangled)
     return strtoll(*mangled, NULL, 10);
 }
 
+static kw_code_type next_type(const char **numbers)
+{
+    kw_code_type type;
+
+    type.offset = next_number(numbers);
+    type.kind = (kw_code_kind)next_number(numbers);
+    type.bytes = next_number(numbers);
+    type.element_bytes = next_number(numbers);
+    type.extent = next_number(numbers);
+    return type;
+}
+
+/* The numbers are those of kw_function. A variable is reported as the one member of a function with no parameters. */
 static kw_status check_by_report(const use *u, const char *numbers, json_t *slots, kw_error *err)
 {
+    kw_code_type params[KW_MAX_PARAMS];
     const json_t *check;
-    kw_code_type type;
     size_t i;
 
     KW_TRY(check_count(u, next_number(&numbers), err));
+    for (int param = 0; param < u->count; param++) {
+        int64_t number = next_number(&numbers);
+        params[param] =
+            (kw_code_type){.kind = (kw_code_kind)(number % 8), .bytes = number / 8, .element_bytes = number / 8};
+    }
     json_array_foreach (u->checks, i, check) {
-        type.offset = next_number(&numbers);
-        type.kind = (kw_code_kind)next_number(&numbers);
-        type.bytes = next_number(&numbers);
-        type.element_bytes = next_number(&numbers);
-        type.extent = next_number(&numbers);
+        bool is_param = !u->is_variable && !*kw_json_string(check, "member");
+        const kw_code_type type = is_param ? params[kw_json_integer(check, "param")] : next_type(&numbers);
         KW_TRY(check_value(u, check, &type, slots, err));
     }
     return KW_OK;

@@ -93,8 +93,8 @@ static kw_status add_constant(const kw_constant *constant, const kw_variable *va
         return kw_fail(err, KW_ERROR_INPUT, "at this shape the value of %s overflows, or divides by zero",
                        constant->name);
     if (!constant->is_tensor) {
-        for (int offset = 0; offset < constant->field.bytes; offset += 4)
-            add_transfer(work, variable->address + (unsigned)offset, 0, 4, (uint32_t)((uint64_t)value >> 8 * offset));
+        add_transfer(work, variable->address, 0, 4, (uint32_t)value);
+        add_transfer(work, variable->address + 4, 0, variable->bytes - 4, (uint32_t)((uint64_t)value >> 32));
         return KW_OK;
     }
     if (!kw_expr_evaluate(&constant->tensor_bytes, at->frame->symbols, &bytes) || (uint64_t)bytes > variable->bytes)

@@ -59,23 +59,25 @@ struct kw_plain {
 template <class kw_t>
 struct kw_plain<kw_t&> : kw_plain<kw_t> {};
 
-// A parameter that the function lacks.
-struct kw_surplus_parameter {};
+// How many parameters a function has; then for each, 8 times its bytes plus its kind; then kw_more.
+template <class kw_f, unsigned long long... kw_more>
+struct kw_function;
+template <class... kw_t, unsigned long long... kw_more>
+struct kw_function<void (*)(kw_t...), kw_more...>
+    : kw_plain<kw_numbers<sizeof...(kw_t), (8 * sizeof(kw_t) + kw_of<kw_t>::kw_kind)..., kw_more...>> {};
 
+// One parameter's type. This is slow to compile, so it is used for structs alone.
+struct kw_surplus_parameter {};
 template <int kw_i, class kw_f>
-struct kw_param : kw_plain<kw_surplus_parameter> {
-  enum { kw_count = 0 };
-};
+struct kw_param : kw_plain<kw_surplus_parameter> {};
 template <int kw_i, class kw_head, class... kw_rest>
 struct kw_param<kw_i, void (*)(kw_head, kw_rest...)> : kw_param<kw_i - 1, void (*)(kw_rest...)> {};
 template <class kw_head, class... kw_rest>
-struct kw_param<0, void (*)(kw_head, kw_rest...)> : kw_plain<kw_head> {
-  enum { kw_count = 1 + sizeof...(kw_rest) };
-};
+struct kw_param<0, void (*)(kw_head, kw_rest...)> : kw_plain<kw_head> {};
 
-// Five numbers for each value: its offset, kind, bytes, innermost element's bytes, and outermost extent if an array.
+// A variable's or member's offset, kind, bytes, innermost element's bytes, and outermost extent if it is an array.
 #define KW_NUMBERS(kw_offset, ...)                                                            \
   (unsigned long long)(kw_offset), kw_of<__VA_ARGS__>::kw_kind, kw_of<__VA_ARGS__>::kw_bytes, \
       kw_of<__VA_ARGS__>::kw_element_bytes, kw_of<__VA_ARGS__>::kw_extent
-#define KW_MEMBER(kw_t, kw_path) \
-  KW_NUMBERS(__INTADDR__(&(*(kw_t*)0)kw_path), kw_plain<decltype((*(kw_t*)0)kw_path)>::kw_is)
+#define KW_MEMBER(kw_f, kw_i, kw_path) KW_MEMBER_OF((*(kw_param<kw_i, kw_f>::kw_is*)0)kw_path)
+#define KW_MEMBER_OF(...) KW_NUMBERS(__INTADDR__(&__VA_ARGS__), kw_plain<decltype(__VA_ARGS__)>::kw_is)

@@ -41,7 +41,7 @@ static void open_job(job *j, int rows, int cols, int padding, int salt)
 
 static void expect_right(const job *j)
 {
-    float *out = malloc(((size_t)j->rows * (size_t)j->cols + 1) * sizeof *out);
+    float *out = calloc((size_t)j->rows * (size_t)j->cols + 1, sizeof *out);
     int count, wrong = 0;
 
     device_read(&count, j->count, sizeof count);
