@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 from harness import PICK
-from picks import DEFAULT, FASTEST, copy_pick, count, edit, refusal, tune, winners
+from picks import DEFAULT, FASTEST, copy_pick, count, edit, refusal, tune
 
 BUGGY = ("--set", "threads=128")
 
@@ -18,15 +18,15 @@ def load(folder):
     return {path.name.removesuffix(".npy"): np.load(path) for path in folder.iterdir()}
 
 
-def test_it_takes_the_winner_or_else_the_default_and_records_nothing(stand_in, tmp_path):
-    script = copy_pick(tmp_path)
-    result = check(stand_in, "rows=24", script=script, code=0)
+def test_it_takes_what_a_call_would_run_and_records_nothing(stand_in):
+    result = check(stand_in, "rows=24", code=0)
     assert result["variant"] == DEFAULT and count(stand_in, "run") == 0
     names = [case["case"] for case in result["cases"] if case["outcome"] == "ok" and not case["faults"]]
     assert [name.split(",")[0] for name in names[:5]] == ["rows=24", "rows=5", "rows=17", "rows=32", "rows=65"]
     assert "padded strides" in names[-2] and "hostile input holes" in names[-1]
-    tune(stand_in, script)
-    assert check(stand_in, "rows=24", script=script, code=0)["variant"] == FASTEST == winners(stand_in)[0]
+    stand_in.autotune("build", PICK, "--shape", "rows=24", "--set", "threads=128")
+    assert check(stand_in, "rows=24", code=0)["variant"] == FASTEST
+    assert check(stand_in, "rows=24", "--set", "slack=1", code=0)["variant"] == FASTEST | {"slack": 1}
 
 
 def test_every_case_and_every_fault_is_listed(either, tmp_path):
@@ -89,8 +89,7 @@ def test_what_stops_a_check_is_said(stand_in, no_gpu, tmp_path):
 
 def test_failures_lists_each_variant_of_this_revision(stand_in, tmp_path):
     script = copy_pick(tmp_path, slack="0, 1")
-    for shape in "rows=24,bug=after", "rows=24":
-        tune(stand_in, script, "--strategy", "exhaustive", shape=shape)
+    tune(stand_in, script, "--strategy", "exhaustive", shape="rows=24,bug=after")
     listed = stand_in.json("failures", script)
     assert [failure["variant"] for failure in listed] == [{"threads": 128, "slack": slack} for slack in (0, 1)]
     assert stand_in.autotune("failures").stdout.count('it wrote just after "out"') == 2

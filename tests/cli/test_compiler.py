@@ -31,17 +31,16 @@ def revision(machine, script):
     "options",
     [
         "v",
-        "{ VALUE = v.VALUE }",
         '{ false, "-DVALUE=" .. v.VALUE }',
         '{ "-D", "VALUE=" .. v.VALUE }',
         '{ "--define-macro=VALUE=" .. v.VALUE }',
     ],
 )
-def test_a_macro_from_the_options_wins_over_the_sources_own(no_gpu, tmp_path, options):
+def test_a_macro_from_the_options_wins_over_the_sources_own(compiler, tmp_path, options):
     head = '#define VALUE \\\n  7 /* the\n default */\n#include "own.h"\n#define VALUES 1'
     fields = f"{SPACE}options = function(s, v) return {options} end,"
     script = fill(tmp_path, fields, head, {"own.h": "  # define VALUE 8\n"})
-    assert stored_value(no_gpu, script, "--set", "VALUE=2222") == 2222
+    assert stored_value(compiler, script, "--set", "VALUE=2222") == 2222
 
 
 def test_macros_of_each_type_and_the_lines_after_them(no_gpu, tmp_path):
@@ -51,16 +50,16 @@ def test_macros_of_each_type_and_the_lines_after_them(no_gpu, tmp_path):
     assert "warning" not in done.stderr
 
 
-def test_an_option_is_a_parameter_and_counts_in_the_identity(no_gpu, tmp_path):
+def test_an_option_is_a_parameter_and_counts_in_the_identity(compiler, tmp_path):
     fields = (
         'space = { { "fast", { false, true } } }, options = function(s, v) return { v.fast and "--use_fast_math" } end,'
     )
     script = fill(tmp_path, fields, "#define VALUE sqrtf(y[0])")
-    assert "sqrt.rn" in ptx(no_gpu, script) and "sqrt.approx" in ptx(no_gpu, script, "--set", "fast=true")
+    assert "sqrt.rn" in ptx(compiler, script) and "sqrt.approx" in ptx(compiler, script, "--set", "fast=true")
     codes = set()
     for fast in "false", "true":
-        no_gpu.autotune("build", script, *SHAPE, "--set", f"fast={fast}")
-        codes.update(no_gpu.sql("SELECT code FROM build JOIN cubin ON id = cubin_id"))
+        compiler.autotune("build", script, *SHAPE, "--set", f"fast={fast}")
+        codes.update(compiler.sql("SELECT code FROM build JOIN cubin ON id = cubin_id"))
     assert len(codes) == 2
 
 
@@ -84,8 +83,8 @@ def test_an_option_is_a_parameter_and_counts_in_the_identity(no_gpu, tmp_path):
         ("include = { 1 },", "path of a folder"),
     ],
 )
-def test_a_bad_option_or_folder_is_refused_with_its_line(no_gpu, tmp_path, fields, complaint):
-    message = refusal(no_gpu, "build", fill(tmp_path, fields, "#define VALUE 1"), *SHAPE)
+def test_a_bad_option_or_folder_is_refused_with_its_line(compiler, tmp_path, fields, complaint):
+    message = refusal(compiler, "build", fill(tmp_path, fields, "#define VALUE 1"), *SHAPE)
     assert message.startswith(FIELDS_LINE + ": ") and complaint in message
 
 
@@ -105,7 +104,7 @@ def test_a_macro_that_a_header_would_silently_replace_is_refused(no_gpu, tmp_pat
         '#include "common/reduce.cuh"',
     ],
 )
-def test_an_edit_to_a_header_recompiles(no_gpu, tmp_path, head):
+def test_an_edit_to_a_header_recompiles(compiler, tmp_path, head):
     headers = {
         "inc/common/reduce.cuh": "#include <lib/a.h>\n",
         "inc/lib/a.h": '#pragma once\n#include "../b.h"\nstruct Once {};\n',
@@ -114,9 +113,9 @@ def test_an_edit_to_a_header_recompiles(no_gpu, tmp_path, head):
     script, codes = fill(tmp_path, INCLUDE, head, headers), set()
     for value in 1111, 2222:
         write(tmp_path, {"inc/b.h": f"constexpr int VALUE = {value};\n"})
-        no_gpu.autotune("build", script, *SHAPE)
-        codes.update(no_gpu.sql("SELECT code FROM build JOIN cubin ON id = cubin_id"))
-    assert len(codes) == 2 == count(no_gpu, "revision")
+        compiler.autotune("build", script, *SHAPE)
+        codes.update(compiler.sql("SELECT code FROM build JOIN cubin ON id = cubin_id"))
+    assert len(codes) == 2 == count(compiler, "revision")
 
 
 def test_only_the_headers_that_can_be_reached_count_and_not_their_place(no_gpu, tmp_path):
@@ -144,14 +143,14 @@ def test_a_header_that_changes_under_a_compile_is_noticed(no_gpu, tmp_path):
     assert count(no_gpu, "cubin") == 0
 
 
-def test_the_current_folder_is_not_searched(no_gpu, tmp_path):
+def test_the_current_folder_is_not_searched(compiler, tmp_path):
     script = fill(tmp_path / "kernel", head='#include "stray.h"')
     write(tmp_path, {"stray.h": "#define VALUE 1\n"})
-    assert 'open source file "stray.h"' in refusal(no_gpu, "build", script, *SHAPE, cwd=tmp_path, code=1)
+    assert 'open source file "stray.h"' in refusal(compiler, "build", script, *SHAPE, cwd=tmp_path, code=1)
 
 
 def test_the_toolkits_headers_work_beside_ours_and_the_c_librarys(compiler, tmp_path):
-    names = "stdio.h math.h stdint.h float.h cstdint type_traits cuda.h cuda_runtime.h mma.h cuda/atomic"
+    names = "stdio.h math.h stdint.h float.h cstdint type_traits cuda.h cuda_runtime.h mma.h"
     names += " cooperative_groups.h cub/cub.cuh"
     head = "".join(f"#include <{name}>\n" for name in names.split()) + '#include "common/prelude.cuh"\n'
     head += "static_assert(std::is_same<std::int64_t, int64_t>::value && sizeof(CUtensorMap) == 128);\n"
@@ -188,20 +187,20 @@ def test_warnings_are_shown_once_and_again_from_the_database(no_gpu, tmp_path):
 
 
 @pytest.mark.parametrize("command", [("build",), ()])
-def test_with_no_gpu_the_support_template_is_compiled_too(no_gpu, tmp_path, command):
+def test_with_no_gpu_the_support_template_is_compiled_too(compiler, tmp_path, command):
     def build(support):
         script = fill(tmp_path, 'support = "support.cu", options = { VALUE = 1 },', files={"support.cu": support})
-        return no_gpu.autotune(*command, script, *SHAPE, code=None)
+        return compiler.autotune(*command, script, *SHAPE, code=None)
 
     assert 'support.cu(2): error: identifier "nothing"' in build(SOURCE + "__device__ int x = nothing;").stderr
     assert "fill.lua:1: " in build(SOURCE.replace("fill", "misspelt")).stderr
-    assert count(no_gpu, "build") == 0
+    assert count(compiler, "build") == 0
     assert build(SOURCE).returncode == 0
 
 
-def test_line_information_names_the_template_from_any_folder(no_gpu, tmp_path):
+def test_line_information_names_the_template_from_any_folder(compiler, tmp_path):
     script = fill(tmp_path / "kernel", 'options = { "-lineinfo", VALUE = 1 },', "//% for i = 1, 9 do\n\n//% end")
-    text = ptx(no_gpu, "kernel/fill.lua", cwd=tmp_path)
+    text = ptx(compiler, "kernel/fill.lua", cwd=tmp_path)
     number = re.search(rf'\.file\s+(\d+) "{script.with_suffix(".cu")}"', text)[1]
     assert set(re.findall(rf"\.loc\s+{number} (\d+)", text)) == {"4"}
 

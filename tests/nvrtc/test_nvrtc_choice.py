@@ -109,5 +109,15 @@ def test_the_headers_are_those_nearest_to_nvrtcs_version(run, tmp_path):
     assert f"-I{matching} " in run("python", **options)
 
 
+def test_headers_that_the_packages_lack_come_from_elsewhere(run, tmp_path):
+    site = install_package(tmp_path / "site", (12, 8))
+    runtime = install_headers(site / "nvidia/cuda_runtime/include", (12, 8))
+    options = {"sites": [site, tmp_path / "other"], "CUDA_HOME": install_toolkit(tmp_path / "toolkit", (13, 0))}
+    for cccl in tmp_path / "toolkit/include/cccl", tmp_path / "other/nvidia/cuda_cccl/include":
+        (cccl / "cuda/std").mkdir(parents=True)
+        (cccl / "cuda/std/type_traits").touch()
+        assert re.findall(r"-I(\S+)", run("python", **options)) == [str(runtime), str(cccl)]
+
+
 def test_a_command_that_compiles_nothing_needs_no_nvrtc(stand_in):
     assert stand_in.json("emit", PICK, "--shape", "rows=4", KERNWRIGHT_NVRTC="/nowhere")["arch"] == "sm_90a"

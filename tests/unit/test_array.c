@@ -1,7 +1,10 @@
 #include "core/random.h"
+#include "core/text.h"
 #include "tests/unit/array_files.h"
 #include "tuner/formats/array.h"
+#include "tuner/formats/npy_writer.h"
 
+#include <math.h>
 #include <sys/stat.h>
 
 #define NPY(descr, shape) "{'descr': " descr ", 'fortran_order': False, 'shape': " shape ", }"
@@ -323,6 +326,33 @@ static void other_files_get_advice(void **state)
     expect_refused(file, "", "is a directory");
 }
 
+static void narrow_floats_are_written_with_their_values(void **state)
+{
+    static const struct {
+        const char *type;
+        uint16_t bits;
+        float value;
+    } cases[] = {
+        {"bf16", 0xBFC0, -1.5f},  {"bf16", 0x0001, 0x1p-133f}, {"bf16", 0x7F80, INFINITY}, {"bf16", 0xFFFF, NAN},
+        {"e4m3", 0x7E, 448},      {"e4m3", 0x78, 256},         {"e4m3", 0x81, -0x1p-9f},   {"e4m3", 0x7F, NAN},
+        {"e4m3", 0, 0},           {"e5m2", 0x7B, 57344},       {"e5m2", 0xFC, -INFINITY},  {"e5m2", 0x7D, NAN},
+        {"e5m2", 0x01, 0x1p-16f}, {"e8m0", 0, 0x1p-127f},      {"e8m0", 127, 1},           {"e8m0", 254, 0x1p127f},
+        {"e8m0", 255, NAN},
+    };
+    const scratch_file *file = *state;
+
+    for (size_t i = 0; i < KW_COUNT(cases); i++) {
+        kw_text written = {0};
+        float value;
+        assert_int_equal(kw_npy_write(file->path, kw_dtype_find(cases[i].type), 0, NULL, &cases[i].bits, NULL), KW_OK);
+        assert_int_equal(kw_text_read_file(&written, file->path, 1024, NULL), KW_OK);
+        assert_int_equal(written.size % 64, sizeof value);
+        memcpy(&value, written.data + written.size - sizeof value, sizeof value);
+        assert_true(isnan(cases[i].value) ? isnan(value) : value == cases[i].value);
+        kw_text_free(&written);
+    }
+}
+
 #define FILE_TEST(name) cmocka_unit_test_setup_teardown(name, open_file, close_file)
 
 int main(void)
@@ -340,6 +370,7 @@ int main(void)
         FILE_TEST(every_truncation_is_refused),
         FILE_TEST(long_headers_are_refused),
         FILE_TEST(other_files_get_advice),
+        FILE_TEST(narrow_floats_are_written_with_their_values),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
