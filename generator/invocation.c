@@ -11,8 +11,10 @@
 #define FLOAT_LIMITS                                                                                                   \
     MACRO(FLT_MAX, 0x1.fffffep127f)                                                                                    \
     MACRO(FLT_MIN, 0x1p-126f)                                                                                          \
-    MACRO(FLT_EPSILON, 0x1p-23f) MACRO(DBL_MAX, 0x1.fffffffffffffp1023) MACRO(DBL_MIN, 0x1p-1022)                      \
-        MACRO(DBL_EPSILON, 0x1p-52)
+    MACRO(FLT_EPSILON, 0x1p-23f)                                                                                       \
+    MACRO(DBL_MAX, 0x1.fffffffffffffp1023) MACRO(DBL_MIN, 0x1p-1022) MACRO(DBL_EPSILON, 0x1p-52)
+#define CHOICE(name, test)                                                                                             \
+    "template <class T> constexpr const T &" name "(const T &a, const T &b) { return " test " ? b : a; }\n"
 #define IN_STD(name) FROM_LIBCUDACXX(name) "namespace std { using namespace ::cuda::std; }\n"
 
 /*
@@ -44,6 +46,8 @@ static const struct {
     {"cmath", IN_STD("cmath") "#include <math.h>\n"},
     {"cstddef", IN_STD("cstddef")},
     {"cstdint", IN_STD("cstdint")},
+    {"algorithm", "#pragma once\nnamespace std {\n" CHOICE("min", "b < a") CHOICE("max", "a < b") "}\n"},
+    {"array", IN_STD("array")},
     {"limits", IN_STD("limits")},
     {"type_traits", IN_STD("type_traits")},
     {"utility", IN_STD("utility")},

@@ -8,7 +8,7 @@ from typing import Any
 from . import _layout, _native, _runtime, _tune
 from ._array import Array
 from ._runtime import Resolution, state
-from ._signature import Signature
+from ._signature import Signature, spell_variant
 
 _NUMBER, _OPTION, _ARRAY, _KIND_BITS = 1, 2, 3, 2  # as in python/arrays.c
 
@@ -71,10 +71,33 @@ class Kernel:
         """
         if any(map(self._signature.is_variant, kwargs)):
             raise TypeError("tuning chooses the variant, so it takes none")
-        self._signature.check_revision(self._source, Kernel(self._source)._signature.revision)
-        values = dict(zip(self._name_values(len(args), list(kwargs)), (*args, *kwargs.values())))
+        values = self._name_example(args, kwargs)
         options = ([] if budget is None else [f"--budget={budget}"]) + (["--force"] if force else [])
         return _tune.tune(self._source, self._signature, values, len(args), reference, baseline, inputs, options)
+
+    def check(
+        self,
+        /,
+        *args: Any,
+        reference: Callable[..., Any] | None = None,
+        inputs: Callable[[dict[str, Any]], Mapping[str, Any]] | None = None,
+        dump: str | os.PathLike[str] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        """Gives this call's variant the checks of `tune`, and raises an Error that lists every failure.
+
+        `dump` is a folder for the inputs, the results and the reference's, as .npy files.
+        """
+        options = [] if dump is None else [f"--dump={os.fspath(dump)}"]
+        if self._signature.is_variant("variant") and (variant := kwargs.pop("variant", None)):
+            options.append(f"--set={spell_variant(variant)}")
+        values = self._name_example(args, kwargs)
+        _tune.check(self._source, self._signature, values, len(args), reference, inputs, options)
+
+    def _name_example(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        """The tuner reads the script anew, so that must still be this kernel's."""
+        self._signature.check_revision(self._source, Kernel(self._source)._signature.revision)
+        return dict(zip(self._name_values(len(args), list(kwargs)), (*args, *kwargs.values())))
 
     def operator(self, /, *, backward: Callable[..., Mapping[str, Any]] | None = None, **fixed: Any) -> Any:
         """A PyTorch operator that runs this kernel, also under `torch.compile(fullgraph=True)`.

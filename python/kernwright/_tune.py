@@ -1,4 +1,4 @@
-"""`Kernel.tune`: tuning one key on a call's own arrays, against a Python function, and beside baselines."""
+"""`Kernel.tune` and `Kernel.check`: one key on a call's own arrays, against a Python function, and beside baselines."""
 
 import math
 import statistics
@@ -121,6 +121,38 @@ def _timing(finalist: Mapping[str, Any]) -> Timing:
     return Timing(spell_variant(variant), finalist["median_us"], finalist["spread_us"])
 
 
+def _vet_call(
+    job: Job,
+    arrays: Mapping[str, Any],
+    reference: Function | None,
+    inputs: MakeInputs | None,
+    baselines: Mapping[str, Function],
+) -> list[_tuner.Batch]:
+    """Returns the inputs that point into a cache, which the tuner takes as files."""
+    for name, function in {"reference": reference, "inputs": inputs, **baselines}.items():
+        if function is not None and not callable(function):
+            raise TypeError(f"{name} must be a function, not {function!r}")
+    if inputs is None:
+        _refuse_unknown_indices(job, arrays)
+    pointers = {name: array for name, array in arrays.items() if job.signature.arguments[name].points_into}
+    return [_tuner.record(job, pointers)]
+
+
+def check(
+    source: str,
+    signature: Signature,
+    values: dict[str, Any],
+    positional_count: int,
+    reference: Function | None,
+    inputs: MakeInputs | None,
+    options: list[str],
+) -> None:
+    job, example, arrays = _read_call(source, signature, values, positional_count)
+    batches = _vet_call(job, arrays, reference, inputs, {})
+    with state.search_lock, closing(Caller(job, example, reference, inputs)) as caller:
+        _tuner.check(job, batches, options, caller)
+
+
 def tune(
     source: str,
     signature: Signature,
@@ -133,16 +165,10 @@ def tune(
 ) -> Tuning:
     job, example, arrays = _read_call(source, signature, values, positional_count)
     baselines = _name_baselines(baseline)
-    for name, function in {"reference": reference, "inputs": inputs, **baselines}.items():
-        if function is not None and not callable(function):
-            raise TypeError(f"{name} must be a function, not {function!r}")
-    if inputs is None:
-        _refuse_unknown_indices(job, arrays)
-
-    pointers = {name: array for name, array in arrays.items() if signature.arguments[name].points_into}
+    batches = _vet_call(job, arrays, reference, inputs, baselines)
     timings = []
     with state.search_lock, closing(Caller(job, example, reference, inputs)) as caller:
-        result = _tuner.run(job, [_tuner.record(job, pointers)], options, caller)
+        result = _tuner.run(job, batches, options, caller)
         call_bytes = 1e3 * result["gb_per_s"] * result["median_us"]
         for name, function in baselines.items():
             try:

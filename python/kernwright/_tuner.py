@@ -75,17 +75,28 @@ def _run(words: list[str], kernel: str, batches: Sequence[Batch], caller: "Calle
         return status, answer.read()
 
 
-def run(job: Job, batches: Sequence[Batch], options: Sequence[str] = (), caller: "Caller | None" = None) -> Any:
-    """Returns the command's JSON for the key. Later calls see its winner."""
+def _ask(job: Job, doing: str, words: Sequence[str], batches: Sequence[Batch], caller: "Caller | None") -> Any:
+    """Returns the command's JSON."""
     shape = spell(job.shape)
-    words = ["--json", "--require-gpu", "--guest", f"--shape={shape}", f"--profile={job.profile}"]
+    words = [*words, "--json", "--guest", f"--shape={shape}", f"--profile={job.profile}", f"--device={job.device}"]
     with suppress(Exception):  # the tuner may well manage without
         job.framework.release_cache_below(_ROOMY_BYTES)
+    status, text = _run(words, job.source, batches, caller)
+    if status == 0:
+        return json.loads(text)
+    answer = json.loads(text) if status in (1, 2) and text else {"error": f"autotune ended with status {status}"}
+    faults = "".join(f"\n{case['case']}: {fault}" for case in answer.get("cases", ()) for fault in case["faults"])
+    message = f"{doing} {job.source} for {shape} failed: {answer['error']}{faults}"
+    raise _native.Error(message) from (caller.failure if caller else None)
+
+
+def run(job: Job, batches: Sequence[Batch], options: Sequence[str] = (), caller: "Caller | None" = None) -> Any:
+    """Tunes, and returns the command's JSON for the key. Later calls see its winner."""
     try:
-        status, text = _run([*words, f"--device={job.device}", *options], job.source, batches, caller)
+        return _ask(job, "tuning", ["--require-gpu", *options], batches, caller)[0]
     finally:
         _runtime.choose_again()  # even a search that fails may have refuted what is loaded
-    if status == 0:
-        return json.loads(text)[0]
-    reason = json.loads(text)["error"] if status in (1, 2) and text else f"autotune ended with status {status}"
-    raise _native.Error(f"tuning {job.source} for {shape} failed: {reason}") from (caller.failure if caller else None)
+
+
+def check(job: Job, batches: Sequence[Batch], options: Sequence[str], caller: "Caller") -> None:
+    _ask(job, "checking", ["check", *options], batches, caller)

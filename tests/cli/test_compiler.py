@@ -150,10 +150,10 @@ def test_the_current_folder_is_not_searched(compiler, tmp_path):
 
 
 def test_the_toolkits_headers_work_beside_ours_and_the_c_librarys(compiler, tmp_path):
-    names = "stdio.h math.h stdint.h float.h cstdint type_traits cuda.h cuda_runtime.h mma.h"
+    names = "stdio.h math.h stdint.h float.h cstdint algorithm type_traits cuda.h cuda_runtime.h mma.h"
     names += " cooperative_groups.h cub/cub.cuh"
     head = "".join(f"#include <{name}>\n" for name in names.split()) + '#include "common/prelude.cuh"\n'
-    head += "static_assert(std::is_same<std::int64_t, int64_t>::value && sizeof(CUtensorMap) == 128);\n"
+    head += "static_assert(std::is_same<std::int64_t, int64_t>::value && sizeof(CUtensorMap) == std::max(128, 1));\n"
     head += "__shared__ cub::WarpReduce<float>::TempStorage room;\n#define VALUE cub::WarpReduce<float>(room)"
     head += ".Sum(fminf(INFINITY, FLT_MAX) * cooperative_groups::this_thread_block().thread_rank())"
     done = compiler.autotune("emit", fill(tmp_path, head=head), *SHAPE, "--ptx")

@@ -80,6 +80,18 @@ def test_poison_guards_edges_and_isolation_apply(tmp_path, bug, words):
     assert words in message
 
 
+def test_a_named_variant_is_checked_and_dumped(tmp_path):
+    kernel, (*_, source, picks, visits) = bare_pick(tmp_path, "edge"), inputs()
+    call = {"bug": "edge", "reference": reference, "dump": tmp_path / "dump"}
+    kernel.check(source, picks, 1, visits, variant={"threads": 64}, **call)
+    assert np.array_equal(np.load(tmp_path / "dump/out.result.npy"), source.get()[picks.get()])
+    with pytest.raises(kernwright.Error, match=r"failed 1 of \d checks\nrows=17,.*: out\[16, 7\] is"):
+        kernel.check(source, picks, 1, visits, variant="threads=128", **call)
+    assert np.isnan(np.load(tmp_path / "dump/out.result.npy")[16, 7])
+    with pytest.raises(kernwright.Error, match="has no reference"):
+        kernel.check(source, picks, 1, visits)
+
+
 def test_a_reference_may_change(tmp_path):
     kernel, (*_, source, picks, visits) = bare_pick(tmp_path, "mended"), inputs(cols=4)
     for _ in range(2):

@@ -48,7 +48,8 @@ static kw_status write_as_loaded(dump *d, const kw_argument *arg, kw_error *err)
     if (!kw_argument_is_present(arg, d->shape->values))
         return KW_OK;
     if (arg->role != KW_ROLE_OUTPUT)
-        KW_TRY(write_tensor(d, arg, KW_ORDER_DOWNLOAD, "", err));
+        KW_TRY(
+            write_tensor(d, arg, arg->role == KW_ROLE_INOUT ? KW_ORDER_DOWNLOAD_ORIGINAL : KW_ORDER_DOWNLOAD, "", err));
     return kw_argument_is_written(arg) ? write_tensor(d, arg, KW_ORDER_DOWNLOAD_EXPECTED, ".reference", err) : KW_OK;
 }
 
@@ -65,8 +66,7 @@ kw_status kw_dump_tensors(kw_runner *runner, const kw_test_case *test_case, bool
         else if (kw_argument_is_written(arg))
             unlink(name_file(&d, arg, ".result"));
     }
-    runner->session->loaded = NULL; /* the variant may have changed anything, and the same seeds make it all again */
-    KW_TRY(kw_runner_load(runner, test_case, NULL, err));
+    KW_TRY(kw_runner_load(runner, test_case, NULL, err)); /* makes them again, if the variant did harm */
     for (const kw_argument *arg = d.signature->args; arg < end; arg++)
         KW_TRY(write_as_loaded(&d, arg, err));
     return KW_OK;

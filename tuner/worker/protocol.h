@@ -22,6 +22,7 @@ typedef enum kw_order_kind {
     KW_ORDER_LOAD,     /* make the workload, with the support module as the cubin and its reference as the plan */
     KW_ORDER_READ,     /* send back the values of the steering input `argument` */
     KW_ORDER_DOWNLOAD, /* send back the elements of the tensor `argument`, as they are now */
+    KW_ORDER_DOWNLOAD_ORIGINAL, /* or as an inout was at first */
     KW_ORDER_DOWNLOAD_EXPECTED, /* or as the reference left them */
     KW_ORDER_TRIAL,             /* run the plan of the cubin, or with none of the support module */
     KW_ORDER_TIME_EMPTY,        /* time a kernel that does nothing */

@@ -55,7 +55,9 @@ static kw_status load(server *s, kw_error *err)
 static kw_status read_tensor(server *s, kw_error *err)
 {
     const kw_tensor_data *tensor = &s->workload.tensors[s->order.argument];
-    const kw_buffer *buffer = s->order.kind == KW_ORDER_DOWNLOAD_EXPECTED ? &tensor->expected : &tensor->first;
+    const kw_buffer *buffer = s->order.kind == KW_ORDER_DOWNLOAD_EXPECTED   ? &tensor->expected
+                              : s->order.kind == KW_ORDER_DOWNLOAD_ORIGINAL ? &tensor->original
+                                                                            : &tensor->first;
     kw_text values = {0};
 
     kw_status status = s->order.kind == KW_ORDER_READ ? kw_workload_read(&s->workload, tensor, &values, err)
@@ -198,6 +200,7 @@ static kw_status obey(server *s, kw_error *err)
         return load(s, err);
     case KW_ORDER_READ:
     case KW_ORDER_DOWNLOAD:
+    case KW_ORDER_DOWNLOAD_ORIGINAL:
     case KW_ORDER_DOWNLOAD_EXPECTED:
         return read_tensor(s, err);
     case KW_ORDER_TRIAL:
