@@ -13,16 +13,17 @@ def given(folder, *batches, name="picks"):
 
 
 def test_the_winner_is_the_best_over_all_in_any_order(stand_in, tmp_path):
-    """The stand-in charges 1 ns for a block. The default variant has 100 spare ones for each row that is missing."""
+    """The stand-in charges 1 ns for a block. The default variant has 8 spare ones for each row that is missing."""
     script, small, large = copy_pick(tmp_path), np.arange(20), np.arange(32)
-    edit(script, "+ v.slack,", "+ (v.threads == 64 and 100 * max(32 - s.rows, 0) or 0),")
-    alone = tune(stand_in, script, *given(tmp_path, large), shape=KEY, STAND_IN_FASTEST=64)
+    edit(script, "+ v.slack,", "+ (v.threads == 64 and 8 * max(32 - s.rows, 0) or 0),")
+    costs = {"STAND_IN_FASTEST": 64, "STAND_IN_STEP_NS": 20}
+    alone = tune(stand_in, script, *given(tmp_path, large), shape=KEY, **costs)
     assert alone["variant"]["threads"] == 64
 
-    both = tune(stand_in, script, *given(tmp_path, large, small), shape=KEY, STAND_IN_FASTEST=64)
+    both = tune(stand_in, script, *given(tmp_path, large, small), shape=KEY, **costs)
     times = {finalist["variant"]["threads"]: finalist["median_us"] for finalist in both["finalists"]}
     assert both["variant"]["threads"] == 128
-    assert np.isclose(times[64], (2 * 1.004 + 2 * 2.203) / 2)
+    assert np.isclose(times[64], (2 * 1.004 + 2 * 1.099) / 2)
     assert tune(stand_in, script, *given(tmp_path, small, large), shape=KEY)["from_database"]
     mean_bytes = 4 * (64 * 8 + 26 * (1 + 8 + 2))
     assert stand_in.sql("SELECT bytes FROM run ORDER BY id")[-1] == (mean_bytes,)
