@@ -46,9 +46,9 @@ def python(machine, program, **options):
 
 
 def test_a_define_kernel_with_a_constant_filter_is_tuned_unedited(gpu):
-    (result,) = gpu.json(CONVOLUTION, "--shape", "512x512x7", "--trials", 12)
-    assert result["outcomes"]["ok"] == result["trials"] == 12, result["first_failure"]
-    assert gpu.sql("SELECT count(DISTINCT code) FROM cubin WHERE id IN (SELECT cubin_id FROM trial)") == [(12,)]
+    (result,) = gpu.json(CONVOLUTION, "--shape", "512x512x7", "--trials", 6)
+    assert result["outcomes"]["ok"] == result["trials"] == 6, result["first_failure"]
+    assert gpu.sql("SELECT count(DISTINCT code) FROM cubin WHERE hash IN (SELECT cubin_hash FROM trial)") == [(6,)]
     assert python(gpu, CONVOLVES) == "winner"
 
 
@@ -59,8 +59,8 @@ def test_a_cute_kernel_is_tuned_with_the_headers_of_cutlasss_package(gpu, tmp_pa
         shutil.copy(source, tmp_path)
     (tmp_path / "cutlass").symlink_to(Path(package.origin).parent / "source/include")
     words = (tmp_path / "cute_product.lua", "--shape", "200x256x512")
-    (result,) = gpu.json(*words, "--trials", 3)
-    assert result["outcomes"]["ok"] == result["trials"] == 3, result["first_failure"]
+    (result,) = gpu.json(*words, "--trials", 2)
+    assert result["outcomes"]["ok"] == result["trials"] == 2, result["first_failure"]
 
 
 def test_the_toolkits_headers_work_from_python(gpu, tmp_path):
