@@ -78,27 +78,31 @@ static bool names_function(const char *line, const char *function)
     return false;
 }
 
+void kw_compile_log_add_warning(json_t *function, const char *line, bool is_its_own)
+{
+    json_t *text = kw_json_text(line);
+
+    if (!json_object_get(function, "warnings"))
+        json_object_set_new(function, "warnings", json_array());
+    json_t *warnings = json_object_get(function, "warnings");
+    bool has_room = json_array_size(warnings) < (is_its_own ? 2 * MAX_WARNINGS : MAX_WARNINGS); /* those come last */
+    if (has_room && !kw_json_contains(warnings, text))
+        json_array_append(warnings, text);
+    json_decref(text);
+}
+
 /* A warning goes to the function that it names, or else to all of them. */
 static void add_warning(json_t *all, const char *line)
 {
-    json_t *function, *text = kw_json_text(line);
+    json_t *function;
     bool names_one = false;
     const char *name;
 
     json_object_foreach (all, name, function)
         names_one = names_one || names_function(line, name);
-    json_object_foreach (all, name, function) {
-        if (names_one && !names_function(line, name))
-            continue;
-        if (!json_object_get(function, "warnings"))
-            json_object_set_new(function, "warnings", json_array());
-        json_t *warnings = json_object_get(function, "warnings");
-        bool has_room =
-            json_array_size(warnings) < (names_one ? 2 * MAX_WARNINGS : MAX_WARNINGS); /* ptxas comes last */
-        if (has_room && !kw_json_contains(warnings, text))
-            json_array_append(warnings, text);
-    }
-    json_decref(text);
+    json_object_foreach (all, name, function)
+        if (!names_one || names_function(line, name))
+            kw_compile_log_add_warning(function, line, names_one);
 }
 
 json_t *kw_compile_log_resources(const char *log, const kw_text *quiet_folders)

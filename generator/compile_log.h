@@ -8,6 +8,9 @@
  * followed by a zero byte, are left out. */
 json_t *kw_compile_log_resources(const char *log, const kw_text *quiet_folders);
 
+/* To one function's entry in those, which keeps a few. One that is about this function alone has more room. */
+void kw_compile_log_add_warning(json_t *function, const char *line, bool is_its_own);
+
 /* The log from its first error on, so that warnings cannot push that out of a message. */
 const char *kw_compile_log_errors(const char *log);
 

@@ -1,6 +1,7 @@
 #include "generator/linkage.h"
 
 #include "core/plan.h"
+#include "generator/compile_log.h"
 #include "generator/directive.h"
 #include "generator/embedded.h"
 #include "generator/passing.h"
@@ -204,6 +205,19 @@ static int64_t next_number(const char **mangled)
     return strtoll(*mangled, NULL, 10);
 }
 
+static void warn_if_doubtful(const use *u, const json_t *check, const kw_code_type *type, json_t *used)
+{
+    const char *read_as = kw_passing_doubt(check, type);
+    kw_text warning = {0};
+
+    if (!read_as)
+        return;
+    kw_text_printf(&warning, "%s: warning: %s reads %s as %s, but it is %s; if that is meant, take a void*", u->place,
+                   u->name, kw_json_string(check, "what"), read_as, kw_json_string(check, "type"));
+    kw_compile_log_add_warning(used, kw_text_string(&warning), true);
+    kw_text_free(&warning);
+}
+
 static kw_code_type next_type(const char **numbers)
 {
     kw_code_type type;
@@ -213,11 +227,12 @@ static kw_code_type next_type(const char **numbers)
     type.bytes = next_number(numbers);
     type.element_bytes = next_number(numbers);
     type.extent = next_number(numbers);
+    type.pointee = next_number(numbers);
     return type;
 }
 
 /* The numbers are those of kw_function. A variable is reported as the one member of a function with no parameters. */
-static kw_status check_by_report(const use *u, const char *numbers, json_t *slots, kw_error *err)
+static kw_status check_by_report(const use *u, const char *numbers, json_t *slots, json_t *used, kw_error *err)
 {
     kw_code_type params[KW_MAX_PARAMS];
     const json_t *check;
@@ -229,10 +244,13 @@ static kw_status check_by_report(const use *u, const char *numbers, json_t *slot
         params[param] =
             (kw_code_type){.kind = (kw_code_kind)(number % 8), .bytes = number / 8, .element_bytes = number / 8};
     }
+    for (int param = 0; param < u->count; param++)
+        params[param].pointee = next_number(&numbers);
     json_array_foreach (u->checks, i, check) {
         bool is_param = !u->is_variable && !*kw_json_string(check, "member");
         const kw_code_type type = is_param ? params[kw_json_integer(check, "param")] : next_type(&numbers);
         KW_TRY(check_value(u, check, &type, slots, err));
+        warn_if_doubtful(u, check, &type, used);
     }
     return KW_OK;
 }
@@ -262,7 +280,7 @@ static kw_status look_up(const kw_nvrtc *nvrtc, nvrtcProgram program, const use 
                        u->is_variable ? "__constant__ variable" : "__global__ function");
     if (used)
         json_object_set(resources, u->name, used);
-    return check_by_report(u, numbers, slots, err);
+    return check_by_report(u, numbers, slots, used, err);
 }
 
 kw_status kw_linkage_finish(const kw_nvrtc *nvrtc, nvrtcProgram program, const kw_unit *unit, const json_t *hidden,

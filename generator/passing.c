@@ -114,7 +114,8 @@ kw_status kw_passing_check(const json_t *check, const kw_code_type *type, bool i
     if (!takes(check, type)) {
         append_type(&name, type);
         kw_error_set(err, KW_ERROR_COMPILE, "is %s, but the plan passes %s%s%s%s", kw_text_string(&name), what,
-                     is_contents ? " of " : "", kw_json_string(check, "type"), way_out(passes, type));
+                     is_contents ? " of " : "", is_contents ? kw_json_string(check, "type") : "",
+                     way_out(passes, type));
         kw_text_free(&name);
         return KW_ERROR_COMPILE;
     }
@@ -126,6 +127,24 @@ kw_status kw_passing_check(const json_t *check, const kw_code_type *type, bool i
     if (!is_variable && type->offset + type->bytes > KW_MAX_PARAM_BYTES)
         return kw_fail(err, KW_ERROR_COMPILE, "passes the limit of %d bytes", KW_MAX_PARAM_BYTES);
     return KW_OK;
+}
+
+const char *kw_passing_doubt(const json_t *check, const kw_code_type *type)
+{
+    const kw_dtype *passed = kw_dtype_find(kw_json_string(check, "type"));
+    int64_t kind = type->pointee % 8, bytes = type->pointee / 8;
+    char name[32];
+
+    if (!passed || !type->pointee || passed->bytes == 1 ||
+        (kind == KW_CODE_SIGNED && passed->exponent_bits == 0 && passed->bytes == bytes))
+        return NULL;
+    snprintf(name, sizeof name, "%s%d",
+             kind == KW_CODE_SIGNED  ? "i"
+             : kind == KW_CODE_FLOAT ? "f"
+                                     : "bf",
+             (int)(8 * bytes));
+    const kw_dtype *read = kw_dtype_find(name);
+    return read && read != passed ? read->name : NULL;
 }
 
 json_t *kw_passing_slot(const json_t *check, const kw_code_type *type)

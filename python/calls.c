@@ -129,17 +129,31 @@ static bool allocate_all(call *c)
     return ok;
 }
 
-static bool read_number(PyObject *value, kw_arg *arg)
+static int64_t read_unsigned(PyObject *value)
+{
+    PyObject *whole = PyNumber_Index(value);
+    unsigned long long bits = whole ? PyLong_AsUnsignedLongLong(whole) : 0;
+
+    Py_XDECREF(whole);
+    return (int64_t)bits;
+}
+
+static bool read_number(PyObject *value, bool is_unsigned, kw_arg *arg)
 {
     if (arg->kind == KW_ARG_FLOAT)
         arg->as.real = PyFloat_AsDouble(value);
+    else if (is_unsigned)
+        arg->as.integer = read_unsigned(value);
     else
         arg->as.integer = PyLong_AsLongLong(value);
     if (!PyErr_Occurred())
         return true;
     PyErr_Clear();
     PyErr_Format(PyExc_TypeError, "\"%s\" must be %s, not %R", arg->name,
-                 arg->kind == KW_ARG_FLOAT ? "a number" : "a 64-bit integer", value);
+                 arg->kind == KW_ARG_FLOAT ? "a number"
+                 : is_unsigned             ? "an unsigned 64-bit integer"
+                                           : "a 64-bit integer",
+                 value);
     return false;
 }
 
@@ -159,11 +173,12 @@ static bool pass_arguments(call *c)
     for (int i = 0; i < c->layout->argument_count; i++) {
         const kw_py_argument *argument = &c->layout->arguments[i];
         kw_arg *arg = &c->args[c->launch.arg_count++];
-        *arg = (kw_arg){.name = argument->name, .kind = (kw_arg_kind)argument->kind};
+        bool is_unsigned = argument->kind == KW_PY_UNSIGNED;
+        *arg = (kw_arg){.name = argument->name, .kind = is_unsigned ? KW_ARG_INT : (kw_arg_kind)argument->kind};
         if (argument->position >= c->value_count) {
             arg->as.data = c->made_addresses[argument->position - c->value_count];
         } else if (arg->kind != KW_ARG_TENSOR) {
-            if (!read_number(PyTuple_GetItem(c->values, argument->position), arg))
+            if (!read_number(PyTuple_GetItem(c->values, argument->position), is_unsigned, arg))
                 return false;
         } else if (argument->position >= 0) {
             const kw_py_array *array = &c->arrays[argument->position];

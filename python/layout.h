@@ -29,6 +29,10 @@ typedef struct kw_py_check {
     int position, axis, size;
 } kw_py_check;
 
+enum {
+    KW_PY_UNSIGNED = 4 /* beside the kinds of kw_arg: a u64, which goes as an integer with its bits */
+};
+
 /* Positions count the call's values, and then the outputs that it allocates. -1 is an array with no elements. */
 typedef struct kw_py_argument {
     const char *name;

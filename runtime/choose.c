@@ -107,6 +107,11 @@ static kw_status check_borrowed(const kw_wish *wish, json_t *json, kw_error *err
 
     KW_TRY(kw_plan_parse(json, wish->key.signature, &plan, err));
     kw_status status = kw_plan_fits(plan, largest.values, most_bytes, err);
+    for (const kw_step *step = plan->steps; status == KW_OK && step < plan->steps + plan->step_count; step++)
+        if (step->smem_bytes.op != KW_OP_CONSTANT &&
+            kw_step_smem_bytes(step, largest.values) > wish->device->target.smem_bytes)
+            status = kw_fail(err, KW_ERROR_INPUT, "in this bucket %s needs more shared memory than there is",
+                             step->function);
     kw_plan_free(plan);
     return status;
 }

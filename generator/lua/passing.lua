@@ -143,7 +143,7 @@ local function describe(value, setting)
   elseif entry.role == "scalar" then
     return { passes = entry.type, what = ('the %s scalar "%s"'):format(entry.type, entry.name) }
   end
-  return { passes = "pointer", what = ('the tensor "%s"'):format(entry.name) }
+  return { passes = "pointer", what = ('the tensor "%s"'):format(entry.name), type = setting:type_of(entry) }
 end
 
 -- Returns the stored form of what passing.read gave, and adds what the compiler must confirm to `checks`.
@@ -172,7 +172,7 @@ function passing.resolve_constant(name, members, plan, place, checks)
     end
     local element, _, elements = setting:type_of(entry), tree.contiguous(entry.shape)
     constant.tensor_bytes = tree.fold({ "*", elements, host.element_bytes[element] }, setting.compiled)
-    checks[1].passes, checks[1].type, checks[1].count = "contents", element, tree.value(constant.tensor_bytes, {})
+    checks[1].passes, checks[1].count = "contents", tree.value(constant.tensor_bytes, {})
   end
   return constant
 end

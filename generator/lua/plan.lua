@@ -102,7 +102,9 @@ local function exceeds(step, setting)
   local target, threads, cluster = setting.target, volume(step.block, {}), volume(step.cluster, {})
   local smem_bytes = tree.value(step.smem_bytes, setting.largest) or 0
   if smem_bytes > target.smem_bytes then
-    return ("it needs %d bytes of shared memory, and %s has %d"):format(smem_bytes, target.arch, target.smem_bytes)
+    local reason = "it needs %d bytes of shared memory%s, and %s has %d"
+    local where = math.type(step.smem_bytes) and "" or " at the end of this bucket"
+    return reason:format(smem_bytes, where, target.arch, target.smem_bytes)
   elseif threads > 1024 or step.block[3] > 64 then
     return "a block has at most 1024 threads, and at most 64 along z"
   elseif cluster > (target.sm >= 90 and 16 or 1) then

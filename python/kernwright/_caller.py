@@ -105,7 +105,9 @@ class Caller:
         for arg in arguments:
             value = made.get(arg.name, self._example.values.get(arg.name))
             if arg.role == "scalar":
-                blobs.append(struct.pack("d" if arg.dtype[0] == "f" else "q", arg.default if value is None else value))
+                blobs.append(
+                    struct.pack({"f": "d", "u": "Q"}.get(arg.dtype[0], "q"), arg.default if value is None else value)
+                )
             elif value is None:  # it has no elements
                 blobs += [bytes(8 * len(arg.extents)), b""]
             else:

@@ -16,6 +16,7 @@ Values = tuple[Any, ...]
 Sizes = tuple[int, ...]
 
 _TENSOR, _INT, _FLOAT = 1, 2, 3  # kw_arg_kind
+_SCALAR_KINDS = {"f32": _FLOAT, "f64": _FLOAT, "u64": 4}  # KW_PY_UNSIGNED; the others are _INT
 _NOWHERE = -1
 
 
@@ -120,7 +121,7 @@ class _Layout:
                 if name in positions or not argument.optional:
                     passed.append((name, _TENSOR, positions.get(name, _NOWHERE)))
             elif name in positions:
-                passed.append((name, _FLOAT if argument.dtype.startswith("f") else _INT, positions[name]))
+                passed.append((name, _SCALAR_KINDS.get(argument.dtype, _INT), positions[name]))
             elif not argument.has_default:
                 raise TypeError(f'"{name}" must be a number, not None')
         return tuple(passed)

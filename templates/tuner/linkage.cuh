@@ -6,7 +6,7 @@ struct kw_numbers;
 template <class kw_t>
 __global__ void kw_report();
 
-enum { KW_IS_OTHER, KW_IS_POINTER, KW_IS_SIGNED, KW_IS_UNSIGNED, KW_IS_FLOAT, KW_IS_BOOL };
+enum { KW_IS_OTHER, KW_IS_POINTER, KW_IS_SIGNED, KW_IS_UNSIGNED, KW_IS_FLOAT, KW_IS_BOOL, KW_IS_BFLOAT };
 
 template <class kw_t, int kw_k>
 struct kw_single {
@@ -59,12 +59,41 @@ struct kw_plain {
 template <class kw_t>
 struct kw_plain<kw_t&> : kw_plain<kw_t> {};
 
-// How many parameters a function has; then for each, 8 times its bytes plus its kind; then kw_more.
+// A type's code is 8 times its bytes plus its kind. This is that of what a pointer points at, if it is a float or a
+// signed integer. Other types commonly stand for packed bits.
+template <class kw_t>
+struct kw_pointee {
+  enum : unsigned long long { kw_code = 0 };
+};
+template <class kw_t>
+struct kw_pointee<kw_t* __restrict__> : kw_pointee<kw_t*> {};
+template <class kw_t>
+struct kw_pointee<const kw_t*> : kw_pointee<kw_t*> {};
+#define KW_POINTEE(kw_t, kw_k)                                       \
+  template <>                                                        \
+  struct kw_pointee<kw_t*> {                                         \
+    enum : unsigned long long { kw_code = 8 * sizeof(kw_t) + kw_k }; \
+  }
+KW_POINTEE(short, KW_IS_SIGNED);
+KW_POINTEE(int, KW_IS_SIGNED);
+KW_POINTEE(long, KW_IS_SIGNED);
+KW_POINTEE(long long, KW_IS_SIGNED);
+KW_POINTEE(float, KW_IS_FLOAT);
+KW_POINTEE(double, KW_IS_FLOAT);
+#ifdef __CUDA_FP16_TYPES_EXIST__
+KW_POINTEE(__half, KW_IS_FLOAT);
+#endif
+#ifdef __CUDA_BF16_TYPES_EXIST__
+KW_POINTEE(__nv_bfloat16, KW_IS_BFLOAT);
+#endif
+
+// How many parameters a function has; then the code of each; then that of each one's pointee; then kw_more.
 template <class kw_f, unsigned long long... kw_more>
 struct kw_function;
 template <class... kw_t, unsigned long long... kw_more>
 struct kw_function<void (*)(kw_t...), kw_more...>
-    : kw_plain<kw_numbers<sizeof...(kw_t), (8 * sizeof(kw_t) + kw_of<kw_t>::kw_kind)..., kw_more...>> {};
+    : kw_plain<kw_numbers<sizeof...(kw_t), (8 * sizeof(kw_t) + kw_of<kw_t>::kw_kind)..., kw_pointee<kw_t>::kw_code...,
+                          kw_more...>> {};
 
 // One parameter's type. This is slow to compile, so it is used for structs alone.
 struct kw_surplus_parameter {};
@@ -75,9 +104,10 @@ struct kw_param<kw_i, void (*)(kw_head, kw_rest...)> : kw_param<kw_i - 1, void (
 template <class kw_head, class... kw_rest>
 struct kw_param<0, void (*)(kw_head, kw_rest...)> : kw_plain<kw_head> {};
 
-// A variable's or member's offset, kind, bytes, innermost element's bytes, and outermost extent if it is an array.
+// A variable's or member's offset, kind, bytes, innermost element's bytes, outermost extent if it is an array, and
+// pointee.
 #define KW_NUMBERS(kw_offset, ...)                                                            \
   (unsigned long long)(kw_offset), kw_of<__VA_ARGS__>::kw_kind, kw_of<__VA_ARGS__>::kw_bytes, \
-      kw_of<__VA_ARGS__>::kw_element_bytes, kw_of<__VA_ARGS__>::kw_extent
+      kw_of<__VA_ARGS__>::kw_element_bytes, kw_of<__VA_ARGS__>::kw_extent, kw_pointee<__VA_ARGS__>::kw_code
 #define KW_MEMBER(kw_f, kw_i, kw_path) KW_MEMBER_OF((*(kw_param<kw_i, kw_f>::kw_is*)0)kw_path)
 #define KW_MEMBER_OF(...) KW_NUMBERS(__INTADDR__(&__VA_ARGS__), kw_plain<decltype(__VA_ARGS__)>::kw_is)

@@ -1,12 +1,16 @@
 """What a plan may pass to its code, and what it is told when it cannot. tests/runtime/test_launches.c runs it all."""
 
+import json
 import re
+import sys
+from dataclasses import replace
 
 import pytest
-from harness import ROOT, gpu_capability
+from harness import BUILD, ROOT, gpu_capability
 
 FILTER = ROOT / "tests/kernels/filter.lua"
 PRODUCT = ROOT / "tests/examples/product.lua"
+NEIGHBOUR = 4  # kw_origin
 SCRIPT = """\
 local n, cols = dim.bucket("n"), dim.free("cols", {{ default = 8, multiple_of = 4 }})
 local spec = {{ name = "one", template = "one.cu", shape = {{ n, cols }} }}
@@ -84,6 +88,27 @@ def test_a_wrong_type_does_not_build(compiler, tmp_path, parameters, args, words
 def test_a_wrong_name_does_not_build(compiler, tmp_path, name, options, words):
     script = write(tmp_path, options, "__global__ void f() {} template <int> __global__ void g() {}", name)
     assert re.search(rf"one\.lua[:(]5\b.*{re.escape(words)}", refusal(compiler, "build", script, "--arch", "sm_90a"))
+
+
+def test_a_pointer_to_another_type_gets_a_warning(compiler, tmp_path):
+    code = """#include <cuda_bf16.h>
+    struct Q { const long long* __restrict__ at; };
+    __global__ void f(const __nv_bfloat16*, const __half*, Q, float* __restrict__, unsigned*, void*) {}"""
+    script = write(tmp_path, 'args = { "h", "h", { at = "w" }, "y", "h", "y" }', code)
+    (launch,) = compiler.json("build", script, "--shape", "8", "--arch", "sm_90a")[0]["launches"]
+    assert [warning.split(";")[0] for warning in launch["warnings"]] == [
+        'one.lua:5: warning: f reads the tensor "h" as bf16, but it is f16',
+        'one.lua:5: warning: f reads the tensor "w" as i64, but it is f32',
+    ]
+
+
+def test_a_winner_is_not_lent_to_a_bucket_that_it_cannot_hold(stand_in, tmp_path):
+    script = write(tmp_path, "smem_bytes = 20000 * s.n")
+    script.write_text(script.read_text().replace("{ n, cols })", "{ 0 * n })", 1))
+    stand_in.autotune(script, "--shape", "8")
+    resolve = (sys.executable, ROOT / "tests/resolver.py", BUILD / "lib/libkernwright_rt.so", "one")
+    small, large = json.loads(replace(stand_in, build=BUILD).execute(*resolve, "n=4", "n=16").stdout)
+    assert small == NEIGHBOUR and "needs more shared memory than there is" in large
 
 
 def test_a_literal_takes_its_parameters_type(no_gpu, tmp_path):

@@ -26,8 +26,10 @@ def test_each_call_solves_for_its_own_sizes():
 
 
 def test_unsigned_and_boolean_scalars():
-    got, want = call(8, 3, True, 2**32 - 1)
-    assert np.array_equal(got, ~(want + np.uint64(2**32 - 1)))
+    got, want = call(8, 3, True, 2**32 - 1, 2**63 + 1)
+    assert np.array_equal(got, ~(want + np.uint64(2**32 - 1)) ^ np.uint64(2**63 + 1))
+    with pytest.raises(TypeError, match='"flips" must be an unsigned 64-bit integer, not -1'):
+        call(8, 3, False, 0, -1)
     for scalars, words in [((2,), "negate=2 does not fit in bool"), ((False, -1), "start=-1 does not fit in u32")]:
         with pytest.raises(ValueError, match=words):
             call(8, 3, *scalars)
