@@ -13,6 +13,8 @@
 /* Where errors in looking up a plain name are said to be. Such a name may be a symbol all the same. */
 #define PLAIN_NAME_FILE "kw_name_"
 
+#define PROBE_FAULT "(probe)"
+
 enum {
     EXPRESSION_BYTES = 640 /* room for the longest name that a script may give */
 };
@@ -21,7 +23,7 @@ enum {
 typedef struct use {
     size_t number;
     const char *name, *place;
-    bool is_variable, is_hidden;
+    bool is_variable, is_hidden, is_probe;
     int count; /* of the parameters that the plan passes */
     const json_t *checks;
     char address[EXPRESSION_BYTES], report[64]; /* its two name expressions */
@@ -39,6 +41,7 @@ static bool read_use(const kw_unit *unit, size_t number, const json_t *hidden, u
         .place = json_string_value(json_array_get(unit->places, number)),
         .is_variable = !json_object_get(json, "count"),
         .is_hidden = kw_json_contains(hidden, json_object_get(json, "name")),
+        .is_probe = kw_json_flag(json, "is_probe"),
         .count = (int)kw_json_integer(json, "count"),
         .checks = json_object_get(json, "checks"),
     };
@@ -288,21 +291,30 @@ kw_status kw_linkage_finish(const kw_nvrtc *nvrtc, nvrtcProgram program, const k
 {
     json_t *linkage = json_object();
     kw_status status = KW_OK;
+    kw_error why;
 
     FOR_EACH_USE (u, unit, hidden) {
         const char *symbol = u.name;
         json_t *slots = json_object();
-        status = u.is_hidden ? check_by_ptx(&u, ptx, slots, err)
-                             : look_up(nvrtc, program, &u, cubin->resources, &symbol, slots, err);
-        if (status == KW_OK)
+        kw_status found = u.is_hidden ? check_by_ptx(&u, ptx, slots, &why)
+                                      : look_up(nvrtc, program, &u, cubin->resources, &symbol, slots, &why);
+        if (found == KW_OK)
             add_entry(linkage, u.name, symbol, slots);
+        else if (u.is_probe)
+            json_object_set_new(linkage, PROBE_FAULT, kw_json_text(why.message));
+        else if (status == KW_OK)
+            status = kw_fail(err, found, "%s", why.message);
         json_decref(slots);
-        if (status != KW_OK)
-            break;
     }
     cubin->plan = json_copy(unit->plan);
     if (json_object_size(linkage) > 0 && json_object_set(cubin->plan, "linkage", linkage) != 0)
         status = kw_fail_memory(err);
     json_decref(linkage);
     return status;
+}
+
+kw_status kw_linkage_check_probe(const kw_cubin *support, kw_error *err)
+{
+    const char *fault = kw_json_string(json_object_get(support->plan, "linkage"), PROBE_FAULT);
+    return *fault ? kw_fail(err, KW_ERROR_SCRIPT, "cannot time the probe: %s", fault) : KW_OK;
 }

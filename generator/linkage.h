@@ -27,4 +27,7 @@ int kw_linkage_own_errors(const char *log);
 kw_status kw_linkage_finish(const kw_nvrtc *nvrtc, nvrtcProgram program, const kw_unit *unit, const json_t *hidden,
                             const char *ptx, kw_cubin *cubin, kw_error *err);
 
+/* Tuning can do without the probe, so a mismatch in its plan is kept in the linkage until it is needed. */
+kw_status kw_linkage_check_probe(const kw_cubin *support, kw_error *err);
+
 #endif

@@ -195,7 +195,10 @@ function main.support()
   for name, fn in env.pairs(plans) do
     if name ~= "reference" and type(fn) == "function" then
       local is_built, built = pcall(main.support_plan, name) -- one that fails is reported when it is needed
-      table.insert(others, is_built and built or { uses = {}, places = {} })
+      for _, use in ipairs(is_built and built.uses or {}) do
+        use.is_probe = name == "probe" or nil
+      end
+      others[#others + 1] = is_built and built or nil
     end
   end
   main.comparisons(others)

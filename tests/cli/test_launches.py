@@ -172,6 +172,15 @@ def test_an_impossible_launch_names_its_line(no_gpu, tmp_path, options, words):
     assert re.search(rf"one\.lua:5: .*{re.escape(words)}", message)
 
 
+def test_a_view_of_a_workspace_is_encoded_within_it(either, tmp_path):
+    view = "{ type = f16, extents = { s.n, 2, 8 }, box = { 1, 1, 8 } }"
+    options = f"args = {{ tensor_map(workspace(min(32 * s.n, 256)), {view}) }}"
+    script = write(tmp_path, options, "__global__ void f(const __grid_constant__ Map) {}")
+    script.write_text(script.read_text().replace("{ n, cols })", "{ 0 * n })", 1))
+    either.autotune(script, "--shape", "8")
+    assert "reaches over 512 bytes, and its tensor has 256" in either.autotune(script, "--shape", "9", code=2).stderr
+
+
 def test_tensor_maps_need_hopper(no_gpu):
     assert (
         "sm_89 has no tensor maps"
@@ -189,7 +198,9 @@ def test_a_grid_that_its_registers_keep_from_cooperating_names_its_line(stand_in
 def test_every_kind_of_argument_is_tuned_and_explained(either):
     tuned = either.autotune(FILTER, "--shape", "5x40")
     assert "2 ok" in tuned.stdout
-    first, second = either.json("explain", FILTER, "--shape", "5x40")["launches"]
+    explained = either.json("explain", FILTER, "--shape", "5x40")
+    first, second = explained["launches"]
+    assert "regex:^(filter|count_tickets)$" in str(explained)
     assert first["function"].startswith("demo::filter<") and first["registers"] > 0 and first["smem_bytes"] >= 256
     assert second["function"] == "count_tickets"
 

@@ -1,5 +1,6 @@
 /* autotune explain */
 #include "tuner/explain.h"
+#include "generator/directive.h"
 #include "generator/nearest.h"
 #include "tuner/command/commands.h"
 
@@ -18,6 +19,14 @@ static void append_word(kw_text *line, const char *word)
     kw_text_printf(line, "%s", needs_quotes ? "'" : "");
 }
 
+/* ncu knows "ns::f<128>" as "f". */
+static void append_bare_name(kw_text *line, const char *separator, const char *function)
+{
+    const char *colon = memrchr(function, ':', strcspn(function, "<")), *name = colon ? colon + 1 : function;
+
+    kw_text_printf(line, "%s%.*s", separator, (int)kw_identifier_length(name), name);
+}
+
 /* This same command under ncu, which profiles the variant's first launches in the worker and then ends it. */
 static json_t *ncu_line(const kw_setup *setup, const kw_explanation *explanation)
 {
@@ -29,7 +38,7 @@ static json_t *ncu_line(const kw_setup *setup, const kw_explanation *explanation
 
     kw_text_printf(&line, "ncu --set full --clock-control none --target-processes all --kernel-name 'regex:^(");
     for (int i = 0; i < explanation->launch_count; i++)
-        kw_text_printf(&line, "%s%s", i ? "|" : "", explanation->launches[i].function);
+        append_bare_name(&line, i ? "|" : "", explanation->launches[i].function);
     kw_text_printf(&line, ")$' --launch-count %d --kill yes", explanation->launch_count);
     append_word(&line, request->program);
     kw_text_printf(&line, " explain --timeout 10m --db");

@@ -3,6 +3,7 @@
 #include "cache/refutations.h"
 #include "core/machine_code.h"
 #include "generator/checks.h"
+#include "generator/linkage.h"
 #include "generator/nearest.h"
 #include "runtime/jit/maker.h"
 #include "tuner/trials/batches.h"
@@ -404,9 +405,11 @@ kw_status kw_runner_time_floor(kw_runner *runner, kw_floor which, int count, kw_
 
     if (which == KW_FLOOR_PROBE)
         order.kind = problem->script->description.has_probe ? KW_ORDER_TRIAL : KW_ORDER_TIME_READING;
-    if (order.kind == KW_ORDER_TRIAL)
+    if (order.kind == KW_ORDER_TRIAL) {
+        KW_TRY(kw_linkage_check_probe(&runner->support, err));
         KW_TRY(kw_problem_support_plan(problem, "probe", &order.plan, err));
-    kw_plan_adopt_linkage(order.plan, runner->support.plan);
+        kw_plan_adopt_linkage(order.plan, runner->support.plan);
+    }
     kw_status status = demand(runner, &order, "time the probe", &reply, err);
     if (status == KW_OK)
         kw_samples_add_all(samples, &reply.samples);
