@@ -10,8 +10,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Where errors in looking up a plain name are said to be. Such a name may be a symbol all the same. */
+/* Where the compiler says that errors are: in our header, in looking up a plain name, or in a name expression. */
+#define HEADER_FILE "tuner/linkage.cuh"
 #define PLAIN_NAME_FILE "kw_name_"
+#define NVRTC_NAMES_FILE "__nv_name_map"
 
 #define PROBE_FAULT "(probe)"
 
@@ -92,12 +94,18 @@ static void append_use(kw_text *source, const use *u)
 
 void kw_linkage_append(kw_text *source, const kw_unit *unit, const json_t *hidden)
 {
-    if (json_array_size(unit->uses) > 0)
-        kw_text_printf(source, "\n\n#line 1 \"tuner/linkage.cuh\"\n%s",
-                       kw_embedded_find("templates/tuner/", "linkage", ".cuh")->text);
-    FOR_EACH_USE (u, unit, hidden)
-        if (!u.is_hidden)
-            append_use(source, &u);
+    static const char own_place[] = "\n\n#line 1 \"" HEADER_FILE "\"\n";
+    bool has_header = false;
+
+    FOR_EACH_USE (u, unit, hidden) {
+        if (u.is_hidden)
+            continue;
+        if (!has_header)
+            kw_text_printf(source, "%s%s", own_place, kw_embedded_find("templates/", HEADER_FILE, "")->text);
+        has_header = true;
+        append_use(source, &u);
+    }
+    kw_text_printf(source, "%s", has_header ? own_place : "");
 }
 
 bool kw_linkage_ask(const kw_nvrtc *nvrtc, nvrtcProgram program, const kw_unit *unit, const json_t *hidden)
@@ -109,26 +117,45 @@ bool kw_linkage_ask(const kw_nvrtc *nvrtc, nvrtcProgram program, const kw_unit *
     return true;
 }
 
+static bool starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+/* An error in our own header is the template's, such as a brace left open, and shows best without the questions. */
+static bool is_blamed(const use *u, const char *log)
+{
+    char mark[EXPRESSION_BYTES + 32];
+
+    if (starts_with(log, PLAIN_NAME_FILE))
+        snprintf(mark, sizeof mark, PLAIN_NAME_FILE "%zu(", u->number);
+    else if (starts_with(log, NVRTC_NAMES_FILE) && !u->is_variable)
+        snprintf(mark, sizeof mark, "nv_mangled_name %s\n", u->address);
+    else
+        return starts_with(log, HEADER_FILE);
+    return strstr(log, mark);
+}
+
 bool kw_linkage_hide_unnamed(const kw_unit *unit, const char *log, json_t *hidden)
 {
-    char complaint[EXPRESSION_BYTES];
     size_t before = json_array_size(hidden);
 
-    if (strncmp(log, PLAIN_NAME_FILE, strlen(PLAIN_NAME_FILE)) != 0)
-        return false;
-    FOR_EACH_USE (u, unit, hidden) {
-        snprintf(complaint, sizeof complaint, PLAIN_NAME_FILE "%zu(", u.number);
-        if (!u.is_hidden && strstr(log, complaint))
+    FOR_EACH_USE (u, unit, hidden)
+        if (!u.is_hidden && is_blamed(&u, log))
             json_array_append_new(hidden, json_string(u.name));
-    }
     return json_array_size(hidden) > before;
 }
 
 int kw_linkage_own_errors(const char *log)
 {
-    const char *lookup = strstr(log, "\n\n" PLAIN_NAME_FILE),
-               *echo = lookup ? lookup : strstr(log, "\n\n__nv_name_map(");
-    return (int)(echo ? (size_t)(echo - log) : strlen(log));
+    static const char *const ours[] = {"\n\n" HEADER_FILE, "\n\n" PLAIN_NAME_FILE, "\n\n" NVRTC_NAMES_FILE};
+    size_t length = strlen(log);
+
+    for (size_t i = 0; i < KW_COUNT(ours); i++) {
+        const char *found = memmem(log, length, ours[i], strlen(ours[i]));
+        length = found ? (size_t)(found - log) : length;
+    }
+    return (int)length;
 }
 
 /* The driver would read whatever follows a list of parameters that is too short. */

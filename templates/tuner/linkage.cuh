@@ -1,6 +1,12 @@
 // Follows every template, and describes the types of what its plan names. generator/linkage.c reads the numbers out of
 // the mangled name of kw_report<kw_numbers<...>>, which is never defined, so nothing is added to the cubin. Every name
-// has the prefix, since a template's macros are still in force.
+// has the prefix, since a template's macros are still in force. Old code redefines even these.
+#undef bool
+#undef int
+#undef float
+#undef double
+#undef __restrict__
+
 template <unsigned long long... kw_n>
 struct kw_numbers;
 template <class kw_t>

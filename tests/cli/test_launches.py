@@ -90,6 +90,19 @@ def test_a_wrong_name_does_not_build(compiler, tmp_path, name, options, words):
     assert re.search(rf"one\.lua[:(]5\b.*{re.escape(words)}", refusal(compiler, "build", script, "--arch", "sm_90a"))
 
 
+@pytest.mark.parametrize(
+    ("code", "words"),
+    [
+        ("__global__ void f() {", r'expected a "}"'),
+        ("namespace open { __global__ void f() {}", r'expected a "}"'),
+        ("__device__ void f() {}", r"one\.lua:5: the template has no"),
+    ],
+)
+def test_a_templates_mistake_is_not_hidden_by_the_questions_after_it(compiler, tmp_path, code, words):
+    message = refusal(compiler, "build", write(tmp_path, "", code), "--arch", "sm_90a")
+    assert re.search(words, message) and "kw_" not in message and "linkage" not in message
+
+
 def test_a_pointer_to_another_type_gets_a_warning(compiler, tmp_path):
     code = """#include <cuda_bf16.h>
     struct Q { const long long* __restrict__ at; };
@@ -113,6 +126,7 @@ def test_a_winner_is_not_lent_to_a_bucket_that_it_cannot_hold(stand_in, tmp_path
 
 def test_a_literal_takes_its_parameters_type(no_gpu, tmp_path):
     code = "static __global__ void f(float, double, int, bool, Mode, unsigned, float, void*, unsigned long) {}"
+    code += "\n#define bool int\n#define float double\n#define __restrict__\n#define T 1"
     script = write(tmp_path, 'args = { -math.huge, 0.1, 6 / 2, true, 0, "k", 0, wide(0), "y" }', code)
     assert no_gpu.json("build", script, "--shape", "8", "--arch", "sm_90a")[0]["launches"][0]["registers"] > 0
     ((plan,),) = no_gpu.sql("SELECT plan FROM cubin WHERE plan LIKE '%-inf%'")
