@@ -216,14 +216,14 @@ static kw_hash hash_file(const char *path)
     return hash;
 }
 
-static const char *thaw_format_1(const char *name, const char *pragmas)
+static const char *thaw(const char *dump, const char *name, const char *pragmas)
 {
     const char *path = scratch_path(name);
     kw_text sql = {0};
     sqlite3 *db;
 
     kw_text_printf(&sql, "%s", pragmas);
-    expect_ok(kw_text_read_file(&sql, "tests/data/format_1.sql", 1 << 20, &err));
+    expect_ok(kw_text_read_file(&sql, dump, 1 << 20, &err));
     assert_int_equal(sqlite3_open(path, &db), SQLITE_OK);
     expect_ok(kw_sql_script(db, sql.data, &err));
     sqlite3_close(db);
@@ -231,7 +231,7 @@ static const char *thaw_format_1(const char *name, const char *pragmas)
     return path;
 }
 
-static void expect_format_1_whole(kw_store *store)
+static void expect_whole(kw_store *store)
 {
     kw_signature *signature;
     kw_hash revision;
@@ -263,15 +263,15 @@ static void expect_format_1_whole(kw_store *store)
     kw_signature_free(signature);
 }
 
-static void format_1_opens_whole(void **state)
+static void expect_dump_opens_whole(const char *dump, const char *frozen, const char *fresh)
 {
     static const char layout[] = "SELECT name, sql FROM sqlite_schema ORDER BY name";
     json_t *layouts[2];
 
-    (void)state;
-    thaw_format_1("frozen.db", "");
-    kw_store *stores[] = {open_store("frozen.db", KW_ACCESS_WRITE), open_store("fresh.db", KW_ACCESS_WRITE)};
-    expect_format_1_whole(stores[0]);
+    thaw(dump, frozen, "");
+    kw_store *stores[] = {open_store(frozen, KW_ACCESS_WRITE), open_store(fresh, KW_ACCESS_WRITE)};
+    expect_whole(stores[0]);
+    assert_int_equal(number_from(stores[0], "SELECT count(*) AS id FROM refutation"), 1);
     for (int i = 0; i < 2; i++) {
         crown(stores[i], make_run("a", 8), 1);
         expect_ok(kw_sql_run(stores[i]->db, layout, json_array(), &layouts[i], &err));
@@ -280,6 +280,13 @@ static void format_1_opens_whole(void **state)
     assert_true(json_equal(layouts[0], layouts[1])); /* so a released step was not edited */
     json_decref(layouts[0]);
     json_decref(layouts[1]);
+}
+
+static void every_format_opens_whole(void **state)
+{
+    (void)state;
+    expect_dump_opens_whole("tests/data/format_1.sql", "frozen_1.db", "fresh_1.db");
+    expect_dump_opens_whole("tests/data/format_2.sql", "frozen_2.db", "fresh_2.db");
 }
 
 /* Opens under today's schema and two more steps. */
@@ -297,7 +304,7 @@ static kw_status open_later(const char *path, const char *last_step, kw_access a
 static void migration_changes_the_file_only_when_it_may_and_can(void **state)
 {
     static const char doubling[] = "UPDATE winner SET note = 2 * note";
-    const char *path = thaw_format_1("migrate.db", "PRAGMA page_size = 1024;");
+    const char *path = thaw("tests/data/format_1.sql", "migrate.db", "PRAGMA page_size = 1024;");
     kw_hash before = hash_file(path);
     kw_store *store;
 
@@ -312,7 +319,7 @@ static void migration_changes_the_file_only_when_it_may_and_can(void **state)
         assert_int_equal(number_from(store, "SELECT note AS id FROM winner"), 10);
         assert_int_equal(number_from(store, "SELECT user_version AS id FROM pragma_user_version"),
                          kw_current_schema.version + 2);
-        expect_format_1_whole(store);
+        expect_whole(store);
         kw_store_close(store);
     }
     expect_error(kw_store_open(path, KW_ACCESS_READ, &store, &err), KW_ERROR_DATABASE, "newer than this release's");
@@ -340,7 +347,7 @@ int main(void)
         cmocka_unit_test(only_the_variant_that_failed_stops_winning),
         cmocka_unit_test(a_query_only_reads),
         cmocka_unit_test(a_profile_is_printable_text),
-        cmocka_unit_test(format_1_opens_whole),
+        cmocka_unit_test(every_format_opens_whole),
         cmocka_unit_test(migration_changes_the_file_only_when_it_may_and_can),
         cmocka_unit_test(a_reader_creates_nothing),
     };
