@@ -416,11 +416,11 @@ static void queued_points_follow_the_hints(void **state)
     kw_search_queue(search, &hint);
     kw_search_hint(search, &hint);
     assert_int_equal(kw_search_next(search, &first), KW_SEARCH_TRY);
+    assert_true(kw_search_has_wishes(search));
     assert_int_equal(kw_search_next(search, &second), KW_SEARCH_TRY);
     assert_true(kw_point_equal(&first, &hint) && kw_point_equal(&second, &queued));
-    assert_true(kw_search_awaits_hints(search));
-    kw_search_report(search, &hint, 1);
-    assert_false(kw_search_awaits_hints(search));
+    assert_int_equal(kw_search_next(search, &second), KW_SEARCH_TRY);
+    assert_false(kw_point_equal(&second, &hint) || kw_search_has_wishes(search));
     kw_search_free(search);
 }
 
@@ -430,7 +430,7 @@ static int trials_until_stopped(double first, double step, double weight)
     kw_progress progress = {0};
     int trials = 0;
 
-    while (trials < 1000 && !kw_progress_has_stopped(&progress))
+    while (trials < 1000 && kw_progress_patience_left(&progress) > 0)
         kw_progress_add(&progress, first + trials++ * step, weight);
     return trials;
 }
@@ -441,7 +441,7 @@ static void a_search_stops_only_when_its_gains_do(void **state)
 
     (void)state;
     assert_in_range(on_a_floor, 24, 48);
-    assert_in_range(trials_until_stopped(100, 5, 1), on_a_floor + 16, 100);              /* the best stands alone */
+    assert_in_range(trials_until_stopped(100, 5, 1), on_a_floor + 10, 100);              /* the best stands alone */
     assert_in_range(trials_until_stopped(100, 0, 0.25), 3 * on_a_floor, 4 * on_a_floor); /* trials are cheap */
     assert_in_range(trials_until_stopped(100, -0.001, 1), on_a_floor, on_a_floor + 2);   /* gains within the noise */
     assert_int_equal(trials_until_stopped(1001, -1, 0.5), 1000);

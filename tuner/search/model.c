@@ -44,7 +44,7 @@ struct kw_model {
     float coordinates[MAX_TERMS][MAX_ROWS];
     double factor[KW_MATRIX_ROW(MAX_ROWS)]; /* of the rows' correlations, noise included */
     double pulls[KW_MODEL_MAX_SAMPLES];     /* correlations^-1 (merits - mean) */
-    double mean, variance, best;
+    double mean, variance, best, optimism;
 
     float distances[KW_MATRIX_ROW(MAX_ROWS)]; /* this and the rest serve find_gradients */
     double inverse[KW_MATRIX_ROW(KW_MODEL_MAX_SAMPLES)];
@@ -141,14 +141,18 @@ static void add_row(kw_model *model, const kw_point *point, int source)
     model->row_count++;
 }
 
-static void fit_merits(kw_model *model, const kw_sample *samples)
+static void fit_merits(kw_model *model, const kw_sample *samples, bool is_bold)
 {
     int count = model->sample_count;
     double centred[KW_MODEL_MAX_SAMPLES];
+    double average = 0, worst = INFINITY;
 
-    model->mean = 0;
-    for (int i = 0; i < count; i++)
-        model->mean += samples[i].merit / count;
+    for (int i = 0; i < count; i++) {
+        average += samples[i].merit / count;
+        worst = fmin(worst, samples[i].merit);
+    }
+    model->mean = is_bold ? average : worst;
+    model->optimism = is_bold ? OPTIMISM : 1;
     model->best = -INFINITY;
     for (int i = 0; i < count; i++) {
         model->pulls[i] = centred[i] = samples[i].merit - model->mean;
@@ -192,7 +196,7 @@ static void nudge(weight *w)
     w->gradient = 0;
 }
 
-void kw_model_fit(kw_model *model, const kw_sample *samples, int count)
+void kw_model_fit(kw_model *model, const kw_sample *samples, int count, bool is_bold)
 {
     for (int term = 0; term < model->term_count; term++)
         model->costs[term] = (float)model->weights[term].value;
@@ -200,7 +204,7 @@ void kw_model_fit(kw_model *model, const kw_sample *samples, int count)
     model->row_count = 0;
     for (int i = 0; i < count; i++)
         add_row(model, &samples[i].point, samples[i].source);
-    fit_merits(model, samples);
+    fit_merits(model, samples, is_bold);
 
     /* The new weights reach `costs` at the next fit, so this one stays consistent. */
     find_gradients(model);
@@ -220,6 +224,13 @@ static double predict(const kw_model *model, const kw_point *point, double *corr
     return model->mean + kw_vector_dot(correlations, model->pulls, model->sample_count);
 }
 
+double kw_model_predict(const kw_model *model, const kw_point *point)
+{
+    double correlations[MAX_ROWS];
+
+    return predict(model, point, correlations);
+}
+
 void kw_model_assume(kw_model *model, const kw_point *point)
 {
     double correlations[MAX_ROWS];
@@ -237,6 +248,6 @@ double kw_model_gain(const kw_model *model, const kw_point *point)
 
     kw_matrix_forward(model->factor, model->row_count, correlations);
     double unexplained = fmax(1 - kw_vector_dot(correlations, correlations, model->row_count), 1e-9);
-    double deviation = OPTIMISM * sqrt(model->variance * unexplained), z = lead / deviation;
+    double deviation = model->optimism * sqrt(model->variance * unexplained), z = lead / deviation;
     return lead * erfc(-z / M_SQRT2) / 2 + deviation * exp(-z * z / 2) / sqrt(2 * M_PI);
 }

@@ -22,8 +22,12 @@ typedef struct kw_model kw_model;
 kw_model *kw_model_create(const kw_axis *axes, int axis_count, const kw_traits *traits);
 void kw_model_free(kw_model *model);
 
-/* Replaces the samples, of which there is at least one. Each fit also learns a little more of which axes matter. */
-void kw_model_fit(kw_model *model, const kw_sample *samples, int count);
+/*
+ * Replaces the samples, of which there is at least one. Each fit also learns a little more of which axes matter. A bold
+ * model hopes for much from points that are like no sample, and otherwise they are taken to be as bad as the worst.
+ */
+void kw_model_fit(kw_model *model, const kw_sample *samples, int count, bool is_bold);
+double kw_model_predict(const kw_model *model, const kw_point *point);
 /* Until the next fit, assumes that a point being tried turns out as predicted, so that its like gain little. */
 void kw_model_assume(kw_model *model, const kw_point *point);
 /* By how much the point is expected to improve on the best merit. */

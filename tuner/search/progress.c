@@ -9,9 +9,10 @@
 
 #define NOISE 0.01      /* as a share of a time */
 #define CLEAR_GAIN 0.04 /* it starts the run afresh; a smaller one takes back its share of the run */
-#define LEAST_PATIENCE 36.0
-#define MOST_PATIENCE 64.0
+#define LEAST_PATIENCE 44.0
+#define MOST_PATIENCE 60.0
 #define PATIENCE_A_NOISE 12.0 /* for each time that the noise fits between the first leader and the last */
+#define SHARE_WITH_LOAN 0.55  /* of the patience: the lenders have looked far and wide already */
 
 void kw_progress_add(kw_progress *progress, double time, double weight)
 {
@@ -30,10 +31,11 @@ void kw_progress_add(kw_progress *progress, double time, double weight)
     }
 }
 
-bool kw_progress_has_stopped(const kw_progress *progress)
+double kw_progress_patience_left(const kw_progress *progress)
 {
     if (progress->count < KW_PROGRESS_LEADERS)
-        return false;
+        return INFINITY;
     double gap = progress->fastest[KW_PROGRESS_LEADERS - 1] / progress->fastest[0] - 1;
-    return progress->since_gain >= fmin(fmax(PATIENCE_A_NOISE * gap / NOISE, LEAST_PATIENCE), MOST_PATIENCE);
+    double patience = fmin(fmax(PATIENCE_A_NOISE * gap / NOISE, LEAST_PATIENCE), MOST_PATIENCE);
+    return patience * (progress->has_loan ? SHARE_WITH_LOAN : 1) - progress->since_gain;
 }

@@ -17,7 +17,8 @@ enum {
     SURVIVORS = 32,
     LENT_CANDIDATES = 48,
     FIRST_FITS = 8, /* with borrowed trials, the model has much to learn at once */
-    FIRST_STEP = 24
+    FIRST_STEP = 24,
+    LENDERS_TRUST = 48 /* for so many trials, their exploring stands in for this search's own */
 };
 
 /* Powers of two usually suit a GPU. A value that is none has these odds, until a variant with one is nearly the best.
@@ -204,14 +205,14 @@ static int list_neighbours(kw_proposer *proposer, const kw_point *centre, candid
     return seen < POOL_SIZE ? seen : POOL_SIZE;
 }
 
-/* The most promising neighbour of the fastest variant that still has one. */
-static bool choose_neighbour(kw_proposer *proposer, kw_point *point)
+/* The most promising neighbour of the first of these that still has one. */
+static bool choose_neighbour(kw_proposer *proposer, const kw_point *leaders, int leader_count, kw_point *point)
 {
     candidate neighbours[POOL_SIZE];
-    int timed = kw_observations_count_timed(&proposer->observations), rated = 0;
+    int rated = 0;
 
-    for (int leader = 0; leader < timed && leader < LEADERS && rated < POOL_SIZE; leader++) {
-        int count = list_neighbours(proposer, &proposer->observations.points[leader], neighbours);
+    for (int leader = 0; leader < leader_count && leader < LEADERS && rated < POOL_SIZE; leader++) {
+        int count = list_neighbours(proposer, &leaders[leader], neighbours);
         rank(proposer, neighbours, count);
         rated += count;
         for (int i = 0; i < count; i++) {
@@ -221,6 +222,19 @@ static bool choose_neighbour(kw_proposer *proposer, kw_point *point)
         }
     }
     return false;
+}
+
+/* From the fastest variants; or while none is timed, from the outstanding one that the model expects most of. */
+static bool step(kw_proposer *proposer, const kw_point *pending, int pending_count, kw_point *point)
+{
+    int timed = kw_observations_count_timed(&proposer->observations), best = 0;
+
+    if (timed > 0)
+        return choose_neighbour(proposer, proposer->observations.points, timed, point);
+    for (int i = 1; i < pending_count; i++)
+        if (kw_model_predict(proposer->model, &pending[i]) > kw_model_predict(proposer->model, &pending[best]))
+            best = i;
+    return pending_count > 0 && choose_neighbour(proposer, &pending[best], 1, point);
 }
 
 static bool pool_holds(const kw_proposer *proposer, const kw_point *point)
@@ -287,9 +301,13 @@ static void refill_pool(kw_proposer *proposer)
  * The model smooths over a lone fast variant next to the best. Steps find it, but made early they crowd out exploring.
  * A search that may end at any time cannot put them off.
  */
-static bool is_time_to_step(const kw_grid *grid)
+static bool is_time_to_step(const kw_proposer *proposer)
 {
-    int first = grid->options.is_open_ended ? FIRST_STEP : grid->options.max_trials - grid->options.max_trials / 6;
+    const kw_grid *grid = proposer->grid;
+    int first = grid->options.max_trials - grid->options.max_trials / 6;
+
+    if (grid->options.is_open_ended)
+        first = proposer->observations.borrowed_count > 0 ? 0 : FIRST_STEP;
     return grid->taken.count >= first && grid->taken.count % 2 == 0;
 }
 
@@ -297,9 +315,10 @@ static void fit(kw_proposer *proposer)
 {
     kw_sample samples[KW_MODEL_MAX_SAMPLES];
     int count = kw_observations_rate(&proposer->observations, samples);
+    bool is_bold = proposer->observations.borrowed_count == 0 || proposer->observations.count >= LENDERS_TRUST;
 
     do
-        kw_model_fit(proposer->model, samples, count);
+        kw_model_fit(proposer->model, samples, count, is_bold);
     while (++proposer->fits < FIRST_FITS && proposer->observations.borrowed_count > 0);
     proposer->trusted_axes = 0;
     for (int i = 0; i < count; i++)
@@ -313,7 +332,7 @@ bool kw_proposer_choose(kw_proposer *proposer, const kw_point *pending, int pend
     for (int i = 0; i < pending_count; i++)
         kw_model_assume(proposer->model, &pending[i]);
 
-    if (is_time_to_step(proposer->grid) && choose_neighbour(proposer, point))
+    if (is_time_to_step(proposer) && step(proposer, pending, pending_count, point))
         return true;
     refill_pool(proposer);
     rank(proposer, proposer->pool, proposer->pool_count);

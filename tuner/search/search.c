@@ -145,12 +145,9 @@ void kw_search_queue(kw_search *search, const kw_point *given)
     add_wish(search, &search->queued, given);
 }
 
-bool kw_search_awaits_hints(const kw_search *search)
+bool kw_search_has_wishes(const kw_search *search)
 {
-    for (int i = 0; i < search->pending_count; i++)
-        if (kw_points_find(&search->hints.points, &search->pending[i]) >= 0)
-            return true;
-    return search->hints.used < search->hints.points.count;
+    return search->hints.used < search->hints.points.count || search->queued.used < search->queued.points.count;
 }
 
 void kw_search_borrow(kw_search *search, const kw_point *points, const double *times, int count)

@@ -73,8 +73,8 @@ void kw_search_hint(kw_search *search, const kw_point *given);
 /* Asks for a point to be tried after the hints. Unlike a hint, it is no guess at where the best is. */
 void kw_search_queue(kw_search *search, const kw_point *given);
 
-/* Whether some hint has yet to be reported. */
-bool kw_search_awaits_hints(const kw_search *search);
+/* Whether kw_search_next has yet to come to some hint or queued point. */
+bool kw_search_has_wishes(const kw_search *search);
 
 /*
  * Lends the trials of a like problem on the same grid, such as a neighbouring bucket. Their times may have another

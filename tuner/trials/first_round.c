@@ -23,8 +23,8 @@ enum {
 
 /* How far a trial goes towards ending the search. */
 #define FAMILIAR_WEIGHT 0.2
-#define LEAST_WEIGHT 0.5
-#define MOST_WEIGHT 1.5
+#define LEAST_WEIGHT 0.6
+#define MOST_WEIGHT 1.25
 
 typedef struct first_round {
     kw_runner *runner;
@@ -32,7 +32,8 @@ typedef struct first_round {
     kw_findings *findings;
     kw_proposals proposals;
     kw_progress progress;
-    json_t *familiar;    /* the outstanding variants whose code is not new */
+    json_t *familiar; /* the outstanding variants whose code is not new */
+    int outstanding;
     kw_trial unrecorded; /* the last trial, until it is committed */
     int visits;
     double visit_seconds;
@@ -178,6 +179,16 @@ static double price_compile(const first_round *r, const kw_pool_state *pool)
     return 1 + load * mean_compile_seconds(pool) / pool->threads / trial_seconds;
 }
 
+/* Whether the search will end with the outstanding trials, unless one of them gains. More would be compiled in vain. */
+static bool has_enough_outstanding(const first_round *r)
+{
+    double familiar = (double)json_array_size(r->familiar);
+    double weight = familiar * FAMILIAR_WEIGHT + (r->outstanding - familiar) * weigh_new_trial(r);
+
+    return r->effort->may_settle && !kw_search_has_wishes(r->proposals.search) &&
+           weight >= kw_progress_patience_left(&r->progress);
+}
+
 /* A later choice knows more, so one that saves time is put off until a compiler or the GPU would run out of work. */
 static kw_status propose(first_round *r, kw_error *err)
 {
@@ -187,10 +198,13 @@ static kw_status propose(first_round *r, kw_error *err)
         bool is_new;
         if (r->effort->saves_time && pool.unfinished > pool.threads && kw_runner_count_ready(r->runner) >= READY_TRIALS)
             return KW_OK;
+        if (has_enough_outstanding(r))
+            return KW_OK;
         r->proposals.compile_price = price_compile(r, &pool);
         KW_TRY(kw_proposals_next(&r->proposals, &variant, &is_new, err));
         if (!variant)
             return KW_OK;
+        r->outstanding++;
         if (!is_new)
             json_array_append(r->familiar, variant);
         kw_status status = kw_runner_submit(r->runner, variant, err);
@@ -230,6 +244,7 @@ static kw_status try_briefly(first_round *r, kw_trial *trial, kw_error *err)
     }
     catch_up(r); /* in case the worker was not asked */
     KW_TRY(check_caught_up(r, err));
+    r->outstanding--;
     KW_TRY(learn(r, trial->variant, trial->outcome, trial->median_ns, kw_text_string(&trial->message), err));
     r->unrecorded = *trial;
     *trial = (kw_trial){0};
@@ -280,16 +295,17 @@ static kw_status run(first_round *r, double deadline, kw_error *err)
 
     KW_TRY(kw_proposals_open(r->runner->session, r->runner->job, r->effort, &r->proposals, err));
     r->findings->fallback = json_incref(r->proposals.fallback_variant);
+    r->progress.has_loan = r->proposals.has_neighbours;
     KW_TRY(resume(r, err));
     queue_prepared(r);
-    while (kw_clock_seconds() < deadline && !is_hopeless(found) && !found->settled) {
+    while (kw_clock_seconds() < deadline && !is_hopeless(found)) {
         bool has_tried;
         KW_TRY(try_next(r, &has_tried, err));
-        if (!has_tried)
+        if (!has_tried) {
+            found->settled = has_enough_outstanding(r);
             break;
+        }
         tell_progress(r);
-        found->settled = r->effort->may_settle && kw_progress_has_stopped(&r->progress) &&
-                         !kw_search_awaits_hints(r->proposals.search);
     }
     return commit(r, err);
 }

@@ -9,6 +9,8 @@ enum {
     MOST_TRIALS = 128 /* of each neighbour */
 };
 
+#define MOST_DOUBLINGS 2.0 /* a bucket that is further away is another problem */
+
 /* The position of the nearest run, or -1 if there is none. */
 static int find_nearest(const kw_key *key, const json_t *runs, kw_shape *nearest)
 {
@@ -24,7 +26,7 @@ static int find_nearest(const kw_key *key, const json_t *runs, kw_shape *nearest
             continue;
         const kw_shape largest = kw_shape_largest(key->signature, &shape);
         double distance = kw_shape_distance(key->signature, &own, &largest);
-        if (distance < least) {
+        if (distance < least && distance <= MOST_DOUBLINGS) {
             least = distance;
             *nearest = shape;
             found = (int)i;

@@ -10,7 +10,8 @@
 
 enum {
     FEWEST_OUTSTANDING = 4,
-    CARRIED_LEADERS = 2 /* of each neighbour */
+    FEWEST_BORROWED = 20, /* a shorter search has not explored enough to stand in for this one's */
+    CARRIED_LEADERS = 2   /* of each neighbour */
 };
 
 _Static_assert((int)KW_SEARCH_MAX_AXES >= (int)KW_MAX_PARAMETERS, "a point holds any variant");
@@ -87,6 +88,15 @@ static bool generate(kw_proposals *p, const kw_point *point, kw_unit *out)
     return generated;
 }
 
+/* Two units with one plan say only that a parameter is idle in this variant. */
+static bool differ_in_launch_alone(const kw_unit *a, const kw_unit *b)
+{
+    kw_hash first, second;
+
+    return !json_equal(a->plan, b->plan) && kw_unit_identify_code(a, &first, NULL) == KW_OK &&
+           kw_unit_identify_code(b, &second, NULL) == KW_OK && strcmp(first.hex, second.hex) == 0;
+}
+
 /* Judged by one change to the default variant. It only sets prices, so an exception elsewhere does no harm. */
 static void find_launch_only(kw_proposals *p)
 {
@@ -99,8 +109,7 @@ static void find_launch_only(kw_proposals *p)
         point = kw_search_settle(p->search, point);
         if (kw_point_equal(&point, &p->start))
             continue;
-        p->is_launch_only[i] = generate(p, &point, &changed) && !json_equal(changed.plan, usual.plan) &&
-                               strcmp(kw_text_string(&changed.source), kw_text_string(&usual.source)) == 0;
+        p->is_launch_only[i] = generate(p, &point, &changed) && differ_in_launch_alone(&usual, &changed);
         kw_unit_free(&changed);
     }
     kw_unit_free(&usual);
@@ -234,9 +243,11 @@ static kw_status borrow(kw_proposals *p, const kw_neighbour *neighbour, kw_error
         times[i] = kw_json_number(trial, "median_ns");
         note_compiled(p, &points[i]);
     }
-    if (status == KW_OK) {
+    if (status == KW_OK)
         hint_carried(p, neighbour, points, (int)count);
+    if (status == KW_OK && count >= FEWEST_BORROWED) {
         kw_search_borrow(p->search, points, times, (int)count);
+        p->has_neighbours = true;
     }
     free(points);
     free(times);

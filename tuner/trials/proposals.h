@@ -14,6 +14,7 @@ typedef struct kw_proposals {
     kw_search *search;
     json_t *fallback_variant; /* what an untuned call would compile */
     kw_point start, fallback; /* the default variant and that one: tried even if the script prunes them */
+    bool has_neighbours;      /* whose trials the search has borrowed */
     kw_text reason;
     kw_error script_error; /* the first from a question of the search's, which cannot take one */
 
