@@ -1,20 +1,12 @@
 #include "generator/invocation.h"
 
 #include "generator/directive.h"
+#include "generator/embedded.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 #define FROM_LIBCUDACXX(name) "#pragma once\n#include <cuda/std/" name ">\n"
-#define CUB(level, name) "#include <cub/" level "/" level "_" name ".cuh>\n"
-#define MACRO(name, value) "#ifndef " #name "\n#define " #name " " #value "\n#endif\n"
-#define FLOAT_LIMITS                                                                                                   \
-    MACRO(FLT_MAX, 0x1.fffffep127f)                                                                                    \
-    MACRO(FLT_MIN, 0x1p-126f)                                                                                          \
-    MACRO(FLT_EPSILON, 0x1p-23f)                                                                                       \
-    MACRO(DBL_MAX, 0x1.fffffffffffffp1023) MACRO(DBL_MIN, 0x1p-1022) MACRO(DBL_EPSILON, 0x1p-52)
-#define CHOICE(name, test)                                                                                             \
-    "template <class T> constexpr const T &" name "(const T &a, const T &b) { return " test " ? b : a; }\n"
 #define IN_STD(name) FROM_LIBCUDACXX(name) "namespace std { using namespace ::cuda::std; }\n"
 
 /*
@@ -22,41 +14,34 @@
  * libcu++ has the rest of what device code takes from these headers.
  */
 static const struct {
-    const char *name, *text;
+    const char *name;
+    const char *text; /* or NULL, for */
+    const char *file; /* one in templates/host/ */
 } host_headers[] = {
-    {"assert.h", ""},
-    {"stdio.h", ""},
-    {"stdlib.h", ""},
-    {"string.h", ""},
-    {"stddef.h", ""},
-    {"math.h",
-     MACRO(INFINITY, __builtin_huge_valf()) MACRO(HUGE_VALF, __builtin_huge_valf()) MACRO(NAN, __builtin_nanf(""))
-         MACRO(M_E, 2.7182818284590452354) MACRO(M_LOG2E, 1.4426950408889634074) MACRO(M_LN2, 0.69314718055994530942)
-             MACRO(M_PI, 3.14159265358979323846) MACRO(M_2_SQRTPI, 1.12837916709551257390)
-                 MACRO(M_SQRT2, 1.41421356237309504880) MACRO(M_SQRT1_2, 0.70710678118654752440)},
-    {"stdint.h", FROM_LIBCUDACXX("cstdint")},
-    {"float.h", FLOAT_LIMITS},
-    {"limits.h", FROM_LIBCUDACXX("climits")},
-    {"cassert", ""},
-    {"cstdio", ""},
-    {"cstdlib", ""},
-    {"cstring", ""},
-    {"cfloat", FLOAT_LIMITS},
-    {"climits", FROM_LIBCUDACXX("climits")},
-    {"cmath", IN_STD("cmath") "#include <math.h>\n"},
-    {"cstddef", IN_STD("cstddef")},
-    {"cstdint", IN_STD("cstdint")},
-    {"algorithm", "#pragma once\nnamespace std {\n" CHOICE("min", "b < a") CHOICE("max", "a < b") "}\n"},
-    {"array", IN_STD("array")},
-    {"limits", IN_STD("limits")},
-    {"type_traits", IN_STD("type_traits")},
-    {"utility", IN_STD("utility")},
-    /* The whole of CUB has host code, which launches its device-wide algorithms. */
-    {"cub/cub.cuh", CUB("block", "adjacent_difference") CUB("block", "discontinuity") CUB("block", "exchange") CUB(
-                        "block", "histogram") CUB("block", "load") CUB("block", "merge_sort") CUB("block", "radix_rank")
-                        CUB("block", "radix_sort") CUB("block", "reduce") CUB("block", "scan") CUB("block", "store")
-                            CUB("warp", "exchange") CUB("warp", "load") CUB("warp", "merge_sort") CUB("warp", "reduce")
-                                CUB("warp", "scan") CUB("warp", "store")},
+    {"assert.h", .text = ""},
+    {"stddef.h", .text = ""},
+    {"stdio.h", .text = ""},
+    {"stdlib.h", .text = ""},
+    {"string.h", .text = ""},
+    {"cassert", .text = ""},
+    {"cstdio", .text = ""},
+    {"cstdlib", .text = ""},
+    {"cstring", .text = ""},
+    {"float.h", .file = "float.h"},
+    {"cfloat", .file = "float.h"},
+    {"math.h", .file = "math.h"},
+    {"algorithm", .file = "algorithm.cuh"},
+    {"cub/cub.cuh", .file = "cub.cuh"},
+    {"stdint.h", .text = FROM_LIBCUDACXX("cstdint")},
+    {"limits.h", .text = FROM_LIBCUDACXX("climits")},
+    {"climits", .text = FROM_LIBCUDACXX("climits")},
+    {"cmath", .text = IN_STD("cmath") "#include <math.h>\n"},
+    {"array", .text = IN_STD("array")},
+    {"cstddef", .text = IN_STD("cstddef")},
+    {"cstdint", .text = IN_STD("cstdint")},
+    {"limits", .text = IN_STD("limits")},
+    {"type_traits", .text = IN_STD("type_traits")},
+    {"utility", .text = IN_STD("utility")},
 };
 
 static bool includes_headers(const kw_unit *unit)
@@ -110,7 +95,8 @@ nvrtcResult kw_invocation_create(const kw_nvrtc *nvrtc, const kw_unit *unit, nvr
         if (kw_headers_find(unit->headers, host_headers[i].name, own))
             continue;
         names[count] = host_headers[i].name;
-        texts[count++] = host_headers[i].text;
+        texts[count++] = host_headers[i].text ? host_headers[i].text
+                                              : kw_embedded_find("templates/host/", host_headers[i].file, "")->text;
     }
     /* NVRTC looks beside the program too. A folder that does not exist keeps it out of the current one. */
     const char *name = includes_headers(unit) ? "/nonexistent/kernel.cu" : "kernel.cu";

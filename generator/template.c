@@ -235,7 +235,7 @@ static kw_status emit_line(kw_emitter *emitter, const kw_source *file, int line,
 
     if (is_code)
         open_default(emitter, text);
-    if (is_code && (file != emitter->file || line != emitter->line))
+    if (is_code && (!emitter->file || file != emitter->file || line != emitter->line))
         emit_place(emitter, file, line);
     kw_text_append(emitter->out, text, size);
     kw_text_append(emitter->out, "\n", 1);

@@ -84,7 +84,7 @@ def _ask(job: Job, doing: str, words: Sequence[str], batches: Sequence[Batch], c
     status, text = _run(words, job.source, batches, caller)
     if status == 0:
         return json.loads(text)
-    answer = json.loads(text) if status in (1, 2) and text else {"error": f"autotune ended with status {status}"}
+    answer: Any = json.loads(text) if status in (1, 2) and text else {"error": f"autotune ended with status {status}"}
     faults = "".join(f"\n{case['case']}: {fault}" for case in answer.get("cases", ()) for fault in case["faults"])
     message = f"{doing} {job.source} for {shape} failed: {answer['error']}{faults}"
     raise _native.Error(message) from (caller.failure if caller else None)
