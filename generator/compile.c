@@ -40,6 +40,22 @@ kw_status kw_unit_identify(const kw_unit *unit, kw_hash *out, kw_error *err)
     return status;
 }
 
+/* Of the option that the message names: the longest, since one may be a part of another. */
+static const char *place_of_option(const kw_unit *unit, const char *message)
+{
+    const json_t *best = unit->options_place, *place;
+    size_t best_length = 0;
+    const char *name;
+
+    json_object_foreach (unit->option_places, name, place) {
+        if (strlen(name) > best_length && strstr(message, name)) {
+            best_length = strlen(name);
+            best = place;
+        }
+    }
+    return json_string_value(best);
+}
+
 /* The compiler's own message would not say which of CUDA's headers are missing, nor where an option came from. */
 static kw_status report_failure(const kw_nvrtc *nvrtc, const kw_unit *unit, nvrtcResult result, kw_text *log,
                                 kw_error *err)
@@ -48,8 +64,8 @@ static kw_status report_failure(const kw_nvrtc *nvrtc, const kw_unit *unit, nvrt
         log->data[--log->size] = '\0';
     const char *errors = log->size ? kw_compile_log_errors(log->data) : nvrtc->nvrtcGetErrorString(result);
     if (unit->options_place && kw_compile_log_blames_option(errors))
-        return kw_fail(err, KW_ERROR_SCRIPT, "%s: the compiler refuses an option: %.*s",
-                       json_string_value(unit->options_place), (int)strcspn(errors, "\n"), errors);
+        return kw_fail(err, KW_ERROR_SCRIPT, "%s: the compiler refuses an option: %.*s", place_of_option(unit, errors),
+                       (int)strcspn(errors, "\n"), errors);
     if (nvrtc->headers.missing.size > 0 && strstr(errors, " open source file "))
         return kw_fail(
             err, KW_ERROR_COMPILE,

@@ -211,6 +211,7 @@ static kw_status add_options(const kw_problem *problem, const json_t *variant, k
     unit->options = json_incref(json_object_get(answer, "words"));
     unit->macros = json_incref(json_object_get(answer, "set"));
     unit->options_place = json_incref(json_object_get(answer, "place"));
+    unit->option_places = json_incref(json_object_get(answer, "places"));
     json_array_foreach (json_object_get(answer, "macros"), i, macro)
         kw_text_printf(&unit->source, "#define %s\n", json_string_value(macro));
     json_decref(answer);

@@ -16,6 +16,7 @@ typedef struct kw_unit {
     json_t *options;       /* for NVRTC */
     json_t *macros;        /* the names of those that the options set */
     json_t *options_place; /* where the script wrote them */
+    json_t *option_places; /* and each one, by its text up to any "=" */
     kw_headers *headers;   /* its include folders */
 } kw_unit;
 
@@ -28,6 +29,7 @@ static inline void kw_unit_free(kw_unit *unit)
     json_decref(unit->options);
     json_decref(unit->macros);
     json_decref(unit->options_place);
+    json_decref(unit->option_places);
     kw_headers_release(unit->headers);
     *unit = (kw_unit){0};
 }

@@ -19,17 +19,17 @@ function blame.definition(fn)
   return info.source:sub(2) .. ":" .. info.linedefined
 end
 
--- Where the table that is being declared has this field. Lua knows only the line on which the table starts.
-function blame.field(name)
-  local here = blame.here()
-  local first, number = tonumber(here and here:sub(1, #blame.script) == blame.script and here:match("%d+$") or nil), 0
-  for line in (first and host.script() or ""):gmatch("[^\n]*") do
+-- The script's first line from `place` on that matches, or else `place`. Lua knows only where a table starts.
+function blame.refine(place, pattern)
+  local file, first = place:match("^(.*):(%d+)$")
+  local number = 0
+  for line in (file == blame.script and host.script() or ""):gmatch("[^\n]*") do
     number = number + 1
-    if number >= first and line:gsub("%-%- .*", ""):find("%f[%w_]" .. name .. "%s*=[^=]") then
-      return blame.script .. ":" .. number
+    if number >= tonumber(first) and not line:find("^%s*%-%-") and line:find(pattern) then
+      return file .. ":" .. number
     end
   end
-  return here
+  return place
 end
 
 function blame.at(place, format, ...)

@@ -122,12 +122,12 @@ end
 -- A list is checked now, and a function's result for each variant.
 local function describe_compiler(spec, description)
   if spec.include then
-    description.include_place = blame.field("include") or description.place
+    description.include_place = blame.refine(description.place, "%f[%w_]include%s*=")
     description.include = options.describe_folders(spec.include, description.include_place)
   end
   description.has_options = spec.options ~= nil
   if description.has_options and type(spec.options) ~= "function" then
-    local place = blame.field("options") or description.place
+    local place = blame.refine(description.place, "%f[%w_]options%s*=")
     if type(spec.options) ~= "table" then
       blame.at(place, '"options" must be a list, or a function that returns one')
     end

@@ -47,12 +47,23 @@ local function macro_text(name, value, place)
   return value
 end
 
+local found = {} -- a search asks again for each variant
+
+local function place_of(name, start)
+  local key = start .. " " .. name
+  found[key] = found[key] or blame.refine(start, "[\"']" .. name:gsub("%p", "%%%0"))
+  return found[key]
+end
+
 local function add_word(described, word, place)
   local words, number = described.words, #described.words + 1
   if not is_one_line(word) or word == "" then
     blame.at(place, 'entry %d of "options" must be one option, such as "--use_fast_math"', number)
   end
-  local why = refused[word] or refused[word:match("^[^= ]*")] or refused[word:sub(1, 2)]
+  local name = word:match("^[^= ]*")
+  place = place_of(name, place)
+  described.places[name] = place
+  local why = refused[word] or refused[name] or refused[word:sub(1, 2)]
   if why and words[number - 1] ~= "-Xptxas" and words[number - 1] ~= "--ptxas-options" then
     blame.at(place, 'the option "%s" cannot be used: %s', word, why)
   end
@@ -64,7 +75,7 @@ end
 
 -- `given` may be the variant itself, which only the sandbox's pairs can read.
 function options.describe(given, place)
-  local described, count = { place = place, words = {}, macros = {}, set = {} }, 0
+  local described, count = { place = place, places = {}, words = {}, macros = {}, set = {} }, 0
   for key, value in sandbox.pairs(given) do
     count = count + 1
     if count > MAX_OPTIONS then

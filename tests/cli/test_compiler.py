@@ -88,6 +88,12 @@ def test_a_bad_option_or_folder_is_refused_with_its_line(compiler, tmp_path, fie
     assert message.startswith(FIELDS_LINE + ": ") and complaint in message
 
 
+@pytest.mark.parametrize("bad", ['"--fmad=maybe"', '"--fmadd"', '"-Iinc"'])
+def test_among_several_options_the_line_is_that_of_the_bad_one(compiler, tmp_path, bad):
+    fields = f'options = function() return {{ "--ftz=true",\n-- {bad} is wrong\n{bad},\n"-w" }} end,'
+    assert refusal(compiler, "build", fill(tmp_path, fields), *SHAPE).startswith("fill.lua:7: ")
+
+
 def test_a_macro_that_a_header_would_silently_replace_is_refused(no_gpu, tmp_path):
     script = fill(tmp_path, INCLUDE + "options = { VALUE = 1 },", "#include <a.h>", {"inc/a.h": "#define VALUE 2\n"})
     assert re.search(r"set VALUE, but .*inc/a.h\(1\) defines it again", refusal(no_gpu, "build", script, *SHAPE))
