@@ -10,7 +10,7 @@ typedef struct checker {
     kw_trial trial;
     const char *folder;
     kw_check_report *report;
-    bool has_hung; /* each further case would take as long */
+    bool is_over; /* further cases would tell no more, and each would cost a new worker */
 } checker;
 
 static kw_status add_case(checker *c, const char *name, const kw_reply *reply, kw_error *err)
@@ -38,13 +38,13 @@ static kw_status check_case(kw_runner *runner, const kw_test_case *test_case, co
 
     c->trial.outcome = KW_OUTCOME_OK;
     kw_text_free(&c->trial.message);
-    if (c->has_hung)
+    if (c->is_over)
         return KW_OK;
     KW_TRY(kw_checks_try(runner, test_case, name, &c->trial, &reply, &attempt, err));
     if (attempt != KW_ATTEMPT_MADE)
         return KW_OK;
     KW_TRY(add_case(c, name, &reply, err));
-    c->has_hung = c->trial.outcome == KW_OUTCOME_TIMEOUT;
+    c->is_over = c->trial.outcome == KW_OUTCOME_TIMEOUT || (c->trial.outcome == KW_OUTCOME_CRASHED && !test_case);
 
     bool is_first_failure = c->trial.outcome != KW_OUTCOME_OK && c->report->failed == 1;
     if (!c->folder || (test_case && !is_first_failure))

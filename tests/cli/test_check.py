@@ -63,7 +63,7 @@ def test_a_crash_leaves_the_inputs_and_no_older_result(stand_in, tmp_path):
     folder.mkdir()
     (folder / "out.result.npy").write_text("older")
     result = check(stand_in, "rows=24,bug=traps", *BUGGY, "--dump", folder)
-    assert {case["outcome"] for case in result["cases"]} == {"crashed"}
+    assert [case["outcome"] for case in result["cases"]] == ["crashed"]
     assert {"source", "out.reference"} <= load(folder).keys() and not list(folder.glob("*.result.npy"))
 
 
