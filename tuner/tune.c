@@ -3,6 +3,7 @@
 #include "core/clock.h"
 #include "runtime/jit/maker.h"
 #include "tuner/trials/finals.h"
+#include "tuner/trials/preparation.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -158,7 +159,7 @@ static void prepare_upcoming(kw_session *session, const kw_effort *effort)
 
     if (job &&
         (effort->force || (kw_stored_winner_variant(session, job, job->profile, &winner, NULL) == KW_OK && !winner)))
-        kw_first_round_prepare(session, job, effort);
+        kw_preparation_begin(session, job, effort);
     json_decref(winner);
 }
 
@@ -175,7 +176,7 @@ static kw_status search(kw_session *session, const kw_job *job, kw_effort effort
     kw_runner runner;
     const kw_spending before = kw_session_spending(session, NULL);
 
-    kw_first_round_prepare(session, job, &effort);
+    kw_preparation_begin(session, job, &effort);
     kw_status status = kw_runner_open(session, job, "tune", settings, &runner, err);
     runner.incumbent = incumbent;
     runner.deadline = budget > 0 ? started + budget : INFINITY;

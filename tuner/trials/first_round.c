@@ -1,9 +1,8 @@
 #include "tuner/trials/first_round.h"
 
 #include "core/clock.h"
-#include "runtime/jit/maker.h"
 #include "tuner/search/progress.h"
-#include "tuner/trials/proposals.h"
+#include "tuner/trials/preparation.h"
 
 #include <math.h>
 #include <string.h>
@@ -39,63 +38,6 @@ typedef struct first_round {
     double visit_seconds;
     kw_error failure; /* of the work that is done during a visit */
 } first_round;
-
-static kw_hash identify_search(const kw_job *job)
-{
-    const kw_key key = kw_problem_key(&job->problem);
-    kw_text name = {0};
-    kw_hash hash = {0};
-
-    kw_shape_append(&name, key.signature, &key.shape, KW_FORM_KEY);
-    kw_hash_add_string(&hash, key.revision);
-    kw_hash_add_string(&hash, kw_text_string(&name));
-    kw_hash_add_string(&hash, job->profile);
-    kw_text_free(&name);
-    return hash;
-}
-
-static bool is_prepared(const kw_session *session, const kw_job *job)
-{
-    return session->prepared && strcmp(session->prepared_for.hex, identify_search(job).hex) == 0;
-}
-
-static kw_status compile_first_proposals(kw_session *session, kw_proposals *proposals, kw_error *err)
-{
-    for (;;) {
-        json_t *variant;
-        bool is_new;
-        KW_TRY(kw_proposals_next(proposals, &variant, &is_new, err));
-        if (json_array_append_new(session->prepared, variant) != 0)
-            return KW_OK;
-        KW_TRY(kw_runner_compile_ahead(session, proposals->job, variant, err));
-    }
-}
-
-void kw_first_round_prepare(kw_session *session, const kw_job *job, const kw_effort *effort)
-{
-    kw_proposals proposals;
-
-    if (is_prepared(session, job) || kw_runner_compile_ahead(session, job, NULL, NULL) != KW_OK)
-        return;
-    json_decref(session->prepared);
-    session->prepared = json_array();
-    session->prepared_for = identify_search(job);
-    if (kw_proposals_open(session, job, effort, &proposals, NULL) == KW_OK)
-        compile_first_proposals(session, &proposals, NULL);
-    kw_proposals_close(&proposals);
-}
-
-static void queue_prepared(first_round *r)
-{
-    kw_session *session = r->runner->session;
-
-    if (!is_prepared(session, r->runner->job))
-        return;
-    for (size_t i = 0; i < json_array_size(session->prepared); i++)
-        kw_proposals_queue(&r->proposals, json_array_get(session->prepared, i));
-    json_decref(session->prepared);
-    session->prepared = NULL;
-}
 
 static double mean_compile_seconds(const kw_pool_state *pool)
 {
@@ -297,7 +239,7 @@ static kw_status run(first_round *r, double deadline, kw_error *err)
     r->findings->fallback = json_incref(r->proposals.fallback_variant);
     r->progress.has_loan = r->proposals.has_neighbours;
     KW_TRY(resume(r, err));
-    queue_prepared(r);
+    kw_preparation_hand_over(r->runner->session, &r->proposals);
     while (kw_clock_seconds() < deadline && !is_hopeless(found)) {
         bool has_tried;
         KW_TRY(try_next(r, &has_tried, err));
