@@ -61,6 +61,14 @@ def test_a_fast_variant_is_carried_along_the_default(stand_in, tmp_path):
     assert {"threads": 128, "slack": 2} in tried(stand_in)
 
 
+def test_a_number_that_follows_the_bucket_is_tried_around_its_default(stand_in, tmp_path):
+    script = copy_pick(tmp_path, threads="64", slack="0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11")
+    default = "default = function(_, bounds) return { slack = min(bounds.rows.max, 11) } end,"
+    edit(script, "repeatable = true,", f"repeatable = true, {default}")
+    tune(stand_in, script, shape="rows=4,cols=1")
+    assert [variant["slack"] for variant in tried(stand_in)[:5]] == [4, 2, 3, 5, 6]
+
+
 def test_the_next_key_is_compiled_ahead_unless_it_is_tuned(stand_in, tmp_path):
     script = copy_pick(tmp_path, threads="64")
     show_in_source(script, "s.cols")

@@ -205,6 +205,33 @@ static int list_neighbours(kw_proposer *proposer, const kw_point *centre, candid
     return seen < POOL_SIZE ? seen : POOL_SIZE;
 }
 
+static bool was_taken(const kw_grid *grid, int axis, int value)
+{
+    for (int i = 0; i < grid->taken.count; i++)
+        if (grid->taken.items[i].at[axis] == value)
+            return true;
+    return false;
+}
+
+/* Moves one number to the next value, if this search has not tried that at all: lenders may be wrong about it. */
+static bool choose_untried_value(kw_proposer *proposer, const kw_point *leader, kw_point *point)
+{
+    const kw_search_options *options = &proposer->grid->options;
+
+    for (int axis = 0; axis < options->axis_count; axis++) {
+        for (int value = leader->at[axis] - 1; options->axes[axis].ordered && value <= leader->at[axis] + 1;
+             value += 2) {
+            if (value < 0 || value >= options->axes[axis].count || was_taken(proposer->grid, axis, value))
+                continue;
+            *point = *leader;
+            point->at[axis] = (uint16_t)value;
+            if (!kw_grid_settle(proposer->grid, point) && kw_grid_offers(proposer->grid, point))
+                return true;
+        }
+    }
+    return false;
+}
+
 /* The most promising neighbour of the first of these that still has one. */
 static bool choose_neighbour(kw_proposer *proposer, const kw_point *leaders, int leader_count, kw_point *point)
 {
@@ -229,6 +256,9 @@ static bool step(kw_proposer *proposer, const kw_point *pending, int pending_cou
 {
     int timed = kw_observations_count_timed(&proposer->observations), best = 0;
 
+    if (timed > 0 && proposer->grid->options.is_open_ended &&
+        choose_untried_value(proposer, proposer->observations.points, point))
+        return true;
     if (timed > 0)
         return choose_neighbour(proposer, proposer->observations.points, timed, point);
     for (int i = 1; i < pending_count; i++)

@@ -24,6 +24,8 @@ enum {
 #define FAMILIAR_WEIGHT 0.2
 #define LEAST_WEIGHT 0.6
 #define MOST_WEIGHT 1.25
+#define SLACK_WEIGHT 5.0 /* a search that is ending does not wait for a whole compile to make fewer trials than this   \
+                          */
 
 typedef struct first_round {
     kw_runner *runner;
@@ -33,6 +35,7 @@ typedef struct first_round {
     kw_progress progress;
     json_t *familiar; /* the outstanding variants whose code is not new */
     int outstanding;
+    bool is_ending;      /* it has stopped proposing, for want of gains */
     kw_trial unrecorded; /* the last trial, until it is committed */
     int visits;
     double visit_seconds;
@@ -128,7 +131,7 @@ static bool has_enough_outstanding(const first_round *r)
     double weight = familiar * FAMILIAR_WEIGHT + (r->outstanding - familiar) * weigh_new_trial(r);
 
     return r->effort->may_settle && !kw_search_has_wishes(r->proposals.search) &&
-           weight >= kw_progress_patience_left(&r->progress);
+           weight + (r->is_ending ? SLACK_WEIGHT : 0) >= kw_progress_patience_left(&r->progress);
 }
 
 /* A later choice knows more, so one that saves time is put off until a compiler or the GPU would run out of work. */
@@ -140,7 +143,7 @@ static kw_status propose(first_round *r, kw_error *err)
         bool is_new;
         if (r->effort->saves_time && pool.unfinished > pool.threads && kw_runner_count_ready(r->runner) >= READY_TRIALS)
             return KW_OK;
-        if (has_enough_outstanding(r))
+        if ((r->is_ending = has_enough_outstanding(r)))
             return KW_OK;
         r->proposals.compile_price = price_compile(r, &pool);
         KW_TRY(kw_proposals_next(&r->proposals, &variant, &is_new, err));

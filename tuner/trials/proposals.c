@@ -11,7 +11,10 @@
 enum {
     FEWEST_OUTSTANDING = 4,
     FEWEST_BORROWED = 20, /* a shorter search has not explored enough to stand in for this one's */
-    CARRIED_LEADERS = 2   /* of each neighbour */
+    SIZE_FACTOR = 4,      /* between a bucket and those whose defaults show what follows the size */
+    FEWEST_LINE_VALUES = 6,
+    LINE_REACH = 2,
+    CARRIED_LEADERS = 2 /* of each neighbour */
 };
 
 _Static_assert((int)KW_SEARCH_MAX_AXES >= (int)KW_MAX_PARAMETERS, "a point holds any variant");
@@ -170,23 +173,45 @@ static void hint(kw_proposals *p, kw_point point)
     kw_search_hint(p->search, &point);
 }
 
-/* Each value that brings parameters of its own starts a family of variants, with its own default. */
-static kw_status hint_from_families(kw_proposals *p, kw_error *err)
+/* Each value that brings parameters of its own starts a family of variants. Returns an array of such settings. */
+static json_t *list_families(const kw_space *space)
 {
-    KW_FOR_EACH_PARAMETER (parameter, p->space) {
-        json_t *variant;
+    json_t *families = json_array();
+
+    KW_FOR_EACH_PARAMETER (parameter, space) {
         if (!parameter->gate)
             continue;
         json_t *given = json_object();
         kw_variant_set(given, parameter->gate, parameter->gate_value);
-        kw_status status = kw_problem_preferred(&p->job->problem, given, &variant, err);
+        if (!kw_json_contains(families, given))
+            json_array_append(families, given);
         json_decref(given);
-        KW_TRY(status);
-        const kw_point point = point_of(p->space, variant, &p->start);
-        kw_search_hint(p->search, &point);
-        json_decref(variant);
     }
+    return families;
+}
+
+/* The script's default for these settings, which it may decline. */
+static kw_status find_preferred(const kw_proposals *p, const json_t *given, kw_point *out, kw_error *err)
+{
+    json_t *variant;
+
+    KW_TRY(kw_problem_preferred(&p->job->problem, given, &variant, err));
+    *out = point_of(p->space, variant, &p->start);
+    json_decref(variant);
     return KW_OK;
+}
+
+static kw_status hint_from_families(kw_proposals *p, kw_error *err)
+{
+    json_t *families = list_families(p->space);
+    kw_status status = KW_OK;
+    kw_point point;
+
+    for (size_t i = 0; status == KW_OK && i < json_array_size(families); i++)
+        if ((status = find_preferred(p, json_array_get(families, i), &point, err)) == KW_OK)
+            kw_search_hint(p->search, &point);
+    json_decref(families);
+    return status;
 }
 
 /* What an untuned call would run comes first, so that even the shortest search does no worse. */
@@ -228,6 +253,68 @@ static void hint_carried(kw_proposals *p, const kw_neighbour *neighbour, const k
                 point.at[i] = p->start.at[i];
         hint(p, point);
     }
+}
+
+/* A bit for each parameter whose default is another in a much smaller or a much larger bucket. */
+static uint32_t find_size_followers(const kw_proposals *p)
+{
+    const kw_signature *signature = p->job->problem.script->signature;
+    uint32_t followers = 0;
+
+    for (int dim = 0; dim < signature->dim_count; dim++) {
+        const kw_dim *limits = &signature->dims[dim];
+        for (int larger = 0; limits->kind == KW_DIM_BUCKET && larger < 2; larger++) {
+            kw_problem other = p->job->problem;
+            double value = (double)other.shape.values[dim] * (larger ? SIZE_FACTOR : 1.0 / SIZE_FACTOR);
+            kw_point theirs;
+            other.shape.values[dim] = (int64_t)fmin(fmax(ceil(value), (double)limits->min), (double)limits->max);
+            if (find_default(p, &other, &theirs, NULL) != KW_OK)
+                continue;
+            for (int i = 0; i < p->space->count; i++)
+                followers |= (uint32_t)(theirs.at[i] != p->start.at[i]) << i;
+        }
+    }
+    return followers;
+}
+
+static void queue_line(kw_proposals *p, const json_t *family, int axis)
+{
+    const kw_parameter *parameter = &p->space->parameters[axis];
+    kw_point centre, point;
+
+    if (find_preferred(p, family, &centre, NULL) != KW_OK)
+        return;
+    json_t *given = json_copy((json_t *)family);
+    for (int at = centre.at[axis] - LINE_REACH; at <= centre.at[axis] + LINE_REACH; at++) {
+        if (at < 0 || at >= parameter->value_count)
+            continue;
+        kw_variant_set(given, parameter, kw_parameter_value(parameter, at));
+        if (find_preferred(p, given, &point, NULL) == KW_OK)
+            kw_search_queue(p->search, &point);
+    }
+    json_decref(given);
+}
+
+/*
+ * A number that follows the size, such as a count of splits, decides how the work divides among the multiprocessors.
+ * One value can be far faster than those beside it, in one bucket alone, which neither a model nor a neighbour
+ * foresees. So each family's default is also tried with the nearest values of such numbers.
+ */
+static void queue_lines(kw_proposals *p)
+{
+    json_t *families = list_families(p->space);
+    uint32_t followers = find_size_followers(p);
+
+    if (json_array_size(families) == 0)
+        json_array_append_new(families, json_object());
+    for (int i = 0; i < p->space->count; i++) {
+        const kw_parameter *parameter = &p->space->parameters[i];
+        if (!(followers >> i & 1) || !parameter->is_numeric || parameter->value_count < FEWEST_LINE_VALUES)
+            continue;
+        for (size_t family = 0; family < json_array_size(families); family++)
+            queue_line(p, json_array_get(families, family), i);
+    }
+    json_decref(families);
 }
 
 static kw_status borrow(kw_proposals *p, const kw_neighbour *neighbour, kw_error *err)
@@ -277,6 +364,8 @@ kw_status kw_proposals_open(const kw_session *session, const kw_job *job, const 
     kw_search_hint(out->search, &out->start);
     KW_TRY(hint_from_families(out, err));
     KW_TRY(hint_from_winners(out, err));
+    if (effort->saves_time)
+        queue_lines(out);
     return kw_strategy_learns(effort->strategy) ? borrow_from_neighbours(out, err) : KW_OK;
 }
 
