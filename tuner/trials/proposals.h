@@ -28,6 +28,18 @@ kw_status kw_proposals_open(const kw_session *session, const kw_job *job, const 
                             kw_error *err);
 void kw_proposals_close(kw_proposals *proposals);
 
+/* The nearest point. What the variant lacks, or has a value for that no longer exists, comes from the default. */
+kw_point kw_proposals_locate(const kw_proposals *p, const json_t *variant);
+
+/* The default variant of the job's problem, or of the same kernel at another shape. */
+kw_status kw_proposals_find_default(const kw_proposals *p, const kw_problem *problem, kw_point *out, kw_error *err);
+
+/* Whether the search may try the point. */
+bool kw_proposals_allows(kw_proposals *p, const kw_point *point);
+
+/* Makes the point, and all that share its code, cheap. Returns whether that code is new. */
+bool kw_proposals_note_compiled(kw_proposals *p, const kw_point *point);
+
 /* Has a variant tried after the hints, and before the search's own choices. */
 void kw_proposals_queue(kw_proposals *proposals, const json_t *variant);
 
