@@ -24,6 +24,12 @@ KW_DEVICE void copy_async(uint32_t to, const void* from) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to), "l"(from) : "memory");
 }
 
+// 4 or 8 bytes a thread.
+template <int BYTES>
+KW_DEVICE void copy_async_narrow(uint32_t to, const void* from) {
+  asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(to), "l"(from), "n"(BYTES) : "memory");
+}
+
 // Writes zeros, and reads nothing, unless `wanted`.
 KW_DEVICE void copy_async_or_zero(uint32_t to, const void* from, bool wanted, uint64_t policy) {
   asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2, %3;" ::"r"(to), "l"(from),

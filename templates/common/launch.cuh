@@ -16,6 +16,13 @@ KW_DEVICE void let_next_kernel_start() {
 #endif
 }
 
+// A hint for sharing out work: numbers may have gaps, and a block may be moved.
+KW_DEVICE uint32_t multiprocessor_number() {
+  uint32_t number;
+  asm volatile("mov.u32 %0, %%smid;" : "=r"(number));
+  return number;
+}
+
 // Clusters need sm_90.
 
 // Every thread of the cluster arrives, then waits. That says only that each block is running, and has published its

@@ -45,6 +45,19 @@ KW_DEVICE void store_global(uint4* to, const uint4& v) {
   asm volatile("st.global.v4.b32 [%0], {%1,%2,%3,%4};" ::"l"(to), "r"(v.x), "r"(v.y), "r"(v.z), "r"(v.w) : "memory");
 }
 
+// Without a branch.
+KW_DEVICE void store_global_if(bool wanted, float* to, float value) {
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p st.global.f32 [%0], %1; }" ::"l"(to), "f"(value),
+               "r"((uint32_t)wanted)
+               : "memory");
+}
+
+KW_DEVICE float load_shared_float(uint32_t from) {
+  float value;
+  asm volatile("ld.shared.f32 %0, [%1];" : "=f"(value) : "r"(from) : "memory");
+  return value;
+}
+
 KW_DEVICE uint4 load_shared(uint32_t from) {
   uint4 v;
   asm volatile("ld.shared.v4.b32 {%0,%1,%2,%3}, [%4];"
@@ -52,6 +65,11 @@ KW_DEVICE uint4 load_shared(uint32_t from) {
                : "r"(from)
                : "memory");
   return v;
+}
+
+KW_DEVICE float4 load_shared_floats(uint32_t from) {
+  const uint4 v = load_shared(from);
+  return {__uint_as_float(v.x), __uint_as_float(v.y), __uint_as_float(v.z), __uint_as_float(v.w)};
 }
 
 KW_DEVICE void store_shared(uint32_t to, const uint4& v) {

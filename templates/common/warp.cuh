@@ -5,6 +5,13 @@
 KW_DEVICE int lane_number() { return threadIdx.x % 32; }
 KW_DEVICE int warp_number() { return threadIdx.x / 32; }
 
+// For a value that every lane has. It tells the compiler so, which can then keep it in a register of the whole warp.
+KW_DEVICE int uniform(int value) { return __shfl_sync(ALL_LANES, value, 0); }
+
+// The same value. The compiler cannot see through a shuffle, so it keeps the result in one register: it neither works it
+// out again at each use, nor splits it into parts.
+KW_DEVICE uint32_t in_register(uint32_t value) { return __shfl_sync(ALL_LANES, value, lane_number()); }
+
 // True in one lane. The compiler knows that, and so needs no loop for an instruction that one lane issues. Needs sm_90.
 KW_DEVICE bool is_elected() {
   uint32_t elected;

@@ -62,7 +62,15 @@ KW_DEVICE void pin(float4 (&d)[N]) {
   ",%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47" \
   ",%48,%49,%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63"
 
-// d (64 x 32 or 64) = a (64 x 32) b', plus d if ADD. b has a row for each column of d.
+// d (64 x 16, 32 or 64) = a (64 x 32) b', plus d if ADD. b has a row for each column of d.
+template <bool ADD>
+KW_DEVICE void multiply_e4m3(float4 (&d)[2], const uint4& a, uint64_t b) {
+  asm volatile(
+      "wgmma.mma_async.sync.aligned.m64n16k32.f32.e4m3.e4m3 {%0,%1,%2,%3,%4,%5,%6,%7}, {%8,%9,%10,%11}, %12, %13, 1, 1;"
+      : KW_FRAGMENT(d, 0), KW_FRAGMENT(d, 1)
+      : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "l"(b), "n"((int)ADD));
+}
+
 template <bool ADD>
 KW_DEVICE void multiply_e4m3(float4 (&d)[4], const uint4& a, uint64_t b) {
   asm volatile("wgmma.mma_async.sync.aligned.m64n32k32.f32.e4m3.e4m3 {" KW_OPERANDS_16
