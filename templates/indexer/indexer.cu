@@ -1,64 +1,89 @@
-// The cache slots of each row's best K positions. docs/selection.md gives the meaning. One kernel scores the rows that
-// are longer than K, and a second selects and translates.
-#include "../topk/scores.cuh"
-
-using Scores = FloatScores;
-constexpr int HEADS = ${s.heads}, K = ${s.k}, STAGES = ${v.stages}, SCORE_BLOCKS = ${c.score_blocks};
-constexpr int THREADS = ${v.threads}, ITEMS = ${v.items}, CLUSTER = ${v.cluster}, BINS = ${v.bins}, SORT_SLOTS = 1;
-constexpr bool KEEP_SCORES = ${s.scores}, WARPGROUPS = ${c.warpgroups}, EVICT_FIRST = ${v.evict == "first"};
-
-#include "../topk/select.cuh"
-#include "shape.cuh"
+// The best k positions of each row. docs/indexer.md gives the meaning. A batch takes one of two ways:
+//
+//   few rows   indexer_score scores them all, and indexer_select chooses from each
+//   many rows  indexer_count and indexer_list lay out the work, and indexer_stream does it, in a workspace that it uses
+//              over and over
 #include "score.cuh"
+#include "shares.cuh"
+#include "stream.cuh"
 
-static_assert(sizeof(Shared) <= ${c.select_smem_bytes} && sizeof(ScoreShared) == ${c.score_smem_bytes});
+using Batch = BatchOf<${c.batch}>;
+constexpr bool USE_WGMMA = ${c.use_wgmma}, EVICT_FIRST = ${v.evict == "first"};
 
-extern "C" __global__ void __launch_bounds__(SCORE_THREADS, ${v.blocks}) indexer_score(INDEXER_INPUTS, float* scores) {
-  ScoreShared& shared = dynamic_shared<ScoreShared>();
+using ShareScorer =
+    ScorerOf<Batch, USE_WGMMA, ${c.share.warpgroups}, ${c.share.queries}, ${c.share.tiles}, ${v.stages}, EVICT_FIRST>;
+using Selection = Sizes<FloatScores, ${c.most_k}, ${v.threads}, ${v.items}, ${v.cluster}, ${v.bins}>;
+
+using StreamScorer = ScorerOf<Batch, USE_WGMMA, 2, ${c.stream.queries}, ${c.stream.tiles}, 1, false>;
+using StreamSelection = Sizes<FloatScores, ${c.most_k}, StreamScorer::THREADS, ${v.items}, 1, ${v.bins}>;
+using RowStream = Stream<StreamScorer, StreamSelection>;
+constexpr int CHUNK = ${c.stream.chunk};
+
+static_assert(sizeof(ShareScorer::Shared) == ${c.share.smem_bytes});
+static_assert(sizeof(Shared<Selection>) <= ${c.select_smem_bytes});
+static_assert(sizeof(RowStream::Memory) <= ${c.stream.smem_bytes});
+static_assert(sizeof(Schedule) == 1024 && sizeof(ListedRow) == 32 && sizeof(WindowCounts) == 16, "as in the script");
+
+extern "C" __global__ void __launch_bounds__(ShareScorer::THREADS, ${v.blocks})
+    indexer_score(INDEXER_INPUTS, float* scores) {
+  ShareScorer::Shared& shared = dynamic_shared<ShareScorer::Shared>();
   wait_for_previous_kernel();
   if (${v.handover == "early"}) let_next_kernel_start();
-  score_share(shared, INDEXER_BATCH, scores);
+  score_share<ShareScorer, ${c.share.blocks}>(shared, INDEXER_BATCH, scores);
 }
 
-struct ToSlots {
-  const Batch& batch;
-  const int* pages;
-  int* slots;
-
-  KW_DEVICE int read(uint32_t position) const { return pages[position / PAGE_SIZE]; }
-  KW_DEVICE void put(int slot, int position, int page) const { slots[slot] = batch.slot(page, position); }
-};
-
-extern "C" __global__ void __launch_bounds__(THREADS, ${c.least_blocks})
-    indexer_select(INDEXER_INPUTS, float* scores, int* indices) {
-  constexpr int EACH = cdiv(K, THREADS);
-  Team team(dynamic_shared<Shared>());
+// A team for each row.
+extern "C" __global__ void __launch_bounds__(Selection::THREADS, ${c.least_blocks})
+    indexer_select(INDEXER_INPUTS, INDEXER_OUTPUTS, float* scores) {
+  constexpr int THREADS = Selection::THREADS, EACH = cdiv(Selection::K, THREADS);
+  Team<Selection> team(dynamic_shared<Shared<Selection>>());
   const Batch batch = INDEXER_BATCH;
-  const int64_t number = blockIdx.x / CLUSTER;
-  const ToSlots output = {batch, batch.pages_of(number), indices + number * K};
-  float* own_scores = scores + number * width * PAGE_SIZE;
+  const int row = blockIdx.x / Selection::CLUSTER;
 
   wait_for_previous_kernel();
   if (${v.overlap == "early"}) let_next_kernel_start();
-  int first_pages[EACH];  // what a short row needs, asked for along with its length
+  const auto [source, length] = batch.extent(row);
+  const int readable = batch.exists(source) ? min(batch.k(), most_length) : 0;
+  int first_pages[EACH];  // what a short row needs, asked for before its length has arrived
 #pragma unroll
-  for (int i = 0; i < EACH; i++) {
-    const int entry = (i * THREADS + threadIdx.x) / PAGE_SIZE;
-    first_pages[i] = entry < width ? load_global(output.pages + entry) : -1;
-  }
-  const int length = batch.length(number);
-  if (!team.join(length)) return;
+  for (int i = 0, position = threadIdx.x; i < EACH; i++, position += THREADS)
+    first_pages[i] = Batch::PAGED && position < readable ? load_global(batch.entry(source, position)) : 0;
+  if (!team.join(length, batch.k())) return;
 
-  if (length > K) {
-    if (32 * PAGE_SIZE * threadIdx.x < length) prefetch_to_l1(output.pages + 32 * threadIdx.x);
-    select(team, {reinterpret_cast<const Bits*>(own_scores), length, width * PAGE_SIZE}, output);
+  const RowOutput<Batch> output(batch, INDEXER_RESULTS, row, source, scores + (int64_t)row * most_length);
+  if (length > batch.k()) {
+    choose_best(team, output, length);
   } else {
 #pragma unroll
     for (int i = 0, position = threadIdx.x; i < EACH; i++, position += THREADS)
-      if (position < K) output.put(position, position, position < length ? first_pages[i] : -1);
+      if (position < batch.k()) output.put_in_order(position, length, first_pages[i]);
   }
-  // A last block may still be reading the few scores past the end of its last vector, but ignores them.
-  if (KEEP_SCORES && team.leads())
-    for (int position = length + threadIdx.x; position < width * PAGE_SIZE; position += THREADS)
-      own_scores[position] = -KW_INFINITY;
+  if (team.leads()) output.mask_scores_past(length);
+}
+
+// A warp for each row. It finishes the row if that needs no scores, and the first warps also count a window each.
+extern "C" __global__ void indexer_count(INDEXER_INPUTS, INDEXER_OUTPUTS, WindowCounts* counts) {
+  const Batch batch = INDEXER_BATCH;
+  const int row = (blockIdx.x * blockDim.x + threadIdx.x) / 32;
+  wait_for_previous_kernel();
+  let_next_kernel_start();
+  if (row >= rows) return;
+  const auto [source, length] = batch.extent(row);
+  if (32 * row < rows) count_window<StreamScorer, CHUNK>(batch, row, counts);
+  if (!batch.needs_scores(length))
+    RowOutput<Batch>(batch, INDEXER_RESULTS, row, source, nullptr).put_short_row<32>(length, lane_number());
+}
+
+// A block is one warp.
+extern "C" __global__ void indexer_list(INDEXER_INPUTS, const WindowCounts* counts, int capacity, Schedule* schedule) {
+  wait_for_previous_kernel();
+  let_next_kernel_start();
+  list_window<StreamScorer, CHUNK, ${c.stream.blocks}>(INDEXER_BATCH, blockIdx.x, counts, capacity, *schedule);
+}
+
+extern "C" __global__ void __launch_bounds__(StreamScorer::THREADS, 2)
+    indexer_stream(INDEXER_INPUTS, INDEXER_OUTPUTS, Schedule* schedule, float* scores) {
+  RowStream::Memory& shared = dynamic_shared<RowStream::Memory>();
+  wait_for_previous_kernel();
+  RowStream{shared, INDEXER_BATCH, INDEXER_RESULTS, *schedule, scores}.run();
 }

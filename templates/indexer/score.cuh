@@ -1,201 +1,255 @@
-// Scores every position of the rows that need it: the sum over heads of weight * relu(q . key).
+// Scores a group's queries against a range of its keys: the sum over heads of weight * relu(q . key).
 //
-//   block  an equal share of all those rows' pages, so that ragged batches and wide tables cost nothing extra
-//   warp   16 keys of each page, which it copies for itself. They are the rows of the multiply, and heads its columns
-//   lane   4g + t holds keys g and g + 8, and heads 8n + 2t and 8n + 2t + 1
+//   block      the group's queries and weights, in shared memory, as panels of up to 64 heads
+//   warpgroup  a step of positions at a time. Its keys stay in registers while every panel is multiplied with them
+//   warp       TILES times 16 consecutive keys of the step. They are the rows of the multiply, and heads its columns
+//   lane       4g + t holds keys g and g + 8 of each tile, and columns 8n + 2t and 8n + 2t + 1
 //
-// A key's score is the same operations in the same order wherever the key lies, and no parameter changes them.
+// Heads 8n + 2p and 8n + 2p + 1 are *part* p of a query. A score is the same operations in the same order wherever its
+// key and its query lie, and no parameter changes them: four multiplies of 32 values for each dot; each part's heads in
+// ascending order; (p0 + p1) + (p2 + p3); then the scale.
+//
+// With heads in their own order, lane t sums part t, and the lanes then exchange their sums. A *quad* of four queries
+// needs no exchange: its columns are ordered so that lane t gets every head of query t, one part after another.
 #pragma once
-#include "common/copy.cuh"
 #include "common/fp8.cuh"
-#include "common/memory.cuh"
-#include "common/warp.cuh"
-#include "common/wgmma.cuh"
+#include "groups.cuh"
+#include "key_queue.cuh"
 
-constexpr int SCORE_THREADS = 128, HEAD_GROUPS = HEADS / 8, STEPS = KEY_BYTES / 32;
+// A panel's place in shared memory.
+struct Panel {
+  uint32_t address;
+  uint32_t weights;  // this lane's first
 
-struct ScoreShared {
-  uint8_t queries[HEADS * KEY_BYTES];
-  uint8_t keys[STAGES][PAGE_KEY_BYTES];
-  float scales[STAGES][PAGE_SIZE];
+  KW_DEVICE void advance(uint32_t columns) {
+    address += columns * KEY_BYTES;
+    weights += columns * sizeof(float);
+  }
+
+  // For fragments 2i and 2i + 1.
+  KW_DEVICE float4 four_weights(int i) const { return load_shared_floats(weights + 64 * i); }
 };
 
-// Where load_matrices finds this lane's row of 16 rows by 32 bytes.
-KW_DEVICE uint32_t fragment_offset(int step) {
-  return swizzled_offset(lane_number() % 16, 2 * step + lane_number() / 16);
-}
-
-KW_DEVICE void multiply_page(float4 (&dots)[HEAD_GROUPS], const uint4 (&keys)[STEPS], uint32_t queries) {
-  if constexpr (WARPGROUPS) {
-    const uint64_t operand = describe_operand(queries);
+// The two kinds of multiply round differently, so USE_WGMMA follows the GPU and is never a parameter.
+template <bool USE_WGMMA, int TILES, int FRAGMENTS>
+KW_DEVICE void multiply_panel(float4 (&dots)[TILES][FRAGMENTS], const Keys<TILES>& keys, const Panel& panel) {
+  if constexpr (USE_WGMMA) {
+    const uint64_t operand = describe_operand(panel.address);
     multiplies_begin();
-    multiply_e4m3<false>(dots, keys[0], operand);
 #pragma unroll
-    for (int step = 1; step < STEPS; step++) multiply_e4m3<true>(dots, keys[step], operand + 2 * step);
+    for (int tile = 0; tile < TILES; tile++) {
+      multiply_e4m3<false>(dots[tile], keys.codes[tile][0], operand);
+#pragma unroll
+      for (int slice = 1; slice < SLICES; slice++)
+        multiply_e4m3<true>(dots[tile], keys.codes[tile][slice], operand + 2 * slice);
+    }
     multiplies_commit();
     multiplies_wait<0>();
-    pin(dots);
+#pragma unroll
+    for (int tile = 0; tile < TILES; tile++) pin(dots[tile]);
   } else {
     // Each register of four e4m3 becomes two of Float16. That reorders the columns of both sides alike.
     const auto low = [](uint32_t four) { return E4M3::widen(four); };
     const auto high = [](uint32_t four) { return E4M3::widen(four >> 16); };
 #pragma unroll
-    for (int step = 0; step < STEPS; step++) {
-      const uint4& k = keys[step];
-      const uint4 left = {low(k.x), low(k.y), high(k.x), high(k.y)}, right = {low(k.z), low(k.w), high(k.z), high(k.w)};
+    for (int slice = 0; slice < SLICES; slice++)
 #pragma unroll
-      for (int n = 0; n < HEAD_GROUPS; n += 2) {
-        const uint4 q = load_matrices(queries + 8 * n * KEY_BYTES + fragment_offset(step));
-        if (step == 0) dots[n] = dots[n + 1] = {};
-        Float16::mma(dots[n], left, low(q.x), high(q.x));
-        Float16::mma(dots[n + 1], left, low(q.y), high(q.y));
-        Float16::mma(dots[n], right, low(q.z), high(q.z));
-        Float16::mma(dots[n + 1], right, low(q.w), high(q.w));
+      for (int n = 0; n < FRAGMENTS; n += 2) {
+        const uint4 q = load_matrices(panel.address + 8 * n * KEY_BYTES + fragment_offset(slice));
+#pragma unroll
+        for (int tile = 0; tile < TILES; tile++) {
+          const uint4& k = keys.codes[tile][slice];
+          const uint4 left = {low(k.x), low(k.y), high(k.x), high(k.y)};
+          const uint4 right = {low(k.z), low(k.w), high(k.z), high(k.w)};
+          if (slice == 0) dots[tile][n] = dots[tile][n + 1] = {};
+          Float16::mma(dots[tile][n], left, low(q.x), high(q.x));
+          Float16::mma(dots[tile][n + 1], left, low(q.y), high(q.y));
+          Float16::mma(dots[tile][n], right, low(q.z), high(q.z));
+          Float16::mma(dots[tile][n + 1], right, low(q.w), high(q.w));
+        }
+      }
+  }
+}
+
+// Exactly. Unlike fmaxf it keeps NaN, and it runs at the full rate.
+KW_DEVICE float twice_relu(float x) { return __fadd_rn(x, fabsf(x)); }
+
+// A lane's sums for its keys: g and g + 8 of each tile in turn.
+template <int TILES>
+struct KeySums {
+  float of[2 * TILES];
+
+  KW_DEVICE KeySums operator+(KeySums other) const {
+#pragma unroll
+    for (int key = 0; key < 2 * TILES; key++) other.of[key] = __fadd_rn(of[key], other.of[key]);
+    return other;
+  }
+};
+
+// Over one part, whose heads are in the fragments from `first` on. weights(i) gives the lane's weights for fragments 2i
+// and 2i + 1.
+template <int HEADS, int TILES, int FRAGMENTS, typename Weights>
+KW_DEVICE KeySums<TILES> sum_part(const float4 (&dots)[TILES][FRAGMENTS], int first, Weights weights) {
+  KeySums<TILES> sums = {};
+  const auto add_heads = [&](int n, float even_weight, float odd_weight) {
+#pragma unroll
+    for (int key = 0; key < 2 * TILES; key++) {
+      const float4& four = dots[key / 2][n];
+      sums.of[key] = __fmaf_rn(even_weight, twice_relu(key % 2 ? four.z : four.x), sums.of[key]);
+      sums.of[key] = __fmaf_rn(odd_weight, twice_relu(key % 2 ? four.w : four.y), sums.of[key]);
+    }
+  };
+#pragma unroll
+  for (int n = first; n < first + HEADS / 8; n += 2) {
+    const float4 four = weights(n / 2);
+    add_heads(n, four.x, four.y);
+    add_heads(n + 1, four.z, four.w);
+  }
+  return sums;
+}
+
+// Two lanes that differ in `bit` each have a part of two sums. The one without the bit gets the first sum.
+KW_DEVICE float exchange_parts(float first, float second, int bit) {
+  const bool has_bit = threadIdx.x & bit;
+  return __fadd_rn(has_bit ? second : first, __shfl_xor_sync(ALL_LANES, has_bit ? first : second, bit));
+}
+
+// From four lanes' parts of a query, the whole sum for this lane's own key.
+template <int TILES>
+KW_DEVICE float join_parts(const KeySums<TILES>& part) {
+  float halves[TILES];
+#pragma unroll
+  for (int tile = 0; tile < TILES; tile++) halves[tile] = exchange_parts(part.of[2 * tile], part.of[2 * tile + 1], 1);
+  return exchange_parts(halves[0], halves[TILES - 1], 2);
+}
+
+template <typename Batch_, bool USE_WGMMA, int WARPGROUPS, int MOST_QUERIES_, int TILES, int STAGES, bool EVICT_FIRST>
+struct ScorerOf {
+  using Batch = Batch_;
+  static constexpr int HEADS = Batch::HEADS, MOST_QUERIES = MOST_QUERIES_, THREADS = 128 * WARPGROUPS;
+  static constexpr int STEP = 64 * TILES, ROUND = STEP * WARPGROUPS;  // positions
+  static constexpr int PANEL_QUERIES = MOST_QUERIES > 1 ? 64 / HEADS : 1, PANEL_HEADS = PANEL_QUERIES * HEADS;
+  static constexpr bool KEEPS_WEIGHTS = MOST_QUERIES == 1 && TILES == 1;  // in registers
+  static constexpr bool HAS_QUADS = USE_WGMMA && MOST_QUERIES >= 4 && TILES == 2;
+  static_assert(TILES <= 2 && MOST_QUERIES % PANEL_QUERIES == 0);
+  using Queue = KeyQueue<Batch, TILES, STAGES, ROUND, EVICT_FIRST>;
+
+  struct Shared {
+    uint8_t queries[MOST_QUERIES * HEADS * KEY_BYTES];
+    typename Queue::Codes codes[4 * WARPGROUPS];
+    typename Queue::Scales scales[4 * WARPGROUPS];
+    float weights[MOST_QUERIES * HEADS];  // each 16 in the order that gives lane t its four in one load
+  };
+
+  static KW_DEVICE int steps(const Group& group) { return (group.length + STEP - 1u) / STEP; }
+  static KW_DEVICE int panels(const Group& group) { return (group.queries + PANEL_QUERIES - 1u) / PANEL_QUERIES; }
+
+  // By the whole block, with nothing in `shared` still in use. Query i's row of scores is `scores + i * stride`.
+  static KW_DEVICE void score(Shared& shared, const Batch& batch, const Group& group, int first_step, int step_count,
+                              float* scores, uint32_t stride) {
+    const int warp = uniform(warp_number()), first = first_step * STEP + warp * Queue::RUN;
+    const int count = (step_count + WARPGROUPS - 1u - warp / 4) / WARPGROUPS;
+    Queue queue(shared.codes[warp], shared.scales[warp], batch, group.source, first, count);
+    copy_queries(shared, batch, group);
+    queue.fill();
+    copy_wait<STAGES>();
+    if constexpr (USE_WGMMA) publish_operand();
+    __syncthreads();
+
+    const Panel first_panel = {shared_address(shared.queries),
+                               in_register(shared_address(shared.weights) + threadIdx.x % 4 * 16)};
+    float4 kept_weights[HEADS / 16];
+    Dots dots = {};
+    if constexpr (KEEPS_WEIGHTS)
+#pragma unroll
+      for (int i = 0; i < HEADS / 16; i++) kept_weights[i] = first_panel.four_weights(i);
+
+#pragma unroll 1
+    for (int step = 0, position = first + lane_number() / 4; step < count; step++, position += ROUND) {
+      Keys<TILES> keys;
+      queue.take(keys);
+      const int own_position = position + Keys<TILES>::own() / 8 * 8;
+      int end = group.length;
+      if (__builtin_expect(keys.is_missing, false)) {
+#pragma unroll 1
+        for (int query = 0; query < group.queries; query++)
+          store_global_if(keys.has_own() && own_position < end, scores + own_position + query * stride, -KW_INFINITY);
+        end = 0;
+      }
+
+      Panel panel = first_panel;
+      int query = 0;
+#pragma unroll 1
+      for (; query < in_quads(group); query += 4) {
+        const KeySums<TILES> sums = sum_quad(dots, keys, panel);
+        float* to = opaque(scores + ((query + threadIdx.x % 4) * stride + position));
+#pragma unroll
+        for (int key = 0; key < 2 * TILES; key++)  // a row has room for whole pages
+          store_global_if(position + (Batch::PAGED ? 0 : 8 * key) < end, to + 8 * key,
+                          __fmul_rn(sums.of[key], keys.scale_of(key)));
+      }
+#pragma unroll 1
+      for (; query < (MOST_QUERIES == 1 ? 1 : group.queries); panel.advance(PANEL_HEADS)) {
+        multiply_panel<USE_WGMMA>(dots, keys, panel);
+        const auto weights = [&](int i) { return KEEPS_WEIGHTS ? kept_weights[i] : panel.four_weights(i); };
+#pragma unroll
+        for (int i = 0; i < PANEL_QUERIES; i++, query++)
+          store_global_if(keys.has_own() && own_position < end && (i == 0 || query < group.queries),
+                          scores + (query * stride + own_position),
+                          __fmul_rn(join_parts(sum_part<HEADS>(dots, i * HEADS / 8, weights)), keys.scale));
       }
     }
   }
-}
 
-// Lanes with an even t get key g's score, and the others key g + 8's.
-KW_DEVICE float weigh(const float4 (&dots)[HEAD_GROUPS], const float2 (&weights)[HEAD_GROUPS], float2 scales) {
-  // Twice relu(sign * dot), exactly. Unlike a maximum, it keeps NaN.
-  const auto rectify = [](float dot, float scale) { return __fmaf_rn(copysignf(1, scale), dot, fabsf(dot)); };
-  float upper = 0, lower = 0;
+ private:
+  using Dots = float4[TILES][PANEL_HEADS / 8];
+
+  static KW_DEVICE int in_quads(const Group& group) { return HAS_QUADS ? group.queries / 4u * 4 : 0; }
+
+  // Where a quad keeps its head number `head`, counted over all four queries. It only moves the number's bits about.
+  static KW_DEVICE uint32_t quad_column(uint32_t head) {
+    return head % 8 / 2 * HEADS + head % HEADS / 8 * 8 + head / HEADS * 2 + head % 2;
+  }
+
+  // Moves `panel` past the quad.
+  static KW_DEVICE KeySums<TILES> sum_quad(Dots& dots, const Keys<TILES>& keys, Panel& panel) {
+    KeySums<TILES> halves[2];
 #pragma unroll
-  for (int n = 0; n < HEAD_GROUPS; n++) {
-    upper = __fmaf_rn(weights[n].x, rectify(dots[n].x, scales.x), upper);
-    upper = __fmaf_rn(weights[n].y, rectify(dots[n].y, scales.x), upper);
-    lower = __fmaf_rn(weights[n].x, rectify(dots[n].z, scales.y), lower);
-    lower = __fmaf_rn(weights[n].y, rectify(dots[n].w, scales.y), lower);
-  }
-  const bool odd = threadIdx.x % 2;
-  float sum = __fadd_rn(odd ? lower : upper, __shfl_xor_sync(ALL_LANES, odd ? upper : lower, 1));
-  sum = __fadd_rn(sum, __shfl_xor_sync(ALL_LANES, sum, 2));
-  return __fmul_rn(__fmul_rn(sum, 0.5f), fabsf(odd ? scales.y : scales.x));
-}
-
-// A warp's copies of its part of each page, STAGES pages ahead.
-struct PageQueue {
-  ScoreShared& shared;
-  const Batch& batch;
-  const int* table;  // from the first page on
-  uint32_t count, next = 0;
-  int named;             // by the table: a lane for each of 32 pages
-  uint32_t missing = 0;  // a bit for each stage whose page is outside the cache
-  uint64_t policy = l2_policy<EVICT_FIRST>();
-  const uint8_t* own_keys = opaque(batch.cache + first_key() * KEY_BYTES + threadIdx.x % 8 * 16);  // in page 0
-  const uint8_t* own_scales = opaque(batch.cache + PAGE_KEY_BYTES + 4 * first_scale());
-
-  static KW_DEVICE uint32_t first_key() { return threadIdx.x / 32 * 16 + lane_number() / 8; }
-  static KW_DEVICE uint32_t first_scale() { return threadIdx.x / 32 * 16 + 4 * lane_number(); }
-
-  KW_DEVICE PageQueue(ScoreShared& shared, const Batch& batch, const int* table, int count)
-      : shared(shared), batch(batch), table(table), count(count) {
-    read_table();
+    for (int part = 0; part < 4; part++) {
+      const int first = part * HEADS % PANEL_HEADS / 8;
+      if (first == 0) multiply_panel<USE_WGMMA>(dots, keys, panel);
+      const KeySums<TILES> sums = sum_part<HEADS>(dots, first, [&](int i) { return panel.four_weights(i); });
+      halves[part / 2] = part % 2 ? halves[part / 2] + sums : sums;
+      if (8 * first + HEADS == PANEL_HEADS) panel.advance(PANEL_HEADS);
+    }
+    return halves[0] + halves[1];
   }
 
-  KW_DEVICE void read_table() { named = load_global(table + min(next + lane_number(), count - 1)); }
+  // Commits one group of copies. The rest of a last panel keeps older bytes, whose scores are not stored.
+  static KW_DEVICE void copy_queries(Shared& shared, const Batch& batch, const Group& group) {
+    constexpr uint32_t AT_ONCE = THREADS / 8, QUAD = 4 * HEADS;
+    const uint32_t heads = (MOST_QUERIES == 1 ? 1 : group.queries) * HEADS, quad_heads = in_quads(group) * HEADS;
+    const uint32_t own_head = threadIdx.x / 8, queries = shared_address(shared.queries);
+    const int64_t first_head = (int64_t)group.first_row * HEADS;
+    const uint8_t* own_q = batch.q + first_head * KEY_BYTES + 16 * threadIdx.x;
 
-  // With a cache policy, ptxas makes some of these copies illegal instructions: 13.0 from sm_100 on, 13.1 on sm_90 too.
-  KW_DEVICE void copy(uint32_t to, const uint8_t* from) const {
-#if __CUDA_ARCH__ >= 1000 || 100 * __CUDACC_VER_MAJOR__ + __CUDACC_VER_MINOR__ > 1300
-    copy_async(to, from);
-#else
-    copy_async(to, from, policy);
-#endif
-  }
-
-  KW_DEVICE void refill(int stage) {
-    if (next < count) {
-      const uint32_t page = __shfl_sync(ALL_LANES, named, next % 32), key = first_key(), chunk = threadIdx.x % 8;
-      const int64_t at = (batch.holds(page) ? page : 0) * batch.cache_page;
-      missing = missing & ~(1u << stage) | (uint32_t)!batch.holds(page) << stage;
+    const uint32_t own_place = swizzled_offset(quad_column(own_head), threadIdx.x % 8);
+#pragma unroll 1
+    for (uint32_t done = 0; done < quad_heads; done += QUAD)
 #pragma unroll
-      for (int i = 0; i < 4; i++)
-        copy(shared_address(shared.keys[stage]) + swizzled_offset(key + i % 2 * 4, chunk) + i / 2 * 8 * KEY_BYTES,
-             opaque(own_keys + at) + 4 * i * KEY_BYTES);
-      if (lane_number() < 4) copy(shared_address(&shared.scales[stage][first_scale()]), own_scales + at);
-      if (++next % 32 == 0) read_table();
+      for (uint32_t head = 0; head < QUAD; head += AT_ONCE)
+        copy_async(queries + done * KEY_BYTES + (own_place ^ swizzled_offset(quad_column(head), 0)),
+                   opaque(own_q + done * KEY_BYTES) + head * KEY_BYTES);
+    for (uint32_t done = quad_heads; done < heads; done += AT_ONCE)
+      if (HEADS >= AT_ONCE || done + own_head < heads)
+        copy_async(queries + done * KEY_BYTES + swizzled_offset(own_head, threadIdx.x % 8), own_q + done * KEY_BYTES);
+
+#pragma unroll 1
+    for (uint32_t head = 2 * threadIdx.x; head < heads; head += 2 * THREADS) {
+      const uint32_t pair = (head < quad_heads ? head / QUAD * QUAD + quad_column(head % QUAD) : head) / 2;
+      copy_async_narrow<8>(shared_address(shared.weights) + 8 * (pair / 8 * 8 + pair % 4 * 2 + pair / 4 % 2),
+                           batch.weights + first_head + head);
     }
     copy_commit();
   }
 };
-
-KW_DEVICE void score_pages(ScoreShared& shared, const Batch& batch, int64_t row, int first, int count, float* scores) {
-  const int warp = threadIdx.x / 32, g = lane_number() / 4, t = threadIdx.x % 4;
-  PageQueue queue(shared, batch, batch.pages_of(row) + first, count);
-
-  __syncthreads();  // the last row's queries are no longer read
-#pragma unroll
-  for (int chunk = threadIdx.x, i = 0; i < HEADS * 8 / SCORE_THREADS; i++, chunk += SCORE_THREADS)
-    copy_async(shared_address(shared.queries) + swizzled_offset(chunk / 8, chunk % 8),
-               batch.q + row * HEADS * KEY_BYTES + 16 * chunk);
-  copy_commit();
-  float2 weights[HEAD_GROUPS];
-#pragma unroll
-  for (int n = 0; n < HEAD_GROUPS; n++)
-    weights[n] = reinterpret_cast<const float2*>(batch.weights + row * HEADS)[4 * n + t];
-#pragma unroll
-  for (int stage = 0; stage < STAGES; stage++) queue.refill(stage);
-  copy_wait<STAGES>();
-  if constexpr (WARPGROUPS) publish_operand();
-  __syncthreads();
-
-  float* to = scores + (row * batch.width + first) * PAGE_SIZE + 16 * warp + g + 8 * (t % 2);
-  float4 dots[HEAD_GROUPS] = {};
-#pragma unroll 1
-  for (int page = 0, stage = 0; page < count; page++, stage = stage + 1 < STAGES ? stage + 1 : 0) {
-    copy_wait<STAGES - 1>();
-    __syncwarp();
-    uint4 keys[STEPS];
-#pragma unroll
-    for (int step = 0; step < STEPS; step++)
-      keys[step] = load_matrices(shared_address(shared.keys[stage]) + 16 * warp * KEY_BYTES + fragment_offset(step));
-    const float2 scales = {shared.scales[stage][16 * warp + g], shared.scales[stage][16 * warp + g + 8]};
-    const bool missing = queue.missing >> stage & 1;
-    __syncwarp();
-    queue.refill(stage);
-
-    multiply_page(dots, keys, shared_address(shared.queries));
-    const float score = weigh(dots, weights, scales);
-    if (t < 2) to[page * PAGE_SIZE] = missing ? -KW_INFINITY : score;
-  }
-}
-
-KW_DEVICE void score_share(ScoreShared& shared, const Batch& batch, float* scores) {
-  const auto pages_to_score = [&](int row) -> uint32_t {
-    const uint32_t length = row < batch.rows ? batch.length(row) : 0;
-    return length > K || KEEP_SCORES ? (length + PAGE_SIZE - 1) / PAGE_SIZE : 0;
-  };
-  const uint32_t of_first_rows = pages_to_score(lane_number());
-  uint32_t pages = of_first_rows, long_rows = of_first_rows > 0;
-#pragma unroll 3
-  for (int row = 32; row < batch.rows; row += 32) {
-    const uint32_t more = pages_to_score(row + lane_number());
-    pages += more, long_rows += more > 0;
-  }
-  pages = warp_total(pages), long_rows = warp_total(long_rows);
-
-  // Rows are cut into pieces, and a block takes a run of those. A block that changes rows waits for its first pages a
-  // second time and ends late, so while rows are few, each block gets one piece. Otherwise a piece is a page.
-  const bool one_piece = pages > SCORE_BLOCKS && long_rows <= SCORE_BLOCKS / 4;
-  const uint32_t piece = one_piece ? (pages - 1) / (SCORE_BLOCKS - long_rows) + 1 : 1;
-  const uint32_t pieces = one_piece ? SCORE_BLOCKS : pages, each = pieces / SCORE_BLOCKS, extra = pieces % SCORE_BLOCKS;
-  const uint32_t begin = blockIdx.x * each + min(blockIdx.x, extra), end = begin + each + (blockIdx.x < extra);
-  if (begin == end) return;
-
-#pragma unroll 1
-  for (uint32_t row = 0, passed = 0; passed < end && row < batch.rows; row += 32) {
-    const uint32_t own_pages = row == 0 ? of_first_rows : pages_to_score(row + lane_number());
-    const uint32_t own_pieces = one_piece ? (own_pages + piece - 1) / piece : own_pages;
-    const uint32_t stop = passed + warp_running_total(own_pieces), start = stop - own_pieces;
-    uint32_t from = max(start, begin) - start, to = max(min(stop, end), start) - start;
-    if (one_piece && from < to) from = from * own_pages / own_pieces, to = to * own_pages / own_pieces;
-    for (uint32_t left = __ballot_sync(ALL_LANES, from < to); left; left &= left - 1) {
-      const int lane = __ffs(left) - 1;
-      score_pages(shared, batch, row + lane, __shfl_sync(ALL_LANES, from, lane),
-                  __shfl_sync(ALL_LANES, to - from, lane), scores);
-    }
-    passed = __shfl_sync(ALL_LANES, stop, 31);
-  }
-}

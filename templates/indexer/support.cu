@@ -1,94 +1,101 @@
-// What the tuner needs beside the indexer itself: a reference, and inputs.
+// What the tuner needs beside the indexer itself: a reference, a check, and inputs.
 //
 // The inputs are small whole numbers, but for the scales. Every sum is then exact in any order, a score is rounded only
 // once, and so the chosen set can be compared exactly, ties and all.
+#include "batch.cuh"
+#include "common/check.cuh"
 #include "common/fp8.cuh"
 
-constexpr int HEADS = ${s.heads}, K = ${s.k};
+using Batch = BatchOf<${c.batch}>;
+constexpr int HEADS = Batch::HEADS, PAGE_SIZE = Batch::PAGED ? Batch::PAGE_SIZE : 1, K = ${c.most_k};
 
 #include "../topk/reference.cuh"
-#include "shape.cuh"
 
 KW_DEVICE float value_of(uint8_t code) { return Float16::unpack(E4M3::widen(code)).x; }
 
-// A thread for each position.
-extern "C" __global__ void score_reference(INDEXER_INPUTS, float* scores) {
-  const Batch batch = INDEXER_BATCH;
-  const int64_t row = blockIdx.x, position = (int64_t)blockIdx.y * PAGE_SIZE + threadIdx.x;
-  const int page = position < batch.length(row) ? batch.pages_of(row)[blockIdx.y] : -1;
-  double score = batch.holds(page) ? 0 : -KW_INFINITY;
-  if (batch.holds(page)) {
-    const uint8_t* from = cache + page * cache_page;
-    const double scale = reinterpret_cast<const float*>(from + PAGE_KEY_BYTES)[threadIdx.x];
-    float dots[HEADS] = {};
-    for (int i = 0; i < KEY_BYTES; i++) {
-      const float key = value_of(from[threadIdx.x * KEY_BYTES + i]);
-#pragma unroll
-      for (int head = 0; head < HEADS; head++) dots[head] += key * value_of(q[(row * HEADS + head) * KEY_BYTES + i]);
-    }
-#pragma unroll
-    for (int head = 0; head < HEADS; head++)
-      score += weights[row * HEADS + head] * (scale * dots[head] < 0 ? 0 : scale * dots[head]);
-  }
-  scores[row * width * PAGE_SIZE + position] = score;
+KW_DEVICE int page_of(const Batch& batch, int source, int position) {
+  return Batch::PAGED ? *batch.entry(source, position) : 0;
 }
 
-extern "C" __global__ void select_reference(INDEXER_INPUTS, const float* scores, int* indices) {
+struct Query {
+  alignas(16) float values[KEY_BYTES][HEADS];
+  float weights[HEADS];
+
+  // By the whole block.
+  KW_DEVICE void load(const Batch& batch, int64_t row) {
+    __syncthreads();
+    for (int i = threadIdx.x; i < HEADS * KEY_BYTES; i += blockDim.x)
+      values[i % KEY_BYTES][i / KEY_BYTES] = value_of(batch.q[row * HEADS * KEY_BYTES + i]);
+    if (threadIdx.x < HEADS) weights[threadIdx.x] = batch.weights[row * HEADS + threadIdx.x];
+    __syncthreads();
+  }
+
+  KW_DEVICE float score(const KeyRun& key) const {
+    if (key.count == 0) return -KW_INFINITY;
+    float dots[HEADS] = {};
+#pragma unroll 1
+    for (int word = 0; word < KEY_BYTES / 4; word++) {
+      const uint32_t codes = reinterpret_cast<const uint32_t*>(key.codes)[word];
+#pragma unroll
+      for (int i = 0; i < 4; i++)
+#pragma unroll
+        for (int head = 0; head < HEADS; head++) dots[head] += value_of(codes >> 8 * i) * values[4 * word + i][head];
+    }
+    const double scale = *key.scales;
+    double sum = 0;
+#pragma unroll
+    for (int head = 0; head < HEADS; head++) sum += weights[head] * (scale * dots[head] < 0 ? 0 : scale * dots[head]);
+    return sum;
+  }
+};
+
+// Shared memory is dynamic, since choose_plainly takes much of what may be static.
+KW_DEVICE Query& shared_query() {
+  extern __shared__ Query query[];
+  return query[0];
+}
+
+// A block for each row in turn, and a thread for each position. Unless the caller wants the scores, each block has one
+// row of them.
+extern "C" __global__ void __launch_bounds__(512) indexer_reference(INDEXER_INPUTS, INDEXER_OUTPUTS, float* scores) {
+  const Batch batch = INDEXER_BATCH;
+  Query& query = shared_query();
+  for (int64_t row = blockIdx.x; row < rows; row += gridDim.x) {
+    const int source = batch.extent(row).source, length = batch.extent(row).length;
+    float* own_scores = scores + (Batch::KEEP_SCORES ? row : blockIdx.x) * (int64_t)most_length;
+    query.load(batch, row);
+    for (int position = threadIdx.x; position < length; position += blockDim.x)
+      own_scores[position] = query.score(batch.run(source, page_of(batch, source, position), position, 1));
+    for (int position = length + threadIdx.x; Batch::KEEP_SCORES && position < most_length; position += blockDim.x)
+      own_scores[position] = -KW_INFINITY;
+    __syncthreads();
+
+    const auto put = [&](int slot, int position) {
+      const int index = position < 0 ? -1 : batch.index(source, page_of(batch, source, position), position);
+      indices[row * indices_row + slot] = index;
+      if (Batch::KEEP_VALUES) values[row * k + slot] = position < 0 ? -KW_INFINITY : own_scores[position];
+    };
+    choose_plainly([&](int position) { return own_scores[position]; }, length, put, k);
+  }
+}
+
+// In any order, each value is the score of the key that its index names.
+extern "C" __global__ void __launch_bounds__(512) check_values(INDEXER_INPUTS, INDEXER_OUTPUTS, Faults* faults) {
   const Batch batch = INDEXER_BATCH;
   const int64_t row = blockIdx.x;
-  const auto put = [&](int slot, int position) {
-    indices[row * K + slot] = position < 0 ? -1 : batch.slot(batch.pages_of(row)[position / PAGE_SIZE], position);
-  };
-  choose_plainly([&](int position) { return scores[row * width * PAGE_SIZE + position]; }, batch.length(row), put);
-}
-
-// The script lists the profiles and then the hostile cases in this order.
-enum Kind { FULL, RAGGED, SHORT, LENGTHS, ZEROS, ONE_PAGE, SIGNS, MISSING };
-
-// From -4 to 4.
-KW_DEVICE uint8_t small_code(uint32_t luck) {
-  constexpr uint64_t MAGNITUDES = 0x4844404038383800;
-  return (uint8_t)(MAGNITUDES >> 8 * (luck % 8)) | (luck & 8) << 4;
-}
-
-// In the hostile case of lengths, rows end in odd pages, whose slots hold NaN from the first unused one on.
-KW_DEVICE int used_slots(int page) { return page % 2 ? 1 + page / 2 % PAGE_SIZE : PAGE_SIZE; }
-
-extern "C" __global__ void make_cache(uint8_t* cache, int64_t cache_page, int pages, int kind) {
-  for (int64_t page = blockIdx.x; page < pages; page += gridDim.x) {
-    uint8_t* to = cache + page * cache_page;
-    for (int i = threadIdx.x; i < PAGE_KEY_BYTES; i += blockDim.x) {
-      const uint32_t slot_luck = scramble(~(page * PAGE_SIZE + i / KEY_BYTES));
-      const bool is_nan = kind == LENGTHS && i / KEY_BYTES >= used_slots(page);
-      const float scale = (0.5f + (slot_luck >> 8) * 0x1p-24f) * (kind == SIGNS ? (int)(slot_luck % 3) - 1 : 1);
-      to[i] = is_nan ? 0x7f : kind == ZEROS && slot_luck % 64 ? 0 : small_code(scramble(page * PAGE_KEY_BYTES + i));
-      if (i % KEY_BYTES == 0) reinterpret_cast<float*>(to + PAGE_KEY_BYTES)[i / KEY_BYTES] = is_nan ? 0 / 0.0f : scale;
-    }
+  const int source = batch.extent(row).source, length = batch.extent(row).length;
+  Query& query = shared_query();
+  query.load(batch, row);
+  for (int slot = threadIdx.x; slot < k; slot += blockDim.x) {
+    const int index = indices[row * indices_row + slot];
+    KeyRun key = {};
+    if (Batch::POSITIONS && index >= 0 && index < length)
+      key = batch.run(source, page_of(batch, source, index), index, 1);
+    else if (!Batch::POSITIONS && index >= 0 && index / PAGE_SIZE < stored)
+      key = batch.run(0, index / PAGE_SIZE, index, 1);
+    const float got = values[row * k + slot], wanted = query.score(key);
+    if (got != wanted && (got == got || wanted == wanted)) report(faults, row * k + slot);
   }
 }
 
-KW_DEVICE int row_length(int kind, int64_t row, int most) {
-  if (kind == RAGGED) return ragged_length(row, most);
-  if (kind == SHORT) return row == 0 ? most : min(most, ragged_length(row, K));
-  return kind == LENGTHS ? hostile_length(row, most) : most;
-}
-
-extern "C" __global__ void make_rows(uint8_t* q, float* weights, int* lengths, int* table, int64_t table_row, int pages,
-                                     int rows, int width, int rotation, int kind) {
-  const int64_t row = blockIdx.x, serial = (int64_t)rotation * rows + row;
-  for (int i = threadIdx.x; i < HEADS * KEY_BYTES; i += blockDim.x)
-    q[row * HEADS * KEY_BYTES + i] = small_code(scramble(~(serial * HEADS * KEY_BYTES + i)));
-  if (threadIdx.x < HEADS) weights[row * HEADS + threadIdx.x] = rintf(16 * weights[row * HEADS + threadIdx.x]) / 16;
-
-  const int length = row_length(kind, row, width * PAGE_SIZE);
-  const int garbage[] = {-1, pages, 0x7fffffff, (int)0x80000000};
-  for (int entry = threadIdx.x; entry < width; entry += blockDim.x) {
-    const int used = length - entry * PAGE_SIZE;
-    int page = shuffle(serial * width + (kind == ONE_PAGE ? 0 : entry), pages, 1);
-    if (kind == LENGTHS) page = used > 0 && used < PAGE_SIZE && 2 * used <= pages ? 2 * used - 1 : page & ~1;
-    if (used <= 0 || (kind == MISSING && scramble(serial + entry) % 8 < 1 + 2 * (row % 4)))
-      page = kind > SHORT ? garbage[entry % 4] : -1;
-    table[row * table_row + entry] = page;
-  }
-  if (threadIdx.x == 0) lengths[row] = length;
-}
+#include "inputs.cuh"

@@ -1,4 +1,4 @@
-// The plain way to the best K of a row, by one block. It shares nothing with select.cuh.
+// The plain way to the best k of a row, up to K, by one block. It shares nothing with select.cuh.
 #pragma once
 #include "common/random.cuh"
 
@@ -10,11 +10,11 @@ KW_DEVICE bool comes_before(float a, int a_position, float b, int b_position) {
 // Quickselect finds the last position that is chosen, and then each chosen one counts those before it.
 // Calls `put(slot, position)` for every slot, with -1 after a short row's end.
 template <typename Score, typename Put>
-KW_DEVICE void choose_plainly(Score score, int length, Put put) {
+KW_DEVICE void choose_plainly(Score score, int length, Put put, int k = K) {
   __shared__ int chosen[K], count;
   __shared__ unsigned long long drawn;
   const auto before = [&](int a, int b) { return comes_before(score(a), a, score(b), b); };
-  const int wanted = min(length, K);
+  const int wanted = min(length, k);
 
   int too_early = -1, too_late = -1, pivot = -1;
   for (int round = 0; wanted > 0; round++) {
@@ -38,7 +38,7 @@ KW_DEVICE void choose_plainly(Score score, int length, Put put) {
     (reached < wanted ? too_early : too_late) = pivot;
   }
 
-  for (int i = threadIdx.x; i < K; i += blockDim.x) {
+  for (int i = threadIdx.x; i < k; i += blockDim.x) {
     int slot = i < wanted ? 0 : i;
     for (int j = 0; j < wanted && i < wanted; j++) slot += before(chosen[j], chosen[i]);
     put(slot, i < wanted ? chosen[i] : -1);
@@ -46,8 +46,8 @@ KW_DEVICE void choose_plainly(Score score, int length, Put put) {
 }
 
 // Lengths at and around every edge. They are clamped by whoever reads them.
-KW_DEVICE int hostile_length(int64_t row, int width) {
-  const int lengths[] = {width - width / 7, K + 1, width + 9, K, 0, width / 2 + 1, -3, K - 1, 1, 8193, width};
+KW_DEVICE int hostile_length(int64_t row, int width, int k = K) {
+  const int lengths[] = {width - width / 7, k + 1, width + 9, k, 0, width / 2 + 1, -3, k - 1, 1, 8193, width};
   return lengths[row % 11];
 }
 

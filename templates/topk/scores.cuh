@@ -24,8 +24,8 @@ using Float16Scores = ShortScores<Float16, 0xfc00>;
 
 // Larger is better.
 KW_DEVICE uint32_t key_of(float score) {
-  const uint32_t bits = score == 0 ? 0 : __float_as_uint(score);
-  return score != score ? ~0u : bits >> 31 ? ~bits : bits | 0x80000000;
+  const int bits = __float_as_int(__fadd_rn(score, 0));  // the sum has one zero, and one NaN: 0x7fffffff
+  return bits ^ (bits >> 31 | 0x80000000);
 }
 
 KW_DEVICE float score_of(uint32_t key) { return __uint_as_float(key >> 31 ? key & 0x7fffffff : ~key); }

@@ -1,86 +1,94 @@
-// One block's part of a row, read a chunk at a time into registers. A row may start at any element's address.
+// One block's part of a row, read a chunk at a time into registers. A row may start at any element's address, and
+// nothing outside it is read.
 //
-// A thread's item j * PER_VECTOR + e is element e of the chunk's vector j * THREADS + threadIdx.x.
+// A thread's item j * PER_VECTOR + e is element e of the chunk's vector j * THREADS + threadIdx.x. The few scores
+// before the first whole vector and after the last are loose: the block's last threads hold one each.
 #pragma once
 #include "common/memory.cuh"
+#include "sizes.cuh"
 
-using Bits = Scores::Bits;
-constexpr int PER_VECTOR = 16 / sizeof(Bits), PER_WORD = PER_VECTOR / 4;
-constexpr int STRIPE = THREADS * PER_VECTOR;
-
-struct Row {
-  const Bits* data;
-  int length;  // the scores that count
-  int width;   // the scores that may be read
-
-  KW_DEVICE float operator[](int position) const { return Scores::at(data[position], 0); }
-};
-
-template <int VECTORS_>
+template <typename S, int ITEMS_ = S::ITEMS>
 struct Slice {
-  static constexpr int VECTORS = VECTORS_, COUNT = VECTORS * PER_VECTOR, CHUNK = VECTORS * STRIPE;
-  static_assert(VECTORS >= 1 && COUNT <= 32, "a word has a bit for each of a thread's items");
+  using Bits = typename S::Bits;
+  static constexpr int ITEMS = ITEMS_, PER_VECTOR = 16 / sizeof(Bits), PER_WORD = PER_VECTOR / 4;
+  static constexpr int VECTORS = ITEMS / PER_VECTOR, CHUNK_VECTORS = VECTORS * S::THREADS;
+  static_assert(VECTORS >= 1 && ITEMS <= 32, "a word has a bit for each of a thread's items");
 
-  Row row;
-  int origin;      // the position of the first vector, which may lie before the row
-  int begin, end;  // positions
-  int chunks;
-  int first;       // the position of the chunk that is held
-  uint32_t valid;  // a bit for each item from `begin` up to `end`. The others hold anything
-  uint4 held[VECTORS] = {};
+  typename S::Row row;
+  int begin, end;       // positions
+  int origin, vectors;  // the position of the first whole vector, and how many there are
+  int last_chunk;
+  int loose_position = -1;
+  Bits loose_bits = 0;
+  int own_vector;            // the number of this thread's first vector in the chunk that is held
+  uint4 held[VECTORS] = {};  // or, in a caller's loop, what a load skips would stay alive from the row before
 
-  KW_DEVICE Slice(const Row& row, int rank, int blocks) : row(row) {
-    const int skew = (uint64_t)row.data % 16 / sizeof(Bits);
-    const int share = blocks > 1 ? 128 * ((row.length + skew - 1u) / (128 * CLUSTER) + 1) : row.length + skew;
-    origin = rank * share - skew;
-    begin = max(origin, 0), end = max(begin, min(origin + share, row.length));
-    chunks = max(end - origin - 1, 0) / (uint32_t)CHUNK + 1;
+  KW_DEVICE Slice(const typename S::Row& row, int rank, int blocks) : row(row) {
+    const int head = min((int)(-(uint64_t)row.data % 16 / sizeof(Bits)), row.length);
+    const int all = (uint32_t)(row.length - head) / PER_VECTOR;
+    const int share = blocks > 1 ? 32 * ((all + 32u * S::CLUSTER - 1) / (32 * S::CLUSTER)) : all;
+    const int first = min(rank * share, all);
+    origin = head + first * PER_VECTOR;
+    vectors = min(share, all - first);
+    begin = rank == 0 ? 0 : origin;
+    end = rank == blocks - 1 ? row.length : origin + vectors * PER_VECTOR;
+    last_chunk = (uint32_t)max(vectors - 1, 0) / CHUNK_VECTORS;
   }
 
-  // These two are the same for every thread.
-  KW_DEVICE bool is_whole() const { return first >= 0 && first + CHUNK <= end; }
-  KW_DEVICE bool has_vector(int j) const { return first + j * STRIPE < end; }
-
-  KW_DEVICE float item(int i) const {
-    const uint4& v = held[i / PER_VECTOR];
-    const uint32_t words[] = {v.x, v.y, v.z, v.w};
-    return Scores::at(words[i % PER_VECTOR / PER_WORD], i % PER_WORD);
-  }
-
-  // The position of a thread's item, less that of its item 0.
-  static KW_DEVICE int offset(uint32_t i) { return i / PER_VECTOR * STRIPE + i % PER_VECTOR; }
-  KW_DEVICE int own_first() const { return first + threadIdx.x * PER_VECTOR; }
-
+  // Every chunk but the last is WHOLE.
+  template <bool WHOLE = false>
   KW_DEVICE void load(int chunk) {
-    first = origin + chunk * CHUNK;
-    const int own = own_first(), readable = min(end, row.width - PER_VECTOR + 1) - own;
-    const uint4* vectors = opaque(reinterpret_cast<const uint4*>(row.data + own));
+    own_vector = chunk * CHUNK_VECTORS + threadIdx.x;
+    const uint4* own = opaque(reinterpret_cast<const uint4*>(row.data + origin) + own_vector);
 #pragma unroll
     for (int j = 0; j < VECTORS; j++)
-      if (j * STRIPE < readable && (j > 0 || own >= 0)) held[j] = load_global(vectors + j * THREADS);
+      if (WHOLE || has_vector(j)) held[j] = load_global(own + j * S::THREADS);
+  }
 
-    const uint32_t left = max(end - own, 0), last = left / STRIPE, in_last = left % STRIPE;
-    valid = __funnelshift_lc(~0u, 0, min(last * PER_VECTOR + min(in_last, PER_VECTOR), COUNT));
-    if (__builtin_expect(own < 0, false)) held[0] = load_edge(own), valid &= ~0u << -own;
-    if (__builtin_expect(in_last > 0 && (int)(last * STRIPE) >= readable && last < VECTORS, false)) {
-      const uint4 edge = load_edge(own + last * STRIPE);
+  KW_DEVICE void load_loose() {
+    const int number = S::THREADS - 1 - threadIdx.x;
+    if (number >= 2 * PER_VECTOR) return;
+    const int position = begin + number + (begin + number < origin ? 0 : vectors * PER_VECTOR);
+    if (position >= end) return;
+    loose_position = position;
+    loose_bits = row.data[position];
+  }
+
+  KW_DEVICE bool has_vector(int j) const { return j * S::THREADS < vectors - own_vector; }
+  KW_DEVICE bool has_loose() const { return loose_position >= 0; }
+  KW_DEVICE float loose() const { return S::Scores::at(loose_bits, 0); }
+  KW_DEVICE float item(int i) { return S::Scores::at(word(i), i % PER_WORD); }
+
+  // The position of a thread's item 0, and how far after it item i lies.
+  KW_DEVICE int own_first() const { return origin + own_vector * PER_VECTOR; }
+  static KW_DEVICE int offset(uint32_t i) { return i + i / PER_VECTOR * (S::THREADS - 1) * PER_VECTOR; }
+
+  // Calls `visit(i)` for this thread's even items. An odd item is there whenever the one before it is.
+  template <typename Visit>
+  KW_DEVICE void for_pairs(Visit visit) const {
 #pragma unroll
-      for (int j = 0; j < VECTORS; j++)
-        if (j == last) held[j] = edge;
+    for (int j = 0; j < VECTORS; j++) {
+      if (!has_vector(j)) break;
+#pragma unroll
+      for (int e = 0; e < PER_VECTOR; e += 2) visit(j * PER_VECTOR + e);
     }
   }
 
- private:
-  // A vector that sticks out of the row, shifted in an element at a time.
-  KW_DEVICE uint4 load_edge(int at) const {
-    constexpr int BITS = 8 * sizeof(Bits);
-    uint4 v = {};
-#pragma unroll 1
-    for (int position = at; position < at + PER_VECTOR; position++) {
-      const uint32_t next = (uint32_t)position < row.width ? row.data[position] : 0;
-      v = {__funnelshift_rc(v.x, v.y, BITS), __funnelshift_rc(v.y, v.z, BITS), __funnelshift_rc(v.z, v.w, BITS),
-           __funnelshift_rc(v.w, next, BITS)};
-    }
-    return v;
+  // The word that holds an item. Once a pair is graded, its even item's word holds the two grades instead.
+  KW_DEVICE uint32_t& word(int i) {
+    uint4& v = held[i / PER_VECTOR];
+    const int number = i % PER_VECTOR / PER_WORD;
+    return number == 0 ? v.x : number == 1 ? v.y : number == 2 ? v.z : v.w;
+  }
+
+  template <typename Bins>
+  KW_DEVICE void grade_pair(const Bins& bins, int i) {
+    word(i) = bins.grades(item(i), item(i + 1));
+  }
+
+  // Without a loose score, less than any grade.
+  template <typename Bins>
+  KW_DEVICE uint32_t loose_grade(const Bins& bins) const {
+    return has_loose() ? bins.grades(loose(), loose()) >> 16 : 0;
   }
 };

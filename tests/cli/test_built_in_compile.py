@@ -21,6 +21,12 @@ def test_the_default_variant_compiles(compiler, kernel, shape, arch):
     assert not imported_syscalls(compiler)
 
 
+def test_one_compile_of_topk_indices_serves_every_k(compiler):
+    for k in (1, 300, 2048, 4096):
+        compiler.autotune("build", "topk_indices", "--shape", f"rows=1,cols=2048,k={k},starts=true", "--arch", "sm_80")
+    assert compiler.sql("SELECT count(*) FROM cubin") == [(1,)]
+
+
 @pytest.mark.parametrize("kernel", ["sparse_attention", "sparse_attention_fp8"])
 @pytest.mark.parametrize(("arch", "family"), [("sm_90a", "wgmma"), ("sm_100", "mma")])
 def test_a_prefill_is_one_launch_with_no_workspace(compiler, kernel, arch, family):

@@ -26,7 +26,7 @@ def with_scores(kernel, q, cache, weights, lengths, table):
     return kernel(q, cache, weights, lengths, table, k=K, scores=scores)
 
 
-@pytest.mark.parametrize("heads", [64, 32])
+@pytest.mark.parametrize("heads", [64, 32, 16])
 def test_garbage_past_a_rows_end_has_no_effect(heads):
     lengths = [0, -7, 1, 64, K - 1, K, K + 1, 8191, 8193, 12800, 99999]
     _, cache, _, _, table = inputs = make_inputs(lengths, 200, heads)
@@ -139,7 +139,7 @@ def test_compile_has_no_graph_break():
         (1, lambda t: t.view(8, 132, 64).mT, 'each page of "cache" must be contiguous'),
         (2, lambda t: t.half(), '"weights" is f16; it must be f32'),
         (3, lambda t: t.cpu(), '"lengths" is not on a GPU'),
-        (4, lambda t: t.long(), '"table" is i64; it must be i32'),
+        (4, lambda t: t.float(), '"table" is f32; it must be i32'),
         (4, lambda t: t.new_zeros(2, 16385), "width is from 0 to 16384"),
     ],
 )

@@ -30,8 +30,19 @@ CALLS = {
     ),
     "store_fp8_cache": lambda t: ([(bfloat16, t, 512), (bfloat16, t, 64), (uint8, 9, 64, 656), (int32, t)], []),
     "topk": lambda t: ([(float32, t, 300), 8], [(float32, t, 8), (int32, t, 8)]),
+    "topk_indices": lambda t: ([(float32, 2, t, 300), 8, (int32, 2, t), (torch.int64, 2, t)], [(int32, 2, t, 8)]),
+    "store_indexer_keys": lambda t: ([(bfloat16, t, 128), (uint8, 9, 32, 1, 132), (torch.int64, t)], []),
+    "quantize_indexer_queries": lambda t: (
+        [(bfloat16, t, 32, 128), (bfloat16, t, 32), 0.1],
+        [(float8_e4m3fn, t, 32, 128), (float32, t, 32)],
+    ),
     "indexer": lambda t: (
         [(float8_e4m3fn, t, 64, 128), (uint8, 9, 64 * 132), (float32, t, 64), (int32, t), (int32, t, 4), 8],
+        [(int32, t, 8)],
+    ),
+    "indexer_unpaged": lambda t: (
+        [(float8_e4m3fn, t, 16, 128), (float8_e4m3fn, 9 * t, 128), (float32, 9 * t), (float32, t, 16), (int32, t),
+         (int32, t), 8],
         [(int32, t, 8)],
     ),
     "quantize_weights": lambda t: ([(bfloat16, t + 1, 32)], [(int8, t + 1, 32), (float32,)]),
@@ -71,6 +82,36 @@ def test_one_graph_serves_every_size(name):
     for tokens in (5, 7, 300):
         check(name, compiled, tokens)
     assert len(graphs) == 2  # the first has constant sizes
+
+
+@pytest.mark.parametrize("backend", ["eager", "aot_eager"])
+def test_a_k_that_follows_the_length_needs_one_graph(backend):
+    def run(scores):
+        k = min(2048, scores.shape[-1])
+        return *kernwright.ops.topk(scores, k), kernwright.ops.topk_indices(scores, k)
+
+    torch.compiler.reset()
+    compiled = torch.compile(run, fullgraph=True, dynamic=True, backend=backend)
+    with torch._dynamo.config.patch(error_on_recompile=True):
+        for length in (7, 2, 100, 512, 2047, 2048):
+            assert [part.shape for part in compiled(torch.empty(3, 5, length, device="meta"))] == 3 * [(3, 5, length)]
+
+
+@pytest.mark.parametrize("with_scores", [False, True])
+def test_one_indexer_graph_serves_every_k(with_scores):
+    def run(q, cache, table, seen):
+        weights, rows = q.new_empty(q.shape[:2], dtype=float32), table.new_empty(len(q))
+        k = min(2048, len(seen))
+        return ops.indexer(q, cache, weights, rows, table, k, requests=rows, with_scores=with_scores)
+
+    graphs = []
+    torch.compiler.reset()
+    compiled = torch.compile(run, fullgraph=True, dynamic=True, backend=lambda graph, _: graphs.append(graph) or graph)
+    q, cache = torch.empty(5, 32, 128, dtype=float8_e4m3fn, device="meta"), torch.empty(9, 96, 132, device="meta")
+    for length in (7, 2, 512, 2047, 2048):
+        result = compiled(q, cache.to(uint8), torch.empty(3, 40, dtype=int32, device="meta"), torch.empty(length))
+        assert [part.shape for part in (result if with_scores else [result])] == [(5, length)] * (1 + with_scores)
+    assert len(graphs) == 1
 
 
 @pytest.mark.parametrize("ste", ["round", "whole"])

@@ -34,6 +34,10 @@ def make_row(kind, cols, k, dtype, generator):
         "masked_finite": lambda: torch.where(luck < 0.4, normal, -6e4),
         "ascending": lambda: ramp,
         "descending": lambda: -ramp,
+        "outliers": lambda: torch.where(luck < 0.004, 1e4 * normal, 1 + 0.001 * luck),
+        "heavy_tails": lambda: normal / normal.roll(1),
+        "masked_end": lambda: torch.where(ramp * 64 < 2 * k * luck[0], normal, -math.inf),
+        "huge": lambda: 1e30 * normal,
         "probabilities": lambda: (8 * normal).softmax(0),
         "nested": lambda: torch.where(few, normal * (-100 * luck.flip(0)).exp2(), (4 * luck).floor() * 1e-45),
     }[kind]().to(dtype)
@@ -41,6 +45,7 @@ def make_row(kind, cols, k, dtype, generator):
 
 KINDS = ["normal", "clustered", "equal", "two_values", "ties_at_the_cut", "sparse_ties", "special", "some_special"]
 KINDS += ["zeros", "masked", "masked_finite", "ascending", "descending", "probabilities", "nested", "any_bits"]
+KINDS += ["outliers", "heavy_tails", "masked_end", "huge"]
 
 
 def make_batch(chance, k, dtype, most_cols, device, rows=4):
@@ -80,6 +85,15 @@ def expect_topk(result, scores, k, lengths=None, ordered=True):
         got, want = ([part.gather(1, pair[1].argsort()) for part in pair] for pair in (got, want))
     assert torch.equal(got[1], want[1]), "wrong indices"
     assert torch.equal(got[0], want[0]), "wrong bits in the values"
+
+
+def expect_topk_indices(indices, scores, k, lengths=None, starts=None):
+    scores, got = scores.cpu(), indices.cpu()
+    for r, row in enumerate(scores):
+        row = row if starts is None else row[max(int(starts[r]), 0) :]
+        want = stable_sort(row[None], k, None if lengths is None else [lengths[r]])[1][0]
+        assert torch.equal(got[r] < 0, want < 0), f"row {r}: padding is out of place"
+        assert torch.equal(got[r].sort().values, want.sort().values), f"row {r}: wrong indices"
 
 
 def make_cache(pages, generator, whole=False):

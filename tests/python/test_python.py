@@ -75,6 +75,12 @@ def test_the_fused_examples_script_is_short_and_builds(compiler):
     assert compiler.json("build", script, "--shape", "8x7168")[0]["launches"]
 
 
+@pytest.mark.parametrize("cases", ["indexer_serving_cases.py", "topk_indices_cases.py", "indexer_quantizer_cases.py"])
+def test_around_the_indexer(gpu, cases):
+    need("torch")
+    run_cases(gpu, cases)
+
+
 def test_the_decode_example(gpu):
     need("torch")
     done = gpu.execute(sys.executable, HERE.parent / "examples/decode.py", PYTHONPATH=BUILD / "python")

@@ -26,6 +26,7 @@ FAMILIES = [
     (33, F16, 131072, False, "cluster = 4, threads = 1024, items = 32"),
     (777, F32, 1024, True, "threads = 1024"),
     (512, F32, 65536, True, "cluster = 16"),
+    (3000, F32, 8192, True, "cluster = 4, threads = 256, items = 8"),
 ]
 
 
@@ -101,7 +102,7 @@ def test_opcheck_and_compile():
         (lambda s: topk(s.new_empty(1, (1 << 20) + 1), 5), "cols is from 0 to 1048576"),
         (lambda s: topk(s[:, ::2], 5), '"scores" has stride 2 on axis 1'),
         (lambda s: topk(s[0, 0], 5), '"scores" has 0 axes'),
-        (lambda s: topk(s, 5, s[:, 0].long()), '"lengths" is i64'),
+        (lambda s: topk(s, 5, s[:, 0]), '"lengths" is f32'),
         (lambda s: topk(s, 5, s[:2, 0].int()), '"lengths" has rows=2, but "scores" has 3'),
         (lambda s: topk(s, 5, s[:, 0].int().cpu()), '"lengths" is not on a GPU'),
         (lambda s: topk(s[None], 5, s[:, 0].int()), r'"lengths" has the shape \(3,\); it needs \(1, 3\)'),

@@ -17,15 +17,17 @@ def needs_memory(gigabytes):
 
 
 def load_variant(name, variant, edit=("", "")):
-    """A built-in kernel whose default variant is this one, written as Lua. `edit` is a replacement in its script."""
+    """A built-in kernel whose default variant is this one, written as Lua. `edit` is a replacement in its Lua."""
     folder = Path(shutil.copytree(ROOT / "scripts/kernels", Path(tempfile.mkdtemp(), "kernels")))
     script = folder / f"{name}.lua"
-    text = script.read_text()
-    assert edit[0] in text
+    edited = next(
+        file for file in (script, *folder.glob(f"common/{name.split('_')[0]}*")) if edit[0] in file.read_text()
+    )
+    edited.write_text(edited.read_text().replace(*edit))
     # Under a name of its own, it has no shipped winner to prefer.
     default = f"spec.name, spec.default = '{name}_variant', function() return {{ {variant} }} end"
     script.write_text(
-        f"local declare = kernel function kernel(spec) {default} return declare(spec) end {text.replace(*edit)}"
+        f"local declare = kernel function kernel(spec) {default} return declare(spec) end {script.read_text()}"
     )
     return kernwright.load(script)
 

@@ -54,9 +54,13 @@ static void pruning_leaves_variants_at_the_limits(void **state)
         {"topk", "1x1048576x4096"},
         {"topk", "67108864x1048576x4096"},
         {"topk", "300x8193"},
+        {"topk_indices", "48x163840x2048"},
         {"indexer", "1x1"},
         {"indexer", "1x16384x4096"},
         {"indexer", "131072x16384x1"},
+        {"indexer_paged", "rows=1,width=1,requests=true"},
+        {"indexer_paged", "rows=512,width=4096,page_size=256,requests=true"},
+        {"indexer_unpaged", "131072x1048576"},
     };
     kw_problem problem;
     kw_error err;

@@ -22,7 +22,7 @@ function selection.constants(k, sorted, v)
   while sorted and sort_slots < k do
     sort_slots = 2 * sort_slots
   end
-  local bytes = 4 * v.bins + 16 + 4 * v.cluster * v.bins + 8 * (256 + sort_slots) + 32 + 2 * 256 + 12 + 4 * k
+  local bytes = 4 * v.bins + 192 + 4 * v.cluster * v.bins + 8 * (256 + sort_slots) + 32 + 2 * 256 + 12 + 4 * k
   return { sort_slots = sort_slots, select_smem_bytes = 16 * cdiv(bytes, 16), least_blocks = 1024 // v.threads }
 end
 
@@ -59,18 +59,20 @@ function selection.prune(rows, length, v)
   end
 end
 
-function selection.default(rows, length)
+-- With `is_ragged`, `length` is only room. Most rows are then far shorter, and a large block would slow them.
+function selection.default(rows, length, is_ragged)
   local cluster = 1
   while target.sm >= 90 and cluster < 8 and 2 * rows * cluster <= target.sm_count and length > SOLO_LENGTH * cluster do
     cluster = 2 * cluster
   end
   local share = cdiv(length, cluster)
-  local is_long = share > 32768 and rows * cluster <= target.sm_count
+  local fills_gpu = rows * cluster > target.sm_count
+  local is_long = share > 32768 and not fills_gpu and not is_ragged
   return {
     cluster = cluster,
     threads = is_long and 1024 or 512,
     items = share <= 4096 and 8 or (share <= 8192 or is_long) and 16 or 32,
-    overlap = (cluster == 1 or is_long) and "late" or "early",
+    overlap = (fills_gpu or is_long) and "late" or "early",
   }
 end
 
