@@ -5,6 +5,7 @@ from functools import cache, partial
 from pathlib import Path
 
 import floors
+import peers
 import reference
 import torch
 from case import Workload, each
@@ -17,6 +18,10 @@ SCORES = {
     "normal": torch.randn,
     "clustered": lambda *shape, **on: 1 + 0.001 * torch.rand(*shape, **on),
     "equal": torch.ones,
+    "outliers": lambda *shape, **on: torch.where(
+        torch.rand(*shape, **on) < 0.004, 1e4 * torch.randn(*shape, **on), SCORES["clustered"](*shape, **on)
+    ),
+    "ascending": lambda *shape, **on: torch.rand(*shape, **on).sort().values,
 }
 
 
@@ -50,6 +55,38 @@ def ragged(rows, width):
         lambda kw, scores: kw.ops.topk(scores, K, on_gpu),
         check,
         {"torch": [lambda scores: [row[:length].topk(K) for row, length in zip(scores, on_host)]]},
+    )
+
+
+def lengths_between(rows, low, high):
+    """Log-uniform, and one of them is `high`."""
+    lengths = (low * (high / low) ** torch.rand(rows, generator=torch.Generator().manual_seed(rows))).int()
+    lengths[rows // 2] = high
+    return lengths.cuda()
+
+
+def select(rows, width, kind="normal", between=None):
+    """The unsorted indices alone, which is what the engines' own kernels give."""
+    lengths = lengths_between(rows, *between) if between else torch.full((rows,), width, **peers.I32)
+
+    def check(result, scores):
+        assert torch.equal(result.cpu().sort().values, reference.topk(scores, K, lengths).sort().values), (
+            "wrong indices"
+        )
+
+    def check_peer(result, scores):  # they break ties in other ways
+        def taken(indices):
+            return scores.gather(1, indices.clamp(min=0).long()).masked_fill(indices < 0, -torch.inf).sort().values
+
+        assert torch.equal(taken(result), taken(reference.topk(scores, K, lengths).cuda())), "wrong scores"
+
+    rivals, count = peers.selection(lengths, K), sets_for(max(4 * int(lengths.sum()), rows * width))
+    yield Workload(
+        [(SCORES[kind](rows, width, device="cuda"),) for _ in range(count)],
+        lambda kw, scores: kw.ops.topk_indices(scores, K, lengths if between else None),
+        check,
+        rivals,
+        dict.fromkeys(rivals, check_peer),
     )
 
 
@@ -120,6 +157,9 @@ CASES = {
         for r, n in sizes
     },
     "topk-ragged/64x32768": partial(ragged, 64, 32768),
+    **{f"select/{r}x{n}": partial(select, r, n) for r, n in ((1, 8192), (16, 8192), (1, 131072), (64, 32768))},
+    **{f"select/{r}-short": partial(select, r, 163840, between=(1024, 8192)) for r in (5, 48)},
+    **{f"select/64x32768-{kind}": partial(select, 64, 32768, kind) for kind in ("outliers", "ascending")},
     "indexer/contest": contest,
     **{
         f"indexer/{r}x{n}": partial(indexer, r, n)

@@ -53,6 +53,19 @@ def topk(scores, k, lengths=None):
     return out
 
 
+def quantize_vectors(x, power_of_two=True):
+    """The e4m3 codes of the indexer's keys or queries, and a float32 scale for each vector of the last axis."""
+    scales = x.float().abs().amax(-1, keepdim=True).clamp(min=1e-4) / 448
+    scales = scales.log2().ceil().exp2() if power_of_two else scales
+    return (x.float() / scales).clamp(-448, 448).to(torch.float8_e4m3fn), scales.squeeze(-1)
+
+
+def pack_indexer_keys(keys, power_of_two=True):
+    """`keys` is pages x slots x 128. A page has every slot's codes, then every slot's scale."""
+    codes, scales = quantize_vectors(keys, power_of_two)
+    return torch.cat([codes.view(torch.uint8).flatten(1), scales.view(torch.uint8)], 1)
+
+
 def indexer_scores(q, cache, weights, length, pages):
     """One row's float64 scores and their cache slots. A page is 64 x 128 e4m3 keys, then 64 float32 scales."""
     length = max(length, 0)

@@ -1,6 +1,7 @@
 """Checks the product against reference.py, then times it beside the baselines and floors, in one run."""
 
 import argparse
+import contextlib
 import json
 import statistics
 import sys
@@ -12,11 +13,14 @@ from pathlib import Path
 
 import cases_attention
 import cases_bitnet
+import cases_indexer
+import cases_quantizers
 import cases_selection
 import torch
 from timing import graph_us, replayed
 
-CASES = cases_attention.CASES | cases_selection.CASES | cases_bitnet.CASES
+CASES = cases_attention.CASES | cases_selection.CASES | cases_indexer.CASES
+CASES |= cases_quantizers.CASES | cases_bitnet.CASES
 
 
 def time_us(function, sets, replays):
@@ -35,19 +39,28 @@ def best_us(settings, sets):
     return time_us(min(quick, key=quick.get), sets, 9)
 
 
-def measure(case, product, rivals):
+def check_rival(workload, name):
+    for setting in workload.rivals[name] if name in workload.rival_checks else ():
+        try:
+            workload.rival_checks[name](setting(*workload.sets[0]), *workload.sets[0])
+        except AssertionError as error:
+            raise AssertionError(f"{name}, not the product: {error}") from None
+
+
+def measure(case, product, rivals, tunes):
     """Geometric mean microseconds of each contender over the case's workloads."""
     times = defaultdict(list)
     for workload in case():
         if product:
             run = partial(workload.product, product)
-            with product.tuning():
+            with product.tuning() if tunes else contextlib.nullcontext():
                 run(*workload.sets[0])
             workload.check(run(*workload.sets[-1]), *workload.sets[-1])
             workload.check(replayed(partial(run, *workload.sets[0])), *workload.sets[0])
             times["product"].append(time_us(run, workload.sets, 9))
         for name, settings in workload.rivals.items():
             if rivals is None or name in rivals:
+                check_rival(workload, name)
                 times[name].append(best_us(settings, workload.sets))
     return {name: round(statistics.geometric_mean(values), 2) for name, values in times.items()}
 
@@ -57,6 +70,7 @@ def main():
     parser.add_argument("prefixes", nargs="*", default=[""], help="run the cases whose names start with one of these")
     parser.add_argument("--no-product", action="store_true", help="time the baselines and floors alone")
     parser.add_argument("--rivals", type=lambda text: text.split(","), help="such as floor,torch; all unless given")
+    parser.add_argument("--untuned", action="store_true", help="tune nothing: with an empty database, as a new user")
     parser.add_argument("--json", type=Path, help="also write the figures here")
     options = parser.parse_args()
     warnings.simplefilter("ignore", DeprecationWarning)
@@ -71,7 +85,7 @@ def main():
         if product:
             product.use_profile("contest" if name.endswith("/contest") else "default")
         try:
-            results[name] = measure(case, product, options.rivals)
+            results[name] = measure(case, product, options.rivals, not options.untuned)
             line = "  ".join(f"{who} {us}" for who, us in results[name].items()) or "skipped: it has no data"
         except AssertionError as error:
             results[name], line, wrong = {"wrong": str(error)}, f"WRONG: {error}", True
