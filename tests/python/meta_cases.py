@@ -158,9 +158,7 @@ def test_an_operator_is_copied_by_name():
         assert copy.deepcopy(operator) is operator and pickle.loads(pickle.dumps(operator)) is operator
 
 
-@pytest.mark.parametrize(
-    ("dtype", "name"), [(float8_e4m3fn, "e4m3"), (torch.float8_e5m2, "float8_e5m2"), (uint8, "u8")]
-)
+@pytest.mark.parametrize(("dtype", "name"), [(float8_e4m3fn, "e4m3"), (torch.float8_e5m2, "e5m2"), (uint8, "u8")])
 def test_float8_is_read_whatever_pytorchs_dlpack_knows(dtype, name):
     array = describe("q", torch.empty(4, 6, dtype=dtype).T)
     assert (array.dtype, array.extents) == (name, (6, 4))
