@@ -120,7 +120,8 @@ static kw_status open_file(const kw_store_options *options, kw_store *store, kw_
     if (version < schema->version && !store->writable)
         KW_TRY(switch_to_copy(store, err));
     if (version < schema->version && kw_schema_upgrade(schema, store->db, &why) != KW_OK)
-        return kw_fail(err, why.status, "%s%s%s", store->is_copy ? store->path : "", store->is_copy ? ": " : "", why.message);
+        return kw_fail(err, why.status, "%s%s%s", store->is_copy ? store->path : "", store->is_copy ? ": " : "",
+                       why.message);
     return kw_sql_script(store->db, store->writable ? "PRAGMA foreign_keys = ON" : "PRAGMA query_only = ON", err);
 }
 

@@ -94,8 +94,9 @@ static kw_status carry_one(void *user, size_t number, kw_error *err)
 {
     carrier *c = user;
     kw_entry *entry = &c->inherited.items[number];
-    kw_wish wish = {
-        .key = {c->maker->signature, c->maker->revision.hex}, .device = c->device, .database = &c->database};
+    kw_wish wish = {.key = {.signature = c->maker->signature, .revision = c->maker->revision.hex},
+                    .device = c->device,
+                    .database = &c->database};
     kw_carried carried;
 
     (void)err;

@@ -18,7 +18,7 @@ typedef struct kw_shape_list {
 } kw_shape_list;
 
 /* Adds one shape for each bucket that the span touches: the span's last value in it. */
-kw_status kw_shape_list_add(kw_shape_list *list, const kw_span *span, kw_error *err);
+kw_status kw_shape_list_add(kw_shape_list *list, const kw_span *given, kw_error *err);
 
 /* The shapes' texts, of the keys in one of `count` shards. A key's shard depends on its kernel's name and itself alone.
  */

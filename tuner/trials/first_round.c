@@ -24,8 +24,8 @@ enum {
 #define FAMILIAR_WEIGHT 0.2
 #define LEAST_WEIGHT 0.6
 #define MOST_WEIGHT 1.25
-#define SLACK_WEIGHT 5.0 /* a search that is ending does not wait for a whole compile to make fewer trials than this   \
-                          */
+/* A search that is ending does not wait for a whole compile to make fewer trials than this. */
+#define SLACK_WEIGHT 5.0
 
 typedef struct first_round {
     kw_runner *runner;
