@@ -2,13 +2,14 @@
 #include <chrono>
 #include <cmath>
 #include <cstring>
+#include <exception>
 #include <utility>
 
 #include "stand_in.h"
 
 namespace {
 
-struct Trap {};
+struct Trap : std::exception {};
 struct uint4 {
   unsigned x, y, z, w;
 };
