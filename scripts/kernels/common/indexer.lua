@@ -157,6 +157,9 @@ local function default(layout, s, bounds)
     variant.tiles = most_tiles(form)
     variant.stages = 2 // variant.tiles
     variant.evict = bounds.rows.max > 132 and "normal" or "first"
+    if bounds.rows.max > 66 then
+      variant.warpgroups, variant.blocks = 2, 2
+    end
   end
   if length > 2048 and always_streams(layout, s, bounds) then
     variant.items = 32
