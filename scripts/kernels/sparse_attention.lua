@@ -1,20 +1,19 @@
 -- DeepSeek sparse attention over a paged latent cache of 16-bit floats.
 local attention = require("common/attention")
+local caches = require("common/caches")
+local fixed = require("common/attention_fixed")
 
-local LATENT = 512
+local LATENT = caches.LATENT
 
-local tokens, heads, pages, page_size = attention.tokens, attention.heads, attention.pages, attention.page_size
+local tokens, heads, pages, page_size = attention.tokens, attention.heads, attention.pages, fixed.page_size
 local rope = dim.choice("rope", { 64, 0 })
 local dtype = dim.choice("dtype", { bf16, f16 })
 
-return attention.kernel({
+return fixed.kernel({
   name = "sparse_attention",
-  fp8 = false,
+  format = caches.plain,
   rope = rope,
   dtype = dtype,
-  key_bytes = function(s)
-    return 2 * (LATENT + s.rope)
-  end,
   args = {
     input("q_nope", dtype, { tokens, heads, LATENT }, { strides = { "q_nope_token", "q_nope_head" } }),
     input("q_pe", dtype, { tokens, heads, rope }, { strides = { "q_pe_token", "q_pe_head" } }),

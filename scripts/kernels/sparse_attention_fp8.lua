@@ -1,18 +1,18 @@
 -- DeepSeek sparse attention over a paged cache of 656-byte FP8 tokens.
 local attention = require("common/attention")
+local caches = require("common/caches")
+local fixed = require("common/attention_fixed")
 
-local WIDTH, TOKEN_BYTES = 576, 656
+local format = caches.packed[656]
+local WIDTH, TOKEN_BYTES = caches.LATENT + format.rope, format.slot_bytes
 
-local tokens, heads, pages, page_size = attention.tokens, attention.heads, attention.pages, attention.page_size
+local tokens, heads, pages, page_size = attention.tokens, attention.heads, attention.pages, fixed.page_size
 
-return attention.kernel({
+return fixed.kernel({
   name = "sparse_attention_fp8",
-  fp8 = true,
-  rope = dim.choice("rope", { 64 }),
+  format = format,
+  rope = dim.choice("rope", { format.rope }),
   dtype = dim.choice("dtype", { bf16 }),
-  key_bytes = function()
-    return TOKEN_BYTES
-  end,
   args = {
     input("q", bf16, { tokens, heads, WIDTH }, { strides = { "q_token", "q_head" } }),
     input("cache", u8, { pages, page_size, TOKEN_BYTES }, { strides = { "cache_page", "cache_slot" }, shared = true }),

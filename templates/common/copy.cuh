@@ -37,6 +37,11 @@ KW_DEVICE void copy_async_or_zero(uint32_t to, const void* from, bool wanted, ui
                : "memory");
 }
 
+// The same for 8 bytes.
+KW_DEVICE void copy_eight_async(uint32_t to, const void* from, bool wanted = true) {
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 8, %2;" ::"r"(to), "l"(from), "r"(wanted ? 8 : 0) : "memory");
+}
+
 KW_DEVICE void copy_commit() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 
 // Waits until at most PENDING of this thread's committed groups are still in flight.
@@ -101,6 +106,11 @@ KW_DEVICE void barrier_arrive_across(uint32_t barrier) {
 // Arrives once this thread's copy_async so far have landed.
 KW_DEVICE void barrier_arrive_after_copies(uint32_t barrier) {
   asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(barrier) : "memory");
+}
+
+// Keeps the phase from ending until this thread's copy_async so far have landed. It counts as no arrival.
+KW_DEVICE void barrier_await_copies(uint32_t barrier) {
+  asm volatile("cp.async.mbarrier.arrive.shared::cta.b64 [%0];" ::"r"(barrier) : "memory");
 }
 
 // Arrives, and adds to the bytes that must land before the phase ends.

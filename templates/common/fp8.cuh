@@ -2,6 +2,13 @@
 #pragma once
 #include "common/mma.cuh"
 
+// As __byte_perm, but a selector with its top bit set fills its byte with the sign of the byte that it names.
+KW_DEVICE uint32_t permute_bytes(uint32_t low, uint32_t high, uint32_t selectors) {
+  uint32_t bytes;
+  asm("prmt.b32 %0, %1, %2, %3;" : "=r"(bytes) : "r"(low), "r"(high), "r"(selectors));
+  return bytes;
+}
+
 struct E4M3 {
   static constexpr float LARGEST = 448;
 

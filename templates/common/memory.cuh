@@ -10,6 +10,12 @@ KW_DEVICE T* opaque(T* pointer) {
   return pointer;
 }
 
+// Keeps what is worked out from a value inside its loop, where there are no registers to hold that across the loop.
+KW_DEVICE uint32_t afresh(uint32_t value) {
+  asm volatile("" : "+r"(value));
+  return value;
+}
+
 // Dynamic shared memory. The shuffle keeps its address in a register: on sm_90, ptxas would otherwise work it out again
 // at each use, from a special register that is slow to read.
 template <typename T>

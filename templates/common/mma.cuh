@@ -15,6 +15,13 @@ struct BFloat16 {
     return {__uint_as_float(pair << 16), __uint_as_float(pair & 0xffff0000u)};
   }
 
+  // Both pairs' products, each rounded once. Subnormal numbers are kept.
+  static KW_DEVICE uint32_t multiply(uint32_t a, uint32_t b) {
+    uint32_t products;
+    asm("fma.rn.bf16x2 %0, %1, %2, %3;" : "=r"(products) : "r"(a), "r"(b), "r"(0x80008000));
+    return products;
+  }
+
   // c (16 x 8) += a (16 x 16) b (16 x 8). `a` holds its top left, bottom left, top right and bottom right quarters.
   static KW_DEVICE void mma(float4& c, const uint4& a, uint32_t b0, uint32_t b1) {
     asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"

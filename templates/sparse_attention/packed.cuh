@@ -1,15 +1,29 @@
-// FP8 tokens on their way to the tensor cores.
+// Packed tokens on their way to the tensor cores: copied into a stage, STAGED_VECTORS apart, and widened from there.
 #pragma once
-#include "common/fp8.cuh"
+#include "caches/widen.cuh"
+#include "common/copy.cuh"
+#include "place.cuh"
+
+// LANES neighbours copy a token that may not start at a multiple of 16 bytes.
+template <typename Format, int LANES>
+KW_DEVICE void copy_unaligned(uint32_t to, const uint8_t* from, bool wanted) {
+#pragma unroll 1
+  for (int at = threadIdx.x % LANES * 8; at < Format::BYTES; at += LANES * 8)
+    copy_eight_async(to + at, from + at, wanted);
+}
 
 // Eight neighbouring lanes take a token. With FILLS, one that is not `wanted` becomes zeros.
-template <bool FILLS>
-KW_DEVICE void copy_packed(uint4* to, const uint4* from, bool wanted, uint64_t policy) {
+template <typename Format, bool FILLS>
+KW_DEVICE void copy_packed(uint4* to, const Cache& cache, uint32_t slot, bool wanted, uint64_t policy) {
+  constexpr int COUNT = Format::BYTES / 16;
+  if (!cache.is_aligned)
+    return copy_unaligned<Format, 8>(shared_address(to), cache.packed_of<Format>(slot), !FILLS || wanted);
+
   const uint32_t first = shared_address(to + threadIdx.x % 8);
-  from = opaque(from + threadIdx.x % 8);
+  const uint4* from = opaque(reinterpret_cast<const uint4*>(cache.packed_of<Format>(slot)) + threadIdx.x % 8);
 #pragma unroll
-  for (int vector = 0; vector < PACKED_VECTORS; vector += 8) {
-    if (vector + 8 > PACKED_VECTORS && threadIdx.x % 8 >= PACKED_VECTORS % 8) continue;
+  for (int vector = 0; vector < COUNT; vector += 8) {
+    if (vector + 8 > COUNT && threadIdx.x % 8 >= COUNT % 8) continue;
     if (FILLS)
       copy_async_or_zero(first + 16 * vector, from + vector, wanted, policy);
     else
@@ -17,69 +31,67 @@ KW_DEVICE void copy_packed(uint4* to, const uint4* from, bool wanted, uint64_t p
   }
 }
 
-constexpr int WARP_KEYS = TILE_KEYS / (GATHER_THREADS / 32);
+template <typename V, bool FILLS>
+KW_DEVICE void fetch_packed_key(uint4* to, const Inputs& inputs, bool is_extra, uint32_t slot, bool wanted,
+                                uint64_t policy) {
+  if (has_other_format<V>(is_extra))
+    copy_packed<typename V::ExtraFormat, FILLS>(to, inputs.extra.cache, slot, wanted, policy);
+  else
+    copy_packed<typename V::Format, FILLS>(to, cache_in_first_format<V>(inputs, is_extra), slot, wanted, policy);
+}
 
 // A tile's tokens, of which each gathering warp asks for a run of WARP_KEYS, and arrives once at the barrier. A negative
 // slot reads slot 0, which the caller must ignore.
-template <typename SlotOf>
+template <typename V, typename Format, typename SlotOf>
 KW_DEVICE void copy_packed_in_bulk(uint4* tile, const Cache& cache, SlotOf slot_of, uint32_t barrier) {
-  constexpr int BATCH = WARP_KEYS < 8 ? WARP_KEYS : 8, BYTES = 16 * PACKED_VECTORS;
-  const uint64_t source =
-      (uint64_t)cache.packed_of(max(slot_of(WARP_KEYS * warp_number() + lane_number() % WARP_KEYS), 0));
-  const uint32_t first = __shfl_sync(ALL_LANES, shared_address(tile) + WARP_KEYS * warp_number() * BYTES, 0);
-  if (lane_number() == 0) barrier_expect(barrier, WARP_KEYS * BYTES);
+  constexpr int KEYS = V::WARP_KEYS, BATCH = KEYS < 8 ? KEYS : 8, PITCH = 16 * V::STAGED_VECTORS;
+  static_assert(Format::BYTES <= PITCH && V::STAGED_VECTORS % 2 == 1);
+  const uint32_t slot = max(slot_of(KEYS * warp_number() + lane_number() % KEYS), 0);
+  const uint64_t source = (uint64_t)cache.packed_of<Format>(slot);
+  const uint32_t first = __shfl_sync(ALL_LANES, shared_address(tile) + KEYS * warp_number() * PITCH, 0);
+
+  if (!cache.is_aligned) {
+#pragma unroll 1
+    for (int key = 0; key < KEYS; key++)
+      copy_unaligned<Format, 32>(first + key * PITCH, (const uint8_t*)__shfl_sync(ALL_LANES, source, key), true);
+    barrier_await_copies(barrier);
+    __syncwarp();
+    if (lane_number() == 0) barrier_arrive(barrier);
+    return;
+  }
+  if (lane_number() == 0) barrier_expect(barrier, KEYS * Format::BYTES);
 
   // One lane issues them all. Were each to issue its own, they would take turns in a loop that waits for every copy.
 #pragma unroll
-  for (int done = 0; done < WARP_KEYS; done += BATCH) {
+  for (int done = 0; done < KEYS; done += BATCH) {
     uint64_t from[BATCH];
 #pragma unroll
     for (int i = 0; i < BATCH; i++) from[i] = __shfl_sync(ALL_LANES, source, done + i);
     if (!is_elected()) continue;
 #pragma unroll
     for (int i = 0; i < BATCH; i++)
-      copy_bulk(first + (done + i) * BYTES, (const void*)from[i], BYTES, barrier, l2_policy<EVICT_FIRST>());
+      copy_bulk(first + (done + i) * PITCH, (const void*)from[i], Format::BYTES, barrier, l2_policy<V::EVICT_FIRST>());
   }
 }
 
-// Each product is rounded once, from float32.
-KW_DEVICE uint4 widen_eight(uint32_t low, uint32_t high, float scale) {
-  const auto scaled = [&](uint32_t halves) {
-    const float2 both = Float16::unpack(halves);
-    return Element::pack(both.x * scale, both.y * scale);
-  };
-  const uint2 first = E4M3::widen_four(low), second = E4M3::widen_four(high);
-  return {scaled(first.x), scaled(first.y), scaled(second.x), scaled(second.y)};
+// The same from whichever cache this warp's keys of the split's tile number `tile` are in.
+template <typename V, typename SlotOf>
+KW_DEVICE void fetch_packed_tile(uint4* stage, const Inputs& inputs, const Place<V>& at, int tile, SlotOf slot_of,
+                                 uint32_t barrier) {
+  static_assert(V::EXTRA_TOPK == 0 || V::WARP_KEYS <= 16, "a warp's keys must be in one cache");
+  const bool is_extra = at.is_extra(tile * V::TILE_KEYS + V::WARP_KEYS * warp_number());
+  if (has_other_format<V>(is_extra))
+    copy_packed_in_bulk<V, typename V::ExtraFormat>(stage, inputs.extra.cache, slot_of, barrier);
+  else
+    copy_packed_in_bulk<V, typename V::Format>(stage, cache_in_first_format<V>(inputs, is_extra), slot_of, barrier);
 }
 
-// A warp widens eight neighbouring keys, or one of two PARTS of each of their groups of 128 values. Lane 8g + k takes group
-// g of key k, so that it needs one scale, and eight lanes meet eight different banks whether they read or write.
-//
-// `to` is where the key's first vector goes. Each panel of eight is in order or PERMUTED, and PANEL_STEP bytes after the last.
-template <int PARTS, bool PERMUTED, int PANEL_STEP>
-KW_DEVICE void widen_key(const uint4* packed, uint32_t to, uint32_t part = 0) {
-  constexpr int CODES = 8 / PARTS, ROPES = 2 / PARTS, AHEAD = 4;  // a lane's vectors, and how many are read beforehand
-  const auto place = [](uint32_t first, uint32_t vector) {
-    return PERMUTED ? first ^ 16 * vector : first + 16 * vector;
-  };
-  const uint32_t group = threadIdx.x / 8 % 4, piece = group * PARTS + part;
-  const uint32_t from = shared_address(packed + piece * CODES), first = to + piece * (CODES / 4) * PANEL_STEP;
-  const float scale = reinterpret_cast<const float*>(packed + PACKED_SCALES)[group];
-
-  uint4 codes[CODES + ROPES];
-  const auto read = [&](int i) {
-    codes[i] =
-        load_shared(i < CODES ? from + 16 * i : shared_address(packed + PACKED_ROPE + piece * ROPES + i - CODES));
-  };
-#pragma unroll
-  for (int i = 0; i < AHEAD; i++) read(i);
-#pragma unroll
-  for (int i = 0; i < CODES; i++) {
-    store_shared(place(first, 2 * i % 8) + i / 4 * PANEL_STEP, widen_eight(codes[i].x, codes[i].y, scale));
-    store_shared(place(first, 2 * i % 8 + 1) + i / 4 * PANEL_STEP, widen_eight(codes[i].z, codes[i].w, scale));
-    if (i + AHEAD < CODES + ROPES) read(i + AHEAD);
-  }
-#pragma unroll
-  for (int i = 0; i < ROPES; i++)
-    store_shared(place(to, piece * ROPES + i) + VECTORS / 8 * PANEL_STEP, codes[CODES + i]);
+// A warp widens eight keys of one chunk, or one of two PARTS of each.
+template <typename V, int PARTS, typename Row>
+KW_DEVICE void widen_key(const uint4* staged, const uint2* apart, bool is_extra, Row row, uint32_t part = 0) {
+  const uint32_t share = threadIdx.x / 8 % 4;
+  if (has_other_format<V>(is_extra))
+    V::ExtraFormat::template widen<PARTS>(staged, apart, row, share, part);
+  else
+    V::Format::template widen<PARTS>(staged, apart, row, share, part);
 }

@@ -1,96 +1,152 @@
 // The definition, with no tensor cores, tiles or splits. A block takes 8 heads of one token, and a thread takes a key
 // and then a pair of columns. It works out its own addresses, so that it shares no logic with what it checks.
 #pragma once
-#include "common/fp8.cuh"
+#include "output.cuh"
 
 constexpr int REFERENCE_THREADS = LATENT / 2, REFERENCE_HEADS = 8;
 
+template <typename Format>
 struct PlainKey {
-  const uint8_t *latent, *rope;
+  TokenBytes bytes;
 
-  KW_DEVICE uint32_t widened(uint32_t codes, int pair) const {
-    const float scale = reinterpret_cast<const float*>(latent + LATENT)[pair / 64];
-    const float2 both = Float16::unpack(E4M3::widen(codes));
-    return Element::pack(both.x * scale, both.y * scale);
+  KW_DEVICE PlainKey(const Cache& cache, int64_t slot) : bytes(TokenBytes::find<Format>(cache, slot)) {}
+  KW_DEVICE uint32_t pair(int i) const { return Format::pair(bytes, i); }
+};
+
+template <>
+struct PlainKey<Plain> {
+  const uint16_t *latent, *rope;
+
+  KW_DEVICE PlainKey(const Cache& cache, int64_t slot) {
+    const int64_t page = slot / cache.page_size.value, row = slot % cache.page_size.value;
+    latent = (const uint16_t*)cache.latent + page * cache.latent_page + row * cache.latent_slot;
+    rope = (const uint16_t*)cache.rope + page * cache.rope_page + row * cache.rope_slot;
   }
 
-  KW_DEVICE uint32_t latent_pair(int i) const {
-    return FP8 ? widened(reinterpret_cast<const uint16_t*>(latent)[i], i)
-               : reinterpret_cast<const uint32_t*>(latent)[i];
-  }
-
-  KW_DEVICE uint4 vector(int i) const {
-    if (i >= VECTORS) return reinterpret_cast<const uint4*>(rope)[i - VECTORS];
-    if (!FP8) return reinterpret_cast<const uint4*>(latent)[i];
-    const uint2 codes = reinterpret_cast<const uint2*>(latent)[i];
-    return {widened(codes.x, 4 * i), widened(codes.x >> 16, 4 * i), widened(codes.y, 4 * i),
-            widened(codes.y >> 16, 4 * i)};
+  KW_DEVICE uint32_t pair(int i) const {
+    const uint4 four = i < LATENT / 2 ? ((const uint4*)latent)[i / 4] : ((const uint4*)rope)[i / 4 - VECTORS];
+    return i % 4 == 0 ? four.x : i % 4 == 1 ? four.y : i % 4 == 2 ? four.z : four.w;
   }
 };
 
-extern "C" __global__ void sparse_attention_reference(ATTENTION_INPUTS, uint32_t* out, float* lse) {
-  __shared__ __align__(16) float query[LATENT + 64][REFERENCE_HEADS], weights[REFERENCE_THREADS][REFERENCE_HEADS];
-  __shared__ float tops[REFERENCE_HEADS];
-  __shared__ int named[REFERENCE_THREADS];
-  const int64_t token = blockIdx.x, first_head = blockIdx.y * REFERENCE_HEADS;
-  const int me = threadIdx.x;
+template <typename S>
+class Reference {
+ public:
+  static constexpr int HEADS = REFERENCE_HEADS, THREADS = REFERENCE_THREADS;
+  using Element = typename S::Element;
 
-  const auto key_of = [&](int64_t slot) {
-    const uint8_t* latent =
-        (const uint8_t*)ckv + (FP8 ? 1 : 2) * (slot / PAGE_SIZE * ckv_page + slot % PAGE_SIZE * ckv_slot);
-    return PlainKey{latent, FP8 ? latent + LATENT + 16
-                                : (const uint8_t*)(kpe + slot / PAGE_SIZE * kpe_page + slot % PAGE_SIZE * kpe_slot)};
+  struct Shared {
+    alignas(16) float query[LATENT + 64][HEADS], weights[THREADS][HEADS];
+    float tops[HEADS];
+    alignas(16) char keys[THREADS][16];
+    bool is_named[THREADS];
   };
-  for (int h = 0; h < REFERENCE_HEADS; h++) {
-    const int64_t head = min(first_head + h, (int64_t)HEADS - 1);
-    for (int i = me; i < LATENT + ROPE; i += REFERENCE_THREADS)
-      query[i][h] = Element::unpack(i < LATENT ? q_nope[token * q_nope_token + head * q_nope_head + i]
-                                               : q_pe[token * q_pe_token + head * q_pe_head + i - (FP8 ? 0 : LATENT)])
-                        .x;
-    if (me == 0) tops[h] = HAS_SINK ? sink[head] : -KW_INFINITY;
+
+  KW_DEVICE Reference(const Inputs& inputs, Shared& shared)
+      : inputs(inputs),
+        shared(shared),
+        sequence(blockIdx.x / inputs.steps.value),
+        step(blockIdx.x % inputs.steps.value) {
+    for (int h = 0; h < HEADS; h++) {
+      const int head = min(first_head + h, S::HEADS - 1);
+      const uint16_t *latent = row_of(inputs.queries.latent, head), *rope = row_of(inputs.queries.rope, head);
+      for (int i = me; i < LATENT + S::ROPE; i += THREADS)
+        shared.query[i][h] = Element::unpack(i < LATENT ? latent[i] : rope[i - LATENT]).x;
+      if (me == 0) shared.tops[h] = -KW_INFINITY;
+      base[h] = -3e38f;
+    }
+    __syncthreads();
   }
-  __syncthreads();
+
+  template <typename Format>
+  KW_DEVICE void take(const List& list, bool has_lengths) {
+    const int count = has_lengths ? min(list.width, list.lengths[sequence]) : list.width;
+    for (int first = 0; first < count; first += THREADS) {
+      const int64_t slot = first + me < count ? row_of(list.indices, 0)[first + me] : -1;
+      const bool is_named = slot >= 0 && slot < list.cache.slots;
+      weigh(PlainKey<Format>(list.cache, is_named ? slot : 0), is_named);
+      accumulate<Format>();
+    }
+  }
+
+  KW_DEVICE void write(const Output<S>& output) const {
+    for (int h = 0; h < HEADS && first_head + h < S::HEADS; h++) {
+      const int64_t head = first_head + h, row = (int64_t)blockIdx.x * S::HEADS + head;
+      const double keys = base[h] + log((double)total[h]), sink = S::HAS_SINK ? inputs.sink[head] : -KW_INFINITY;
+      const double top = fmax(keys, sink), both = isinf(top) ? top : top + log(exp(keys - top) + exp(sink - top));
+      const float scale = total[h] == 0 ? 0 : exp(keys - both) / total[h];
+      const auto& out = output.values;
+      const int64_t at = S::IS_GENERAL
+                             ? sequence * out.sequence_stride + step * out.step_stride + head * out.head_stride
+                             : row * LATENT;
+      out.first[at / 2 + me] = Element::pack(low[h] * scale, high[h] * scale);
+      if (me != 0) continue;
+      output.lse[row] = (!S::FLASH_MLA ? both : total[h] == 0 ? KW_INFINITY : keys) * (S::NATURAL_LOG ? 1 : LOG2_E);
+      if (S::HAS_MAX_LOGITS) output.max_logits[row] = shared.tops[h];
+    }
+  }
+
+ private:
+  template <typename T>
+  KW_DEVICE T* row_of(const Rows<T>& rows, int64_t head) const {
+    return rows.first + sequence * rows.sequence_stride + step * rows.step_stride + head * rows.head_stride;
+  }
 
   // Sums are relative to exp(base), which rises with the largest logit so far.
-  float base[REFERENCE_HEADS], total[REFERENCE_HEADS], low[REFERENCE_HEADS] = {}, high[REFERENCE_HEADS] = {};
-  for (int h = 0; h < REFERENCE_HEADS; h++) base[h] = fmaxf(tops[h], -3e38f), total[h] = tops[h] > -KW_INFINITY;
-  for (int first = 0; first < TOPK; first += REFERENCE_THREADS) {
-    const int position = first + me;
-    const bool in_row = position < TOPK && (!HAS_LENGTHS || position < lengths[token]);
-    const int64_t index = in_row ? indices[token * indices_token + position] : -1, slot = index < slots ? index : -1;
-    float dots[REFERENCE_HEADS] = {};
-    for (int i = 0; i < KEY_VECTORS && slot >= 0; i++) {
-      const uint4 vector = key_of(slot).vector(i);
-      const uint32_t pairs[] = {vector.x, vector.y, vector.z, vector.w};
-      for (int j = 0; j < 4; j++)
-        for (int h = 0; h < REFERENCE_HEADS; h++) {
-          dots[h] += query[8 * i + 2 * j][h] * Element::unpack(pairs[j]).x;
-          dots[h] += query[8 * i + 2 * j + 1][h] * Element::unpack(pairs[j]).y;
+  template <typename Key>
+  KW_DEVICE void weigh(const Key& key, bool is_named) {
+    static_assert(sizeof key == sizeof shared.keys[0]);
+    float dots[HEADS] = {};
+    for (int vector = 0; vector < S::KEY_VECTORS && is_named; vector++) {
+#pragma unroll
+      for (int i = 0; i < 4; i++) {
+        const float2 pair = Element::unpack(key.pair(4 * vector + i));
+        for (int h = 0; h < HEADS; h++) {
+          dots[h] += shared.query[8 * vector + 2 * i][h] * pair.x;
+          dots[h] += shared.query[8 * vector + 2 * i + 1][h] * pair.y;
         }
+      }
     }
     __syncthreads();
-    named[me] = slot;
-    for (int h = 0; h < REFERENCE_HEADS; h++) weights[me][h] = slot < 0 ? -KW_INFINITY : dots[h] * sm_scale;
+    reinterpret_cast<Key*>(shared.keys)[me] = key;
+    shared.is_named[me] = is_named;
+    for (int h = 0; h < HEADS; h++) shared.weights[me][h] = is_named ? dots[h] * inputs.sm_scale : -KW_INFINITY;
     __syncthreads();
-    for (int i = 0; i < REFERENCE_THREADS && me < REFERENCE_HEADS; i++) tops[me] = fmaxf(tops[me], weights[i][me]);
+    for (int i = 0; i < THREADS && me < HEADS; i++) shared.tops[me] = fmaxf(shared.tops[me], shared.weights[i][me]);
     __syncthreads();
-    for (int h = 0; h < REFERENCE_HEADS; h++) {
-      const float raised = fmaxf(base[h], tops[h]), decay = expf(base[h] - raised);
+    for (int h = 0; h < HEADS; h++) {
+      const float raised = fmaxf(base[h], shared.tops[h]), decay = expf(base[h] - raised);
       base[h] = raised, total[h] *= decay, low[h] *= decay, high[h] *= decay;
-      weights[me][h] = expf(weights[me][h] - raised);
+      shared.weights[me][h] = expf(shared.weights[me][h] - raised);
     }
     __syncthreads();
+  }
+
+  template <typename Format>
+  KW_DEVICE void accumulate() {
 #pragma unroll 4
-    for (int i = 0; i < REFERENCE_THREADS; i++) {
-      const float2 pair = Element::unpack(named[i] < 0 ? 0 : key_of(named[i]).latent_pair(me));
-      for (int h = 0; h < REFERENCE_HEADS; h++)
-        total[h] += weights[i][h], low[h] += weights[i][h] * pair.x, high[h] += weights[i][h] * pair.y;
+    for (int i = 0; i < THREADS; i++) {
+      const auto& key = reinterpret_cast<const PlainKey<Format>*>(shared.keys)[i];
+      const float2 pair = Element::unpack(shared.is_named[i] ? key.pair(threadIdx.x % THREADS) : 0);
+      for (int h = 0; h < HEADS; h++) {
+        const float weight = shared.weights[i][h];
+        total[h] += weight, low[h] += weight * pair.x, high[h] += weight * pair.y;
+      }
     }
   }
-  for (int h = 0; h < REFERENCE_HEADS; h++) {
-    const int64_t row = token * HEADS + first_head + h;
-    if (first_head + h >= HEADS) break;
-    out[row * REFERENCE_THREADS + me] = total[h] == 0 ? 0 : Element::pack(low[h] / total[h], high[h] / total[h]);
-    if (me == 0) lse[row] = (base[h] + logf(total[h])) * (NATURAL_LOG ? 1 : LOG2_E);
-  }
+
+  const Inputs& inputs;
+  Shared& shared;
+  const int64_t sequence, step;
+  const int me = threadIdx.x, first_head = blockIdx.y * HEADS;
+  float base[HEADS], total[HEADS] = {}, low[HEADS] = {}, high[HEADS] = {};
+};
+
+template <typename S>
+KW_DEVICE void attend_plainly(const Inputs& inputs, const Output<S>& output) {
+  __shared__ typename Reference<S>::Shared shared;
+  Reference<S> reference(inputs, shared);
+  reference.template take<typename S::Format>(inputs.first, S::HAS_LENGTHS);
+  if constexpr (S::EXTRA_TOPK > 0) reference.template take<typename S::ExtraFormat>(inputs.extra, S::HAS_EXTRA_LENGTHS);
+  reference.write(output);
 }

@@ -1,29 +1,34 @@
 // From a row of indices to the slots that a split reads, and the keys that it masks. The block's first GATHER_THREADS
 // threads do this.
 #pragma once
+#include "common/copy.cuh"
+#include "common/memory.cuh"
+#include "place.cuh"
 
-constexpr int SLOT_WORDS = cdiv(TILES * TILE_KEYS, 32);
-
-KW_DEVICE int lowest_bit(uint64_t bits) {
-  return TILES == 1 ? 0 : (TILES <= 32 ? __ffs((uint32_t)bits) : __ffsll(bits)) - 1;
+template <typename V>
+KW_DEVICE int lowest_tile(uint64_t tiles) {
+  static_assert(V::TILES <= 64, "one 64-bit word says which tiles have keys");
+  return V::TILES == 1 ? 0 : (V::TILES <= 32 ? __ffs((uint32_t)tiles) : __ffsll(tiles)) - 1;
 }
 
+template <typename V>
 struct alignas(8) Slots {
-  int slots[32 * SLOT_WORDS];  // this split's share of the row, with -1 for a masked key
-  uint32_t valid[SLOT_WORDS];  // a bit for each of them
+  int slots[32 * V::SLOT_WORDS];                             // this split's share of the row, with -1 for a masked key
+  uint2 apart[V::HAS_APART_BYTES ? 32 * V::SLOT_WORDS : 1];  // what a format keeps apart, with zeros for a masked key
+  uint32_t valid[V::SLOT_WORDS];                             // a bit for each of them
 
   KW_DEVICE uint64_t valid_bits_of_tile(int tile) const {
-    if (TILE_KEYS == 64) return (uint64_t)valid[2 * tile + 1] << 32 | valid[2 * tile];
-    return TILE_KEYS == 32 ? valid[tile] : valid[tile / 2] >> (tile % 2 * 16) & 0xffff;
+    if (V::TILE_KEYS == 64) return (uint64_t)valid[2 * tile + 1] << 32 | valid[2 * tile];
+    return V::TILE_KEYS == 32 ? valid[tile] : valid[tile / 2] >> (tile % 2 * 16) & 0xffff;
   }
 
   // A bit for each tile that has a valid key. A whole warp asks.
   KW_DEVICE uint64_t live_tiles() const {
     uint64_t live = 0;
 #pragma unroll
-    for (int first = 0; first < TILES; first += 32) {
+    for (int first = 0; first < V::TILES; first += 32) {
       const int tile = first + lane_number();
-      live |= (uint64_t)__ballot_sync(ALL_LANES, tile < TILES && valid_bits_of_tile(tile)) << first;
+      live |= (uint64_t)__ballot_sync(ALL_LANES, tile < V::TILES && valid_bits_of_tile(tile)) << first;
     }
     return live;
   }
@@ -33,49 +38,98 @@ struct alignas(8) Slots {
 template <int COUNT>
 struct Indices {
   int at[COUNT];
-  int length;
+  int length, extra_length;
 };
 
-// Where a split's entry number `local` is in the row.
-KW_DEVICE int position_in_row(int local, int split) {
-  return 16 * (INTERLEAVED ? local / 16 * SPLITS + split : split * SPLIT_CHUNKS + local / 16) + local % 16;
-}
+// A thread's way into its split's share of a row.
+template <typename V>
+class IndexReader {
+ public:
+  KW_DEVICE IndexReader(const Inputs& inputs, const Place<V>& at)
+      : inputs(inputs),
+        at(at),
+        thread(V::IS_GENERAL ? afresh(threadIdx.x) % V::GATHER_THREADS : threadIdx.x),
+        first(opaque(inputs.first.indices.of(at.token) + at.position(thread))),
+        extra(inputs.extra.indices.of(at.token) + (at.position(thread) - V::EXTRA_START)) {}
 
-KW_DEVICE const int* first_index(const int* row, const Place& at) {
-  return opaque(row + position_in_row(threadIdx.x, at.split));
-}
-
-// Only starts the loads, so that the queries' copies can follow without waiting.
-template <int COUNT>
-KW_DEVICE Indices<COUNT> load_indices(const int* first, const int* lengths, const Place& at, int from) {
-  Indices<COUNT> indices;
-  first += position_in_row(from, 0);
+  // Only starts the loads, so that the queries' copies can follow without waiting.
+  template <int COUNT>
+  KW_DEVICE Indices<COUNT> load(int from) const {
+    Indices<COUNT> indices;
+    const int* start = first + at.position_in(from, 0);
 #pragma unroll
-  for (int i = 0; i < COUNT; i++) {
-    const int local = from + i * GATHER_THREADS + threadIdx.x;
-    const bool exists = local < 16 * SPLIT_CHUNKS && position_in_row(local, at.split) < TOPK;
-    indices.at[i] = exists ? load_global(first + position_in_row(i * GATHER_THREADS, 0)) : -1;
+    for (int i = 0; i < COUNT; i++) {
+      const int local = from + i * V::GATHER_THREADS + thread;
+      const int* list = at.is_extra(local) ? extra + at.position_in(from, 0) : start;
+      indices.at[i] = local < 16 * V::SPLIT_CHUNKS && exists(local)
+                          ? load_global(list + at.position_in(i * V::GATHER_THREADS, 0))
+                          : -1;
+    }
+    indices.length = V::HAS_LENGTHS ? load_global(inputs.first.lengths + at.token.sequence) : V::TOPK;
+    indices.extra_length = V::HAS_EXTRA_LENGTHS ? load_global(inputs.extra.lengths + at.token.sequence) : V::EXTRA_TOPK;
+    return indices;
   }
-  indices.length = HAS_LENGTHS ? load_global(lengths + at.token) : TOPK;
-  return indices;
-}
 
-// Puts the slots in shared memory, with their bits if WITH_BITS. Returns whether any of this thread's is valid.
-template <bool WITH_BITS, int COUNT>
-KW_DEVICE bool stage_slots(Slots& named, const Cache& cache, const Indices<COUNT>& indices, const Place& at, int from) {
-  bool any = false;
+  // For those that there are no registers for yet: a thread for each chunk.
+  KW_DEVICE void prefetch() const {
+    constexpr int EACH = cdiv(V::SPLIT_CHUNKS, V::GATHER_THREADS);
 #pragma unroll
-  for (int i = 0; i < COUNT; i++) {
-    const int local = from + i * GATHER_THREADS + threadIdx.x;
-    const bool valid = MASK == Mask::none || (cache.holds(indices.at[i]) &&
-                                              (!HAS_LENGTHS || position_in_row(local, at.split) < indices.length));
-    const bool in_share = local < 32 * SLOT_WORDS;
-    any |= valid;
-    if (in_share) named.slots[local] = valid ? indices.at[i] : -1;
-    if (WITH_BITS) {
-      const uint32_t bits = __ballot_sync(ALL_LANES, valid);
-      if (in_share && lane_number() == 0) named.valid[local / 32] = bits;
+    for (int chunk = thread, i = 0; i < EACH; i++, chunk += V::GATHER_THREADS) {
+      if (chunk < V::SPLIT_CHUNKS && exists(16 * chunk))
+        prefetch_to_l1((at.is_extra(16 * chunk) ? extra : first) + at.position(16 * chunk) - at.position(thread));
     }
   }
-  return any;
-}
+
+  // Puts the slots in shared memory, with their bits if WITH_BITS. Returns whether any of this thread's is valid.
+  //
+  // It also asks for all their bytes that lie apart, in one group of copies. Were they to come with each tile, the fence
+  // before a bulk copy would wait for them.
+  template <bool WITH_BITS, int COUNT>
+  KW_DEVICE bool stage(Slots<V>& named, const Indices<COUNT>& indices, int from) const {
+    bool any = false;
+#pragma unroll
+    for (int i = 0; i < COUNT; i++) {
+      const int local = from + i * V::GATHER_THREADS + thread;
+      const bool valid = V::MASK == Mask::none || is_valid(indices.at[i], local, indices);
+      const bool in_share = local < 32 * V::SLOT_WORDS;
+      any |= valid;
+      if (in_share) named.slots[local] = valid ? indices.at[i] : -1;
+      if (V::HAS_APART_BYTES && in_share) fetch_apart(named.apart + local, local, valid ? indices.at[i] : -1);
+      if (WITH_BITS) {
+        const uint32_t bits = __ballot_sync(ALL_LANES, valid);
+        if (in_share && lane_number() == 0) named.valid[local / 32] = bits;
+      }
+    }
+    if (V::HAS_APART_BYTES) copy_commit();
+    return any;
+  }
+
+ private:
+  KW_DEVICE void fetch_apart(uint2* to, int local, int slot) const {
+    using First = typename V::Format;
+    using Extra = typename V::ExtraFormat;
+    const bool is_extra = at.is_extra(local);
+    if ((is_extra ? Extra::APART_BYTES : First::APART_BYTES) == 0) return;
+    const uint8_t* from = has_other_format<V>(is_extra)
+                              ? inputs.extra.cache.template apart_of<Extra>(max(slot, 0))
+                              : cache_in_first_format<V>(inputs, is_extra).template apart_of<First>(max(slot, 0));
+    copy_eight_async(shared_address(to), from, slot >= 0);
+  }
+
+  KW_DEVICE bool exists(int local) const {
+    return at.position(local) < (at.is_extra(local) ? V::EXTRA_START + inputs.extra.width : inputs.first.width);
+  }
+
+  template <int COUNT>
+  KW_DEVICE bool is_valid(int index, int local, const Indices<COUNT>& indices) const {
+    if (at.is_extra(local))
+      return inputs.extra.cache.holds(index) &&
+             (!V::HAS_EXTRA_LENGTHS || at.position(local) - V::EXTRA_START < indices.extra_length);
+    return inputs.first.cache.holds(index) && (!V::HAS_LENGTHS || at.position(local) < indices.length);
+  }
+
+  const Inputs& inputs;
+  const Place<V>& at;
+  const uint32_t thread;
+  const int *const first, *const extra;
+};

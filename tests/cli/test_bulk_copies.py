@@ -8,8 +8,8 @@ REFILLS = {
     "mma": ("sparse_attention", f"{BULK},splits=8,stages=2"),
     "mma-fp8": ("sparse_attention_fp8", f"{BULK},splits=8,stages=2"),
     "mma-fp8-one-stage": ("sparse_attention_fp8", f"{BULK},splits=8,stages=1"),
-    "wgmma-fp8": ("sparse_attention_fp8", "family=wgmma,splits=1"),
-    "wgmma-fp8-next-item": ("sparse_attention_fp8", "family=wgmma,splits=64,merge=kernel"),
+    "wgmma-fp8": ("sparse_attention_fp8", "family=wgmma,fetch=bulk,splits=1"),
+    "wgmma-fp8-next-item": ("sparse_attention_fp8", "family=wgmma,fetch=bulk,splits=64,merge=kernel"),
 }
 
 

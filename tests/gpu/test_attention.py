@@ -79,12 +79,42 @@ def test_the_example_loads_a_winner_and_is_right(gpu, tmp_path):
     assert lines[-1].startswith(f"{len(counts.read_text().splitlines()) + 1} workloads")
 
 
+TWO_CACHES = "topk=100,pages=20,page_size=53,extra_topk=300,extra_width=290,extra_pages=300,extra_page_size=2"
+
+
+@pytest.mark.parametrize(("first", "extra"), [(584, 288), (528, 584), (656, 656)])
+def test_memcheck_is_clean_for_each_format(gpu, family, first, extra):
+    if family == "wgmma" and gpu_capability() != 90:
+        pytest.skip("this GPU cannot run wgmma")
+    shape = f"tokens=6,heads=20,{TWO_CACHES},slot_bytes={first},extra_slot_bytes={extra},extra_lengths=true"
+    check = (
+        gpu.build / "bin/autotune",
+        "check",
+        "sparse_attention_packed",
+        "--shape",
+        shape,
+        "--set",
+        f"family={family}",
+    )
+    assert "ERROR SUMMARY: 0 errors" in gpu.execute(*compute_sanitizer("memcheck"), *check).stdout
+
+
 @pytest.mark.parametrize(
     ("kernel", "shape"),
     [
         ("sparse_attention", "tokens=300,heads=128,topk=512,pages=200"),
         ("sparse_attention_fp8", "tokens=32,heads=24,topk=700,pages=200,lengths=true,sink=true"),
-        ("store_fp8_cache", "tokens=100,pages=4,slot_type=i64"),
+        (
+            "sparse_attention_plain",
+            "tokens=12,steps=3,heads=12,topk=700,width=500,pages=200,page_size=53,max_logits=true",
+        ),
+        ("sparse_attention_packed", f"tokens=8,heads=8,{TWO_CACHES},extra_slot_bytes=584,flash_mla=true,sink=true"),
+        (
+            "sparse_attention_packed",
+            f"tokens=150,heads=70,{TWO_CACHES},slot_bytes=528,extra_slot_bytes=288,lengths=true",
+        ),
+        ("store_fp8_cache", "tokens=100,pages=4,slot_type=i64,power_of_two=true"),
+        *(("store_packed_cache", f"tokens=100,pages=4,page_size=53,slot_bytes={size}") for size in (584, 528, 288)),
     ],
 )
 def test_no_variant_fails_the_tuners_checks(gpu, kernel, shape):

@@ -27,6 +27,7 @@ function kernel(spec) -- luacheck: ignore 121
     output("out", f32, { tokens, topk }),
     inout("visits", i32, { tokens, topk }),
     input("lengths", i32, { tokens }, { optional = true }),
+    input("sink", f32, { 1 }, { optional = true }),
   }
   spec.profiles = { { "scattered", generator(0) }, { "shared", generator(1) } }
   spec.reference = function(s)

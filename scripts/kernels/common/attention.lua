@@ -1,8 +1,10 @@
--- Sparse attention over either kind of cache. docs/sparse-attention.md gives the meaning of each name.
-local families = { mma = require("common/attention_mma"), wgmma = require("common/attention_wgmma") }
+-- Sparse attention over any cache. docs/sparse-attention.md gives the meaning of each name.
+local caches = require("common/caches")
+local join = require("common/lists").join
 local tuning_inputs = require("common/attention_inputs")
+local variants = require("common/attention_variants")
 
-local LATENT, MOST_TILES = 512, 64
+local LATENT, LOG_TOLERANCE = caches.LATENT, { abs = 1e-3, rel = 1e-5 }
 
 -- Buckets are narrow where the best split count changes quickly, and the GPU's blocks divide badly among tokens.
 local edges = { 1, 2, 3, 4, 6, 8, 12, 16, 18, 22, 26, 32, 33, 44, 52, 64, 66, 88, 104, 128, 132, 176, 208, 256 }
@@ -12,200 +14,156 @@ local attention = {
   heads = dim.fixed("heads", { default = 16, max = 128 }),
   topk = dim.fixed("topk", { default = 2048, max = 65536 }),
   pages = dim.free("pages", { default = 8462 }),
-  page_size = dim.choice("page_size", { 64, 1, 16, 32, 128, 256 }),
+  log_base = dim.choice("log_base", { "2", "e" }),
+  sm_scale = scalar("sm_scale", f32, { example = 0.1352337788608801 }),
 }
 
-local space = {
-  { "family", { "mma", "wgmma" } },
-  { "splits", { 1, 2, 3, 4, 5, 6, 7, 8, 10, 11, 13, 16, 22, 32, 43, 64, 128 }, range = { 1, 128 } },
-  { "stages", { 2, 1, 3, 4, 5 } }, -- tiles in flight
-  { "tile", { 32, 16, 64 } }, -- keys
-  { "evict", { "first", "normal" } }, -- the keys' priority in L2
-  { "deal", { "interleaved", "blocked" } }, -- how a row's chunks go to the splits
-  { "merge", { "kernel", "cluster" } },
-  { "merge_depth", { 8, 4 } }, -- splits that one thread of the merge kernel reads
-  { "merge_blocks", { 16, 1, 2, 4 } }, -- the most of that kernel's blocks on one multiprocessor
-  { "merge_reads", { "eager", "lazy" } }, -- every split's values at once, or only after seeing that it has any
-  { "overlap", { "early", "late", "eager" } }, -- when the next kernel may start
-}
-for name, family in pairs(families) do
-  for _, parameter in ipairs(family.parameters) do
-    table.insert(space, { parameter[1], parameter[2], only = { "family", name } })
-  end
+-- A token's row is its first list, in whole chunks of 16, and then its extra one.
+local function complete(p, s)
+  p.heads, p.topk, p.lengths, p.sink = s.heads, s.topk, s.lengths, s.sink
+  p.extra_format, p.extra_topk = p.extra_format or p.format, p.extra_topk or 0
+  p.extra_start = 16 * cdiv(p.topk, 16)
+  p.width = p.extra_topk > 0 and p.extra_start + p.extra_topk or p.topk
+  p.chunks = cdiv(p.width, 16)
+  p.key_vectors = (LATENT + p.rope) // 8
+  p.is_packed = p.format ~= caches.plain
+  -- An odd number of vectors keeps neighbouring tokens in different banks.
+  p.staged_bytes = p.is_packed and 16 * (cdiv(max(p.format.slot_bytes, p.extra_format.slot_bytes), 16) | 1) or 0
+  p.has_apart_bytes = (p.format.apart_bytes or p.extra_format.apart_bytes) ~= nil
+  return p
 end
 
-local function power_of_two_below(n)
-  local power = 1
-  while 2 * power <= n do
-    power = 2 * power
-  end
-  return power
+-- The members of the templates' Shape.
+local function shape_constants(p, s)
+  return {
+    HEADS = p.heads,
+    HALVES = p.heads > 8 and 2 or 1, -- whether a lane's second head, g + 8, exists at all
+    ROPE = p.rope,
+    KEY_VECTORS = p.key_vectors,
+    TOPK = p.topk,
+    EXTRA_START = p.extra_start,
+    EXTRA_TOPK = p.extra_topk,
+    ROW_WIDTH = p.width,
+    PAGE_SIZE = p.page_size,
+    IS_PACKED = p.is_packed,
+    STAGED_VECTORS = p.staged_bytes // 16,
+    HAS_APART_BYTES = p.has_apart_bytes,
+    IS_GENERAL = p.is_general == true,
+    FULL = p.full == true,
+    HAS_LENGTHS = p.lengths,
+    HAS_EXTRA_LENGTHS = p.extra_lengths == true,
+    HAS_SINK = p.sink,
+    HAS_MAX_LOGITS = p.max_logits == true,
+    FLASH_MLA = p.flash_mla == true,
+    NATURAL_LOG = s.log_base == "e" or p.flash_mla == true,
+  }
 end
 
--- Shared memory that goes unused, but keeps more than `blocks` from piling up on a multiprocessor that was idle.
-local function bytes_to_allow(blocks)
-  return blocks < 16 and target.smem_bytes // (blocks + 1) + 1024 or 0
-end
-
--- What the plan, the template and the rules below must agree on.
-local function geometry(fp8, s, v)
-  local family = families[v.family]
-  local g = { fp8 = fp8, element = s.dtype == bf16 and "BFloat16" or "Float16", chunks = cdiv(s.topk, 16) }
-  g.group_heads, g.groups = family.group_heads, cdiv(s.heads, family.group_heads)
-  g.split_keys = 16 * cdiv(g.chunks, v.splits)
-  g.tiles = cdiv(g.split_keys, v.tile)
-  g.merge = v.splits == 1 and "none" or v.merge
-  g.needs_mask = not s.full or s.lengths or v.splits * g.tiles * v.tile ~= s.topk
-
-  local slot_bytes = (4 * 32 + 4) * cdiv(g.tiles * v.tile, 32) + 8
-  g.smem_bytes = 16 * cdiv(family.complete(g, s, v) + slot_bytes, 16)
-  g.reserved_bytes = max(g.smem_bytes, bytes_to_allow(g.most_blocks or 16))
-  if g.merge == "cluster" then
-    g.merge_lanes = power_of_two_below(g.cluster_lanes or 1)
-  else
-    g.merge_lanes = min(16, power_of_two_below(2 * cdiv(v.splits, v.merge_depth) - 1))
-  end
-  g.merge_threads = g.merge_lanes > 1 and 128 or 64
-  return g
-end
-
-local function plan(g, s, v, inputs)
-  local partials = g.merge == "kernel" and s.heads * v.splits -- for each token
-  local values = partials and workspace(s.tokens * (partials * 2 * LATENT)) or wide(0)
-  local logs = partials and workspace(s.tokens * (partials * 4)) or wide(0)
+local function plan(p, v, passed)
+  local g, tokens = variants.geometry(p, v), passed.tokens
+  local partials = g.merge == "kernel" and p.heads * v.splits -- for each token
+  local values = partials and workspace(tokens * (partials * 2 * LATENT)) or wide(0)
+  local logs = partials and workspace(tokens * (partials * (p.max_logits and 8 or 4))) or wide(0)
   local attend = launch("sparse_attention", {
-    grid = families[v.family].blocks(g, s.tokens * (g.groups * v.splits)),
+    grid = g.family.blocks(g, tokens * (g.groups * v.splits)),
     block = g.threads,
     cluster = g.cluster,
     smem_bytes = g.reserved_bytes,
     dependent = true,
-    args = inputs(s, "out", "lse", values, logs, s.tokens),
+    args = join(passed.inputs, passed.outputs, { values, logs, tokens }),
   })
   local merge = partials
     and launch("sparse_attention_merge", {
-      grid = s.tokens * (s.heads * 64 * g.merge_lanes // g.merge_threads),
+      grid = tokens * (p.heads * 64 * g.merge_lanes // g.merge_threads),
       block = g.merge_threads,
-      smem_bytes = bytes_to_allow(v.merge_blocks),
+      smem_bytes = g.merge_bytes,
       dependent = true,
-      args = { values, logs, "out", "lse" },
+      args = join({ values, logs }, passed.outputs, passed.steps or {}, { p.sink and "sink" or nil }),
     })
   return { attend, merge or nil }
 end
 
-local function decline(g, s, v)
-  local too_long = g.tiles > MOST_TILES and ("a split may have at most %d tiles"):format(MOST_TILES)
-  return families[v.family].decline(g, s, v) or too_long
-end
-
--- Variants that are right, but that a search need not try.
-local function prune(g, s, v, tokens)
-  local blocks = tokens * g.groups * v.splits
-  local too_many = blocks > 4.5 * target.sm_count and v.splits >= 2 * cdiv(s.topk, MOST_TILES * v.tile)
-  if too_many or (v.splits > 1 and cdiv(g.chunks, v.splits - 1) == cdiv(g.chunks, v.splits)) then
-    return "fewer splits would do the same work"
-  elseif blocks < 0.4 * target.sm_count and v.splits < min(8, g.chunks) then
-    return "a long row would leave most of the GPU idle"
-  elseif
-    (v.splits == 1 and v.merge ~= "kernel")
-    or ((v.splits == 1 or g.split_keys == 16) and v.deal ~= "interleaved")
-    or ((g.merge ~= "kernel" or v.splits <= 4) and v.merge_depth ~= 8)
-    or (g.merge ~= "kernel" and (v.merge_blocks ~= 16 or v.merge_reads ~= "eager"))
-    or (target.sm < 90 and v.overlap ~= "early")
-  then
-    return "it is the same code as another variant"
-  end
-  return families[v.family].prune(g, s, v, tokens)
-end
-
--- Enough splits to fill the multiprocessors once. Very many tokens are taken for a prefill, whose rows share slots.
-local function default(fp8, s, tokens, given)
-  local has_many_heads = s.heads > 16 and tokens * s.heads > 128
-  local name = given.family or (target.arch == "sm_90a" and has_many_heads and "wgmma" or "mma")
-  local family, chunks = families[name], cdiv(s.topk, 16)
-  local groups = cdiv(s.heads, family.group_heads)
-  local room = family.residents(fp8, tokens * groups) * target.sm_count // (tokens * groups)
-  local split_chunks = min(cdiv(chunks, max(1, min(min(64, chunks), room))), 128)
-  local variant = { family = name, splits = cdiv(chunks, split_chunks) }
-  local is_prefill = tokens > 512
-  variant.evict = (is_prefill or groups > 1) and "normal" or "first"
-  variant.merge = variant.splits == 2 and target.sm >= 90 and room > 0 and "cluster" or "kernel"
-  variant.merge_blocks = variant.splits > 1 and variant.merge == "kernel" and 4 or 16
-  family.default(variant, fp8, split_chunks, is_prefill, tokens * groups, given)
-  return variant
-end
-
--- `cache` has the kernel's `name`; `fp8`; its `rope` and `dtype` dimensions; `key_bytes(s)`; the `args` that hold
--- queries and keys; and `pass(s)`, which orders those as ATTENTION_INPUTS in templates/sparse_attention/shape.cuh does.
-function attention.kernel(cache)
-  local tokens, heads, topk, fp8 = attention.tokens, attention.heads, attention.topk, cache.fp8
-  local log_base = dim.choice("log_base", { "2", "e" })
-  local full = dim.choice("full", { false, true }) -- the caller's promise that every index is inside the cache
-
-  local function inputs(s, ...)
-    local args = cache.pass(s)
-    local rest = { tuning_inputs.slots(s), "indices", s.indices_token, "lengths", "sink", "sm_scale", ... }
-    return table.move(rest, 1, #rest, #args + 1, args)
-  end
-
-  local args = {
-    input("indices", i32, { tokens, topk }, {
-      strides = { "indices_token" },
-      align = 4,
-      steers = true,
-      points_into = { attention.pages, attention.page_size },
-    }),
-    scalar("sm_scale", f32, { example = 0.1352337788608801 }),
-    output("out", cache.dtype, { tokens, heads, LATENT }),
-    output("lse", f32, { tokens, heads }, { align = 4 }),
-    input("lengths", i32, { tokens }, { optional = true, align = 4, steers = true }),
-    input("sink", f32, { heads }, { optional = true, align = 4 }),
+local function cost(p, tokens, valid)
+  local keys, extra_keys = valid.indices, p.extra_topk > 0 and valid.extra_indices or 0
+  local width, rows = LATENT + p.rope, tokens * p.heads
+  local key_bytes = keys * (p.format.slot_bytes or 2 * width) + extra_keys * (p.extra_format.slot_bytes or 0)
+  return {
+    bytes = key_bytes + 4 * tokens * p.width + (2 * width + 2 * LATENT + 4) * rows,
+    flops = 2.0 * (keys + extra_keys) * p.heads * (width + LATENT),
   }
+end
+
+-- `spec` has the kernel's `name`, `shape` and `args`, whether it `has_max_logits` among those, and two
+-- functions of a shape:
+--
+--   problem   gives `format`, `dtype` and `rope`, and whichever apply of `extra_format`, `extra_topk`, `extra_lengths`,
+--             `page_size` (if compiled in), `is_general`, `full`, `flash_mla`, `max_logits` and `batch_invariant`.
+--             With `refusal`, no variant runs the shape.
+--   passed    gives `tokens`, and the launch arguments `inputs`, `outputs` and perhaps `steps`
+function attention.kernel(spec)
+  local function problem(s)
+    return complete(spec.problem(s), s)
+  end
 
   return kernel({
-    name = cache.name,
+    name = spec.name,
     template = "sparse_attention/attention.cu",
     support = "sparse_attention/support.cu",
-    shape = { tokens, heads, topk, attention.pages, attention.page_size, cache.rope, cache.dtype, log_base, full },
-    args = table.move(args, 1, #args, #cache.args + 1, cache.args),
+    shape = spec.shape,
+    args = spec.args,
 
-    space = space,
+    space = variants.space,
     default = function(s, bounds, given)
-      return default(fp8, s, bounds.tokens.max, given)
+      return variants.default(problem(s), bounds.tokens.max, given)
     end,
     decline = function(s, v)
-      return decline(geometry(fp8, s, v), s, v)
+      local p = problem(s)
+      return p.refusal or variants.decline(p, v)
     end,
     prune = function(s, v, bounds)
-      return prune(geometry(fp8, s, v), s, v, bounds.tokens.max)
+      return variants.prune(problem(s), v, bounds.tokens.max)
     end,
     constants = function(s, v)
-      return geometry(fp8, s, v)
+      local p = problem(s)
+      local g, element = variants.geometry(p, v), p.dtype == bf16 and "BFloat16" or "Float16"
+      return {
+        types = { Element = element, Format = p.format.type, ExtraFormat = p.extra_format.type },
+        shape = shape_constants(p, s),
+        variant = g.code,
+        is_general = p.is_general == true,
+        merge = g.merge,
+        least_blocks = g.least_blocks,
+      }
     end,
     plan = function(s, v)
-      return plan(geometry(fp8, s, v), s, v, inputs)
+      return plan(problem(s), v, spec.passed(s))
     end,
 
     reference = function(s)
-      local grid = { s.tokens, cdiv(s.heads, 8) }
-      return { launch("sparse_attention_reference", { grid = grid, block = 256, args = inputs(s, "out", "lse") }) }
+      local passed = spec.passed(s)
+      local grid, args = { passed.tokens, cdiv(s.heads, 8) }, join(passed.inputs, passed.outputs)
+      return { launch("sparse_attention_reference", { grid = grid, block = 256, args = args }) }
     end,
-    tolerance = { out = { row = 6e-3 }, lse = { abs = 1e-3, rel = 1e-5 } },
+    tolerance = { out = { row = 6e-3 }, lse = LOG_TOLERANCE, max_logits = spec.has_max_logits and LOG_TOLERANCE },
     repeatable = true,
-    profiles = tuning_inputs.profiles(fp8, inputs),
-    hostile = tuning_inputs.hostile(fp8, inputs),
+    profiles = tuning_inputs.profiles(problem, spec.passed),
+    hostile = tuning_inputs.hostile(spec.passed),
 
     probe = function(s)
-      local grid, passed = cdiv(s.tokens * cdiv(s.topk, 2), 8), inputs(s, s.tokens, workspace(4))
-      return { launch("read_slots", { grid = grid, block = 256, dependent = true, args = passed }) }
+      local passed = spec.passed(s)
+      local grid = cdiv(passed.tokens * cdiv(problem(s).width, 2), 8)
+      local args = join(passed.inputs, { passed.tokens, workspace(4) })
+      return { launch("read_slots", { grid = grid, block = 256, dependent = true, args = args }) }
     end,
     cost = function(s, valid)
-      local width, rows = LATENT + s.rope, s.tokens * s.heads
-      return {
-        bytes = cache.key_bytes(s) * valid.indices + 4 * s.tokens * s.topk + (2 * width + 2 * LATENT + 4) * rows,
-        flops = 2.0 * valid.indices * s.heads * (width + LATENT),
-      }
+      return cost(problem(s), s.tokens, valid)
     end,
   })
+end
+
+-- How many of a cache's slots an index can name.
+function attention.slots(pages, page_size)
+  return wide(min(pages * page_size, 1 << 31))
 end
 
 return attention

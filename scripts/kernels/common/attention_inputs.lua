@@ -1,25 +1,23 @@
 -- The launches of templates/sparse_attention/inputs.cuh, whose enums list the names in the same order.
--- `inputs(s, ...)` gives a launch ATTENTION_INPUTS, and then the rest.
+-- `problem` and `passed` are the functions that common/attention.lua describes.
+local join = require("common/lists").join
+
 local generators = {}
 
-function generators.slots(s)
-  return wide(min(s.pages * s.page_size, 1 << 31))
+-- Every rotation has the same caches, so only the first makes them.
+local function make_caches(s, inputs, kind)
+  return launch("make_caches", { grid = 4096 * (1 - min(1, s.rotation)), block = 256, args = join(inputs, { kind }) })
 end
 
--- Every rotation has the same cache, so only the first makes it.
-local function rewrite_cache(name, s, args)
-  return launch(name, { grid = 4096 * (1 - min(1, s.rotation)), block = 288, args = args })
-end
-
-function generators.profiles(fp8, inputs)
+function generators.profiles(problem, passed)
   local profiles = {}
   for kind, name in ipairs({ "scattered", "sorted", "runs", "shared", "padded" }) do
     local function generate(s)
-      assert(not (s.full and name == "padded"), "rows that are promised to be full cannot be padded")
-      local args = { "indices", s.indices_token, "lengths", generators.slots(s), s.tokens, s.rotation, kind - 1 }
+      local p, tokens, inputs = problem(s), passed(s).tokens, passed(s).inputs
+      assert(not (p.full and name == "padded"), "rows that are promised to be full cannot be padded")
       return {
-        launch("make_indices", { grid = s.tokens, block = 256, args = args }),
-        fp8 and rewrite_cache("make_packed_cache", s, inputs(s, -1)) or nil,
+        launch("make_indices", { grid = tokens, block = 256, args = join(inputs, { s.rotation, kind - 1 }) }),
+        p.is_packed and make_caches(s, inputs, -1) or nil,
       }
     end
     profiles[kind] = { name, generate }
@@ -27,15 +25,15 @@ function generators.profiles(fp8, inputs)
   return profiles
 end
 
-function generators.hostile(fp8, inputs)
+function generators.hostile(passed)
   local hostile = {}
   for kind, name in ipairs({ "holes", "no_keys", "last_keys", "first_keys", "repeats", "huge_logits" }) do
     local function generate(s)
-      local args = { "indices", s.indices_token, "lengths", generators.slots(s), kind - 1 }
-      local magnify = launch("magnify_queries", { grid = s.tokens * s.heads, block = 288, args = inputs(s) })
+      local tokens, inputs = passed(s).tokens, passed(s).inputs
+      local magnify = launch("magnify_queries", { grid = tokens * s.heads, block = 288, args = inputs })
       return {
-        launch("make_hostile_indices", { grid = s.tokens, block = 256, args = args }),
-        rewrite_cache(fp8 and "make_packed_cache" or "spoil_cache", s, inputs(s, kind - 1)),
+        launch("make_hostile_indices", { grid = tokens, block = 256, args = join(inputs, { kind - 1 }) }),
+        make_caches(s, inputs, kind - 1),
         name == "huge_logits" and magnify or nil,
       }
     end

@@ -1,7 +1,7 @@
--- The sizes and rules of templates/sparse_attention/mma/. `g` is the geometry that common/attention.lua begins.
+-- The sizes and rules of templates/sparse_attention/mma/. `g` and `p` are as in common/attention_variants.lua.
 local mma = { group_heads = 16 }
 
-local LATENT, PACKED_BYTES = 512, 656
+local LATENT = require("common/caches").LATENT
 
 mma.parameters = {
   { "mask", { "skip", "predicate", "zero_fill", "clamp" } },
@@ -20,22 +20,28 @@ local function is_one_wave(merge, splits, rows)
 end
 
 -- Adds what depends on the family. tiles.cuh has the layout.
-function mma.complete(g, s, v)
+function mma.complete(g, p, v)
   g.mask = g.needs_mask and v.mask or "none"
-  g.threads, g.gather_threads, g.sharers = 32 * v.warps, 32 * v.warps, 1
+  g.threads, g.gatherers, g.sharers = 32 * v.warps, v.warps, 1
   g.most_blocks = v.blocks
   g.cluster = g.merge == "cluster" and v.splits or 1
   g.least_blocks = g.tiles == 1 and (v.warps == 8 and 2 or 3) or 1 -- one tile needs few registers at a time
-  local owned_heads = cdiv(min(s.heads, 16), v.splits)
+  local owned_heads = cdiv(min(p.heads, 16), v.splits)
   g.cluster_lanes = min(v.splits, v.warps // (2 * owned_heads))
 
-  local inbox_rows = g.merge == "cluster" and owned_heads * v.splits or 1
-  local key_bytes = 2 * (LATENT + s.rope)
-  local tile_bytes = v.tile * (key_bytes + (v.swizzle == "padded" and 16 or 0))
-  return (g.fp8 and tile_bytes + v.stages * v.tile * PACKED_BYTES or v.stages * tile_bytes + 128)
-    + (s.heads > 8 and 16 or 8) * (key_bytes + 16) -- queries
-    + 128 * v.tile * ((v.copy == "bulk" and g.tiles > 1 and not g.fp8) and 2 or 1) -- scores
-    + (inbox_rows + 1) * (2 * LATENT + 4) -- the inbox, and the row of zeros
+  local code = g.code
+  code.WARPS, code.BULK, code.QUERIES_FIRST = v.warps, v.copy == "bulk", v.queries == "first"
+  code.SWIZZLE = "Swizzle::" .. (v.swizzle == "xor" and "permuted" or v.swizzle)
+  code.PITCH = p.key_vectors + (v.swizzle == "padded" and 1 or 0)
+  code.INBOX_ROWS = g.merge == "cluster" and owned_heads * v.splits or 1
+  -- Bulk copies leave one block barrier a tile, so a fast warp may write the next scores while a slow one reads.
+  code.SCORE_BUFFERS = (code.BULK and g.tiles > 1 and not p.is_packed) and 2 or 1
+
+  local tile_bytes = v.tile * 16 * code.PITCH
+  return (p.is_packed and tile_bytes + v.stages * v.tile * p.staged_bytes or v.stages * tile_bytes + 128)
+    + (p.heads > 8 and 16 or 8) * 16 * (p.key_vectors + 1) -- queries
+    + 128 * v.tile * code.SCORE_BUFFERS
+    + (code.INBOX_ROWS + 1) * (2 * LATENT + 4) -- the inbox, and the row of zeros
     + 8 * v.stages + 8 -- barriers
 end
 
@@ -43,7 +49,7 @@ function mma.blocks(_, items)
   return items
 end
 
-function mma.decline(g, _, v)
+function mma.decline(g, p, v)
   if target.sm < 80 then
     return "it needs sm_80 or later"
   elseif v.tile > 32 then
@@ -52,19 +58,21 @@ function mma.decline(g, _, v)
     return "a tile needs at least 4 keys for each warp"
   elseif v.copy == "bulk" and target.sm < 90 then
     return "bulk copies need sm_90 or later"
-  elseif v.copy == "bulk" and (v.swizzle == "xor" and not g.fp8 or v.mask == "zero_fill") then
+  elseif v.copy == "bulk" and (v.swizzle == "xor" and not p.is_packed or v.mask == "zero_fill") then
     return "a bulk copy can neither permute a row nor fill it with zeros"
+  elseif v.mask == "clamp" and p.extra_topk > 0 then
+    return "no one slot can stand in for the masked keys of two caches"
   elseif g.merge == "cluster" and v.splits > (target.sm >= 120 and 8 or 16) then
     return "a cluster cannot hold that many splits"
   end
 end
 
-function mma.prune(g, s, v, tokens)
+function mma.prune(g, p, v, tokens)
   if v.stages > g.tiles or (v.tile >= 2 * g.split_keys and v.tile > 4 * v.warps) then
     return "part of the shared memory would never be used"
   elseif v.swizzle == "none" then
     return "every read of a key would conflict"
-  elseif target.arch == "sm_90a" and s.heads > 32 and tokens * s.heads > 1024 then
+  elseif target.arch == "sm_90a" and p.heads > 32 and tokens * p.heads > 1024 then
     return "each group of 16 heads would gather the keys again"
   elseif (g.mask == "none" and v.mask ~= "skip") or (g.tiles == 1 and v.mask == "predicate") then
     return "it is the same code as another variant"
@@ -75,17 +83,24 @@ function mma.prune(g, s, v, tokens)
   end
 end
 
--- Blocks for each multiprocessor that the default aims at. With FP8, one widens keys while the other multiplies.
-function mma.residents(fp8, items)
-  return fp8 and items >= 16 and 2 or 1
+-- Blocks for each multiprocessor that the default aims at. Of two, one widens keys while the other multiplies.
+function mma.residents(p, items)
+  return p.is_packed and items >= 16 and 2 or 1
 end
 
-function mma.default(variant, fp8, split_chunks, is_prefill, rows, given)
+function mma.default(variant, p, split_chunks, is_prefill, rows, given)
   if is_one_wave(given.merge or variant.merge, given.splits or variant.splits, rows) then
     variant.blocks, variant.overlap = 1, "late"
   end
   variant.stages = is_prefill and 1 or min(2, cdiv(split_chunks, 2))
-  variant.copy = fp8 and target.sm >= 90 and "bulk" or "async"
+  variant.copy = p.is_packed and target.sm >= 90 and "bulk" or "async"
+end
+
+-- A few splits suit small batches, and cost large ones little.
+function mma.invariant(variant, p)
+  variant.splits = max(variant.splits, min(4, cdiv(p.chunks, 32)))
+  variant.stages = target.smem_bytes > 128 * 1024 and 2 or 1
+  variant.copy = p.is_packed and target.sm >= 90 and "bulk" or "async"
 end
 
 return mma

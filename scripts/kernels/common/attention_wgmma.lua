@@ -1,32 +1,36 @@
--- The sizes and rules of templates/sparse_attention/wgmma/. `g` is the geometry that common/attention.lua begins.
+-- The sizes and rules of templates/sparse_attention/wgmma/. `g` and `p` are as in common/attention_variants.lua.
 local wgmma = { group_heads = 64 }
 
-local LATENT, PACKED_BYTES, PANEL_BYTES = 512, 656, 64 * 128
+local PANEL_BYTES = 64 * 128
 
 wgmma.parameters = {
   { "producers", { 4, 2, 1 } }, -- warps that gather
   { "share", { false, true } }, -- whether a token's two groups of heads each gather half of the keys for both
   { "lead", { 3, 1, 5, 9 } }, -- panels of the next tile that are still to be scored when a tile's weights go on
+  { "fetch", { "bulk", "async" } }, -- how packed tokens are copied
 }
 
 -- Adds what depends on the family. ring.cuh has the layout.
-function wgmma.complete(g, s, v)
+function wgmma.complete(g, p, v)
   g.mask = g.needs_mask and "skip" or "none"
-  g.threads, g.gather_threads, g.least_blocks = 512, 32 * v.producers, 1
+  g.threads, g.gatherers, g.least_blocks = 512, v.producers, 1
   g.sharers = v.share and 2 or 1
   g.cluster = g.merge == "cluster" and 2 or g.sharers
-  g.ring = g.fp8 and 3 or v.stages -- with FP8, the stages hold tiles that are not widened yet
+  g.ring = p.is_packed and 3 or v.stages -- packed stages hold tiles that are not widened yet
 
   -- The accumulators take 160 each of the 512 registers that a thread of every warpgroup has between them. The tensor
   -- cores cannot use a scorer's first 24 or last 2, and its logits come before its panels of queries.
-  g.producer_registers = g.fp8 and 56 or 40
-  g.scorer_registers = 512 - 2 * 160 - g.producer_registers
-  g.held_panels = (g.scorer_registers - 26 - v.tile // 2) // 16
+  local code = g.code
+  code.PRODUCER_REGISTERS = p.is_packed and 56 or 40
+  code.SCORER_REGISTERS = 512 - 2 * 160 - code.PRODUCER_REGISTERS
+  code.HELD_PANELS = (code.SCORER_REGISTERS - 26 - v.tile // 2) // 16
+  code.RING, code.PANELS = g.ring, p.key_vectors // 8
+  code.BULK = p.is_packed and v.fetch == "bulk"
+  code.LEAD_PANELS = min(v.lead, code.PANELS)
 
-  local panels = (LATENT + s.rope) // 64
-  return g.ring * (panels * v.tile * 128 + 32) -- tiles, labels and barriers
-    + (panels - g.held_panels + v.tile // 32) * PANEL_BYTES -- queries and weights
-    + (g.fp8 and (v.stages * v.tile + 1) * PACKED_BYTES or 32)
+  return g.ring * (code.PANELS * v.tile * 128 + 32) -- tiles, labels and barriers
+    + (code.PANELS - code.HELD_PANELS + v.tile // 32) * PANEL_BYTES -- queries and weights
+    + (p.is_packed and (v.stages * v.tile + 1) * p.staged_bytes or 32)
     + 1024 + 256 + 48 + 8 * v.stages -- factors, logs, and the other barriers
 end
 
@@ -34,14 +38,18 @@ function wgmma.blocks(g, items)
   return g.merge == "cluster" and items or min(items, target.sm_count // 2 * 2)
 end
 
-function wgmma.decline(g, s, v)
+function wgmma.decline(g, p, v)
   if target.arch ~= "sm_90a" then
     return "wgmma needs sm_90a"
   elseif v.tile < 32 then
     return "a tile needs at least 32 keys"
+  elseif v.tile > 32 and p.is_packed then
+    return "a packed tile has 32 keys"
+  elseif v.producers == 1 and p.extra_topk > 0 then
+    return "a warp's keys must be in one cache"
   elseif g.ring < 2 then
     return "the ring needs at least 2 stages"
-  elseif v.share and s.heads <= 64 then
+  elseif v.share and p.heads <= 64 then
     return "there is no second group of heads to share with"
   elseif v.share and v.producers == 4 then
     return "sharing needs a warp to forward the tiles"
@@ -50,12 +58,14 @@ function wgmma.decline(g, s, v)
   end
 end
 
-function wgmma.prune(g, s, v, tokens)
-  if s.heads <= 16 and tokens <= 16 then
+function wgmma.prune(g, p, v, tokens)
+  if p.heads <= 16 and tokens <= 16 then
     return "most of each multiply would be wasted, and the pipeline takes long to fill"
   elseif v.tile >= 2 * g.split_keys and v.tile > 32 then
     return "part of the shared memory would never be used"
-  elseif v.tile * v.stages < (g.fp8 and 64 or 128) then
+  elseif v.fetch ~= "bulk" and not p.is_packed then
+    return "it is the same code as another variant"
+  elseif v.tile * v.stages < (p.is_packed and 64 or 128) then
     return "too few keys would be in flight"
   end
 end
@@ -64,8 +74,12 @@ function wgmma.residents()
   return 1
 end
 
-function wgmma.default(variant, fp8)
-  variant.stages = fp8 and 3 or 4
+-- Bulk copies need a fence for each tile, and make up for it only where a second group of heads finds the keys in L2.
+function wgmma.default(variant, p)
+  variant.stages = p.is_packed and 3 or 4
+  variant.fetch = p.is_packed and p.heads <= 64 and "async" or "bulk"
 end
+
+wgmma.invariant = wgmma.default
 
 return wgmma

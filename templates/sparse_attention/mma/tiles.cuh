@@ -1,48 +1,51 @@
-// How shared memory is laid out.
+// How shared memory is laid out. scripts/kernels/common/attention_mma.lua adds up the same sizes.
 #pragma once
-
-constexpr int BLOCK_HEADS = HEADS < 16 ? HEADS : 16;
-static_assert(TILE_KEYS % (4 * WARPS) == 0, "a pair of warps scores 8 keys at a time");
-static_assert(TILE_KEYS <= 32, "a tile's values must fit in registers, and its valid bits in a word");
-
-constexpr int PITCH = KEY_VECTORS + (SWIZZLE == Swizzle::padded);
-static_assert(!BULK || FP8 || SWIZZLE != Swizzle::permuted, "a bulk copy cannot reorder a row");
+#include "../slots.cuh"
+#include "common/copy.cuh"
+#include "common/launch.cuh"
 
 // Where one of a key's vectors is. Padding or permuting puts the same vector of 8 keys in 8 different banks.
-KW_DEVICE int vector_place(int key, int vector) { return SWIZZLE == Swizzle::permuted ? vector ^ (key & 7) : vector; }
+template <typename V>
+KW_DEVICE int vector_place(int key, int vector) {
+  return V::SWIZZLE == Swizzle::permuted ? vector ^ (key & 7) : vector;
+}
 
 // A masked key's row is either made finite, or never read as a value: 0 x NaN is NaN.
-constexpr bool REDIRECTS = MASK == Mask::skip || MASK == Mask::predicate;
+template <typename V>
+constexpr bool REDIRECTS = V::MASK == Mask::skip || V::MASK == Mask::predicate;
 
-// In a cluster, block r merges heads r, r + SPLITS, and so on.
-constexpr int OWNED_HEADS = cdiv(BLOCK_HEADS, SPLITS);
-constexpr int INBOX_ROWS = MERGE == Merge::cluster ? OWNED_HEADS * SPLITS : 1;
+// Of each half of the columns, in fragment order.
+template <typename V>
+using Scores = float4[2][V::TILE_KEYS / 8][32];
 
-// Bulk copies leave one block barrier a tile, so a fast warp may write the next scores while a slow one reads.
-constexpr int SCORE_BUFFERS = BULK && !FP8 && TILES > 1 ? 2 : 1;
-
+template <typename V>
 struct Shared {
-  uint4 keys[FP8 ? 1 : STAGES][TILE_KEYS][PITCH];
-  uint4 packed[FP8 ? STAGES * TILE_KEYS * PACKED_VECTORS : 8];  // the stages of an FP8 cache, widened into keys[0]
-  uint4 zeros[VECTORS];                                         // read in place of a masked key's values
-  uint4 queries[8 * HALVES][KEY_VECTORS + 1];
-  float4 scores[SCORE_BUFFERS][2][TILE_KEYS / 8][32];  // of each half of the columns, in fragment order
-  uint4 inbox_values[INBOX_ROWS][VECTORS];
-  uint64_t arrived[STAGES], inbox_full;  // barriers
-  float inbox_logs[INBOX_ROWS];
-  Slots named;
+  static_assert(V::TILE_KEYS % (4 * V::WARPS) == 0, "a pair of warps scores 8 keys at a time");
+  static_assert(V::TILE_KEYS <= 32, "a tile's values must fit in registers, and its valid bits in a word");
+  static_assert(!V::BULK || V::IS_PACKED || V::SWIZZLE != Swizzle::permuted, "a bulk copy cannot reorder a row");
+
+  uint4 keys[V::IS_PACKED ? 1 : V::STAGES][V::TILE_KEYS][V::PITCH];
+  uint4 packed[V::IS_PACKED ? V::STAGES * V::TILE_KEYS * V::STAGED_VECTORS : 8];  // widened into keys[0]
+  uint4 zeros[VECTORS];  // read in place of a masked key's values
+  uint4 queries[8 * V::HALVES][V::KEY_VECTORS + 1];
+  Scores<V> scores[V::SCORE_BUFFERS];
+  uint4 inbox_values[V::INBOX_ROWS][VECTORS];
+  uint64_t arrived[V::STAGES], inbox_full;  // barriers
+  float inbox_logs[V::INBOX_ROWS];
+  Slots<V> named;
 };
-static_assert(sizeof(Shared) <= SMEM_BYTES, "the script must reserve all of Shared");
 
 // Touches no global memory, so it can run while the previous kernel ends. A block barrier must follow.
-KW_DEVICE void prepare_shared(Shared& shared) {
-  if (REDIRECTS && threadIdx.x < VECTORS) shared.zeros[threadIdx.x] = {};
-  if constexpr (BULK) {
-    if (threadIdx.x < STAGES) barrier_init(shared_address(&shared.arrived[threadIdx.x]), WARPS);
+template <typename V>
+KW_DEVICE void prepare_shared(Shared<V>& shared) {
+  static_assert(sizeof shared <= V::SMEM_BYTES, "the script must reserve all of Shared");
+  if (REDIRECTS<V> && threadIdx.x < VECTORS) shared.zeros[threadIdx.x] = {};
+  if constexpr (V::BULK) {
+    if (threadIdx.x < V::STAGES) barrier_init(shared_address(&shared.arrived[threadIdx.x]), V::WARPS);
   }
-  if constexpr (MERGE == Merge::cluster) {
+  if constexpr (V::MERGE == Merge::cluster) {
     if (threadIdx.x == 0) barrier_init(shared_address(&shared.inbox_full), 1);
   }
-  if constexpr (BULK || MERGE == Merge::cluster) barrier_publish();
-  if constexpr (MERGE == Merge::cluster) cluster_arrive();
+  if constexpr (V::BULK || V::MERGE == Merge::cluster) barrier_publish();
+  if constexpr (V::MERGE == Merge::cluster) cluster_arrive();
 }

@@ -1,20 +1,25 @@
 // Adds each tile's values, weighted, to one half of the output's columns.
 #pragma once
+#include "../merge.cuh"
+#include "ring.cuh"
 
 // 128 for the sums, which the tensor cores cannot take from a thread's first 24.
 constexpr int ACCUMULATOR_REGISTERS = 160;
 
 using Sums = float4[2][16];
 
-KW_DEVICE void add_tile(Sums& sums, const Shared& shared, uint32_t stage, uint32_t turn, int side) {
-  const uint64_t weights = describe_operand(shared_address(shared.weights[weights_panel(turn)])) + weights_chunk(turn);
-  const uint64_t values = describe_operand(shared_address(shared.tiles[stage][4 * side]), PANEL_BYTES);
+template <typename V>
+KW_DEVICE void add_tile(Sums& sums, const Shared<V>& shared, uint32_t stage, uint32_t turn, int side) {
+  const uint64_t weights =
+      describe_operand(shared_address(shared.weights[weights_panel<V>(turn)])) + weights_chunk<V>(turn);
+  const uint64_t values = describe_operand(shared_address(shared.tiles[stage][4 * side]), Tile<V>::PANEL_BYTES);
   pin(sums[0]), pin(sums[1]);
   multiplies_begin();
 #pragma unroll
-  for (int i = 0; i < TILE_KEYS / 8; i++) {
+  for (int i = 0; i < V::TILE_KEYS / 8; i++) {
     const int step = i / 2, part = i % 2;
-    multiply_rows<Element>(sums[part], weights + 2 * step, values + 2 * part * PANEL_VECTORS + 16 * 8 * step);
+    multiply_rows<typename V::Element>(sums[part], weights + 2 * step,
+                                       values + 2 * part * Tile<V>::PANEL_VECTORS + 16 * 8 * step);
   }
   multiplies_commit();
   multiplies_wait<0>();
@@ -22,29 +27,31 @@ KW_DEVICE void add_tile(Sums& sums, const Shared& shared, uint32_t stage, uint32
 }
 
 // A split with no weight has a scale of 0, and writes no values.
-KW_DEVICE void write_sums(const Sums& sums, const Call& call, const Place& at, int side, float2 scales) {
+template <typename V>
+KW_DEVICE void write_sums(const Sums& sums, const Call<V>& call, const Place<V>& at, int side, float2 scales) {
   const int first_vector = side * VECTORS / 2 + threadIdx.x % 4;
 #pragma unroll
-  for (int half = 0; half < HALVES; half++) {
+  for (int half = 0; half < V::HALVES; half++) {
     const float scale = half ? scales.y : scales.x;
     const bool exists = at.has(at.head(half));
-    if constexpr (MERGE == Merge::none) {
+    if constexpr (V::MERGE == Merge::none) {
       uint32_t* first = call.output.place(at.row(at.head(half)), first_vector);
 #pragma unroll
       for (int i = 0; i < VECTORS / 2; i += 4)
-        Output::write_pairs_together(first + 4 * i, normalised(sums[i / 16] + i % 16, half, scale), exists);
+        write_pairs_together(first + 4 * i, normalised<V>(sums[i / 16] + i % 16, half, scale), exists);
     } else if (exists && scale != 0) {
       uint4* first = call.partials.place(at, first_vector);
 #pragma unroll
       for (int i = 0; i < VECTORS / 2; i += 4)
-        Partials::write(first, half, i, normalised(sums[i / 16] + i % 16, half, scale));
+        call.partials.write(first, half, i, normalised<V>(sums[i / 16] + i % 16, half, scale));
     }
   }
 }
 
 // Of two splits, each finishes the side of the columns that has its number, and sends the other side across. A block has
 // only one item, so its ring is free to be the inbox.
-KW_DEVICE void merge_in_cluster(Shared& shared, const Sums& sums, const Call& call, const Place& at, int side,
+template <typename V>
+KW_DEVICE void merge_in_cluster(Shared<V>& shared, const Sums& sums, const Call<V>& call, const Place<V>& at, int side,
                                 float2 scales) {
   constexpr int EACH = VECTORS / 8;  // a thread's vectors of one head
   const auto across = [&](const void* here) { return in_cluster_block(shared_address(here), at.split ^ 1); };
@@ -57,45 +64,47 @@ KW_DEVICE void merge_in_cluster(Shared& shared, const Sums& sums, const Call& ca
     barrier_wait_for_cluster(shared_address(&shared.inbox_free));
     send(to, uint4{__float_as_uint(logs[0]), __float_as_uint(logs[1])}, full);
 #pragma unroll
-    for (int i = 0; i < HALVES * EACH; i++) {
+    for (int i = 0; i < V::HALVES * EACH; i++) {
       const int half = i / EACH, first = i % EACH * 4;
-      send(to + (1 + i) * 128 * 16, normalised(sums[first / 16] + first % 16, half, half ? scales.y : scales.x), full);
+      send(to + (1 + i) * 128 * 16, normalised<V>(sums[first / 16] + first % 16, half, half ? scales.y : scales.x),
+           full);
     }
     return;
   }
 
-  if (threadIdx.x % 128 == 0) barrier_expect(shared_address(&shared.inbox_full), (1 + HALVES * EACH) * 128 * 16);
+  if (threadIdx.x % 128 == 0) barrier_expect(shared_address(&shared.inbox_full), (1 + V::HALVES * EACH) * 128 * 16);
   barrier_wait_for_cluster(shared_address(&shared.inbox_full));
 #pragma unroll
-  for (int half = 0; half < HALVES; half++) {
+  for (int half = 0; half < V::HALVES; half++) {
     const float their_log = __uint_as_float(half ? inbox->y : inbox->x), top = fmaxf(logs[half], their_log);
     const float own = merge_weight(logs[half], top), theirs = merge_weight(their_log, top), total = own + theirs;
-    const float share = total == 0 ? 0 : __fdividef(1, total);
+    const auto log = [&] { return top + __log2f(total); };
+    const float share = (total == 0 ? 0 : __fdividef(1, total)) * call.output.keys_share(at.head(half), log());
     const float own_scale = (half ? scales.y : scales.x) * (own * share), their_scale = theirs * share;
     const bool exists = at.has(at.head(half));
     uint32_t* to = call.output.place(at.row(at.head(half)), side * VECTORS / 2 + threadIdx.x % 4);
-    if (exists && side == 0 && threadIdx.x % 4 == 0) call.output.write_log(at.row(at.head(half)), top + __log2f(total));
+    if (exists && side == 0 && threadIdx.x % 4 == 0) call.output.write_summary(at.row(at.head(half)), {log()});
 #pragma unroll
     for (int i = 0; i < EACH; i++) {
       const uint4 sent = inbox[(1 + half * EACH + i) * 128];
       const auto pair = [&](int j, uint32_t packed) {
         const float4& sum = sums[i / 4][i % 4 * 4 + j];
-        const float2 other = Element::unpack(packed);
-        return Element::pack((half ? sum.z : sum.x) * own_scale + other.x * their_scale,
-                             (half ? sum.w : sum.y) * own_scale + other.y * their_scale);
+        const float2 other = V::Element::unpack(packed);
+        return V::Element::pack((half ? sum.z : sum.x) * own_scale + other.x * their_scale,
+                                (half ? sum.w : sum.y) * own_scale + other.y * their_scale);
       };
-      Output::write_pairs_together(to + 16 * i, {pair(0, sent.x), pair(1, sent.y), pair(2, sent.z), pair(3, sent.w)},
-                                   exists);
+      write_pairs_together(to + 16 * i, {pair(0, sent.x), pair(1, sent.y), pair(2, sent.z), pair(3, sent.w)}, exists);
     }
   }
 }
 
-KW_DEVICE void accumulate(Shared& shared, const Call& call, int side) {
-  Turn<RING> ring;
+template <typename V>
+KW_DEVICE void accumulate(Shared<V>& shared, const Call<V>& call, int side) {
+  Turn<V::RING> ring;
   Turn<2> turn;
-  for_each_item(call, [&](const Place& at) {
+  for_each_item(call, [&](const Place<V>& at) {
 #pragma unroll
-    for (int part = 0; part < QUERY_TILES; part++) ring.advance();
+    for (int part = 0; part < Tile<V>::OF_QUERIES; part++) ring.advance();
     Sums sums = {};
     float4 factors;
 #pragma unroll 1
@@ -109,7 +118,7 @@ KW_DEVICE void accumulate(Shared& shared, const Call& call, int side) {
       release(shared, ring.at);
       if (lane_number() == 0) barrier_arrive(shared_address(&shared.used[turn.at]));
     }
-    if constexpr (MERGE == Merge::cluster)
+    if constexpr (V::MERGE == Merge::cluster)
       merge_in_cluster(shared, sums, call, at, side, {factors.z, factors.w});
     else
       write_sums(sums, call, at, side, {factors.z, factors.w});

@@ -1,18 +1,20 @@
 // What the warpgroups hand to one another in shared memory, and the barriers that they do it by.
 #pragma once
+#include "../launch.cuh"
+#include "../slots.cuh"
+#include "common/copy.cuh"
 #include "common/named_barrier.cuh"
 #include "common/wgmma.cuh"
 
 // A tile is cut into panels of 64 columns, each an operand as common/wgmma.cuh lays it out.
-constexpr int PANELS = KEY_VECTORS / 8, PANEL_VECTORS = 8 * TILE_KEYS, PANEL_BYTES = 16 * PANEL_VECTORS;
-constexpr int STAGE_BYTES = PANELS * PANEL_BYTES;
-constexpr int QUERY_TILES = GROUP_HEADS / TILE_KEYS;  // the queries pass through the ring as keys do
-constexpr int ACCUMULATOR_WARPS = 8;
-static_assert(TILE_KEYS == 32 || (TILE_KEYS == 64 && !FP8));
-static_assert(RING >= QUERY_TILES && RING >= 2, "the scorers hold all the queries at once, and may be a tile ahead");
-static_assert(SHARERS == 1 || (HEAD_GROUPS == 2 && GATHER_THREADS < 128), "the last warp forwards");
+template <typename V>
+struct Tile {
+  static constexpr int PANEL_VECTORS = 8 * V::TILE_KEYS, PANEL_BYTES = 16 * PANEL_VECTORS;
+  static constexpr int BYTES = V::PANELS * PANEL_BYTES;
+  static constexpr int OF_QUERIES = V::GROUP_HEADS / V::TILE_KEYS;  // they pass through the ring as keys do
+};
 
-static_assert(MERGE != Merge::cluster || (SPLITS == 2 && SHARERS == 1));
+constexpr int ACCUMULATOR_WARPS = 8;
 
 enum NamedBarrier { PRODUCERS = 1, SCORERS };
 
@@ -24,37 +26,46 @@ struct alignas(16) Label {
 };
 
 // scripts/kernels/common/attention_wgmma.lua adds up the same sizes.
+template <typename V>
 struct Shared {
-  uint4 tiles[RING][PANELS][PANEL_VECTORS];
-  uint4 queries[PANELS - HELD_PANELS][8 * GROUP_HEADS];  // the panels that the scorers have no registers for
-  uint4 weights[TILE_KEYS / 32][8 * GROUP_HEADS];        // of two tiles in turn, side by side
-  float4 factors[2][GROUP_HEADS / 2];  // with them: two heads' decays, and after the last tile their scales
-  uint4 packed[FP8 ? STAGES * TILE_KEYS * PACKED_VECTORS : 1];
-  uint4 zeros[FP8 ? PACKED_VECTORS : 1];  // widened in place of a masked token
-  float logs[GROUP_HEADS / 2][2];         // for a merge in the cluster
-  Label labels[RING];
-  uint64_t filled[RING], emptied[RING], weighed[2], used[2];  // barriers
-  uint64_t fetched[STAGES], inbox_free, inbox_full;
-  Slots named;
-};
-static_assert(sizeof(Shared) <= SMEM_BYTES, "the script must reserve all of Shared");
+  static_assert(V::TILE_KEYS == 32 || (V::TILE_KEYS == 64 && !V::IS_PACKED));
+  static_assert(V::RING >= Tile<V>::OF_QUERIES && V::RING >= 2,
+                "the scorers hold all the queries, and run a tile ahead");
+  static_assert(V::SHARERS == 1 || (V::HEAD_GROUPS == 2 && V::GATHER_THREADS < 128), "the last warp forwards");
+  static_assert(V::MERGE != Merge::cluster || (V::SPLITS == 2 && V::SHARERS == 1 && !V::HAS_MAX_LOGITS));
 
-KW_DEVICE void prepare_shared(Shared& shared) {
-  if (FP8 && threadIdx.x < PACKED_VECTORS) shared.zeros[threadIdx.x] = {};
-  if (threadIdx.x < RING) {
-    barrier_init(shared_address(&shared.filled[threadIdx.x]), GATHER_THREADS + 1);
-    barrier_init(shared_address(&shared.emptied[threadIdx.x]), SHARERS * (ACCUMULATOR_WARPS + SHARERS - 1));
+  uint4 tiles[V::RING][V::PANELS][Tile<V>::PANEL_VECTORS];
+  uint4 queries[V::PANELS - V::HELD_PANELS][8 * V::GROUP_HEADS];  // the panels that the scorers have no registers for
+  uint4 weights[V::TILE_KEYS / 32][8 * V::GROUP_HEADS];           // of two tiles in turn, side by side
+  float4 factors[2][V::GROUP_HEADS / 2];  // with them: two heads' decays, and after the last tile their scales
+  uint4 packed[V::IS_PACKED ? V::STAGES * V::TILE_KEYS * V::STAGED_VECTORS : 1];
+  uint4 zeros[V::IS_PACKED ? V::STAGED_VECTORS : 1];  // widened in place of a masked token
+  float logs[V::GROUP_HEADS / 2][2];                  // for a merge in the cluster
+  Label labels[V::RING];
+  uint64_t filled[V::RING], emptied[V::RING], weighed[2], used[2];  // barriers
+  uint64_t fetched[V::STAGES], inbox_free, inbox_full;
+  Slots<V> named;
+};
+
+template <typename V>
+KW_DEVICE void prepare_shared(Shared<V>& shared) {
+  static_assert(sizeof shared <= V::SMEM_BYTES, "the script must reserve all of Shared");
+  if (V::IS_PACKED && threadIdx.x < V::STAGED_VECTORS) shared.zeros[threadIdx.x] = {};
+  if (threadIdx.x < V::RING) {
+    barrier_init(shared_address(&shared.filled[threadIdx.x]), V::GATHER_THREADS + 1);
+    barrier_init(shared_address(&shared.emptied[threadIdx.x]), V::SHARERS * (ACCUMULATOR_WARPS + V::SHARERS - 1));
   }
   if (threadIdx.x < 2) {
     barrier_init(shared_address(&shared.weighed[threadIdx.x]), 4);
     barrier_init(shared_address(&shared.used[threadIdx.x]), ACCUMULATOR_WARPS);
   }
-  if (FP8 && threadIdx.x < STAGES) barrier_init(shared_address(&shared.fetched[threadIdx.x]), GATHER_THREADS / 32);
-  if (MERGE == Merge::cluster && threadIdx.x == 0)
+  if (V::IS_PACKED && threadIdx.x < V::STAGES)
+    barrier_init(shared_address(&shared.fetched[threadIdx.x]), V::GATHER_THREADS / 32);
+  if (V::MERGE == Merge::cluster && threadIdx.x == 0)
     barrier_init(shared_address(&shared.inbox_free), ACCUMULATOR_WARPS),
         barrier_init(shared_address(&shared.inbox_full), 1);
   barrier_publish();
-  if (SHARERS > 1 || MERGE == Merge::cluster) cluster_arrive(), cluster_wait();
+  if (V::SHARERS > 1 || V::MERGE == Merge::cluster) cluster_arrive(), cluster_wait();
   __syncthreads();
 }
 
@@ -79,21 +90,28 @@ struct Turn {
 };
 
 // A warp is done with a stage, and speaks for WARPS of them. A stage is free once both sharers are done with it.
-template <int WARPS = 1>
-KW_DEVICE void release(Shared& shared, uint32_t stage) {
+template <int WARPS = 1, typename V>
+KW_DEVICE void release(Shared<V>& shared, uint32_t stage) {
   const uint32_t barrier = shared_address(&shared.emptied[stage]);
   __syncwarp();
-  if (lane_number() < WARPS * SHARERS)
-    SHARERS > 1 ? barrier_arrive_across(in_cluster_block(barrier, lane_number() % SHARERS)) : barrier_arrive(barrier);
+  if (lane_number() < WARPS * V::SHARERS)
+    V::SHARERS > 1 ? barrier_arrive_across(in_cluster_block(barrier, lane_number() % V::SHARERS))
+                   : barrier_arrive(barrier);
 }
 
-template <typename Work>
-KW_DEVICE void for_each_item(const Call& call, Work work) {
+template <typename V, typename Work>
+KW_DEVICE void for_each_item(const Call<V>& call, Work work) {
 #pragma unroll 1
-  for (uint32_t item = blockIdx.x; item < call.tokens * (uint32_t)(SPLITS * HEAD_GROUPS); item += gridDim.x)
-    work(Place(item));
+  for (uint32_t item = blockIdx.x; item < call.tokens * (uint32_t)(V::SPLITS * V::HEAD_GROUPS); item += gridDim.x)
+    work(Place<V>(item, call.inputs.steps));
 }
 
 // The operand that holds a turn's weights, and their first chunk in each of its rows.
-KW_DEVICE uint32_t weights_panel(uint32_t turn) { return turn * TILE_KEYS / 64; }
-KW_DEVICE uint32_t weights_chunk(uint32_t turn) { return turn * TILE_KEYS / 8 % 8; }
+template <typename V>
+KW_DEVICE uint32_t weights_panel(uint32_t turn) {
+  return turn * V::TILE_KEYS / 64;
+}
+template <typename V>
+KW_DEVICE uint32_t weights_chunk(uint32_t turn) {
+  return turn * V::TILE_KEYS / 8 % 8;
+}

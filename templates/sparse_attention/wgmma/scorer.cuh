@@ -4,13 +4,16 @@
 // its barriers while it waits for the last of those, and holds a tile's weights back until the next tile's multiplies are
 // nearly through, so that the accumulators have the tensor cores during that tile's softmax.
 #pragma once
+#include "ring.cuh"
 
+template <typename V>
 class Scorer {
  public:
-  KW_DEVICE Scorer(Shared& shared, const Call& call) : shared(shared), call(call) {}
+  KW_DEVICE Scorer(Shared<V>& shared, const Call<V>& call) : shared(shared), call(call) {}
 
-  KW_DEVICE void score(const Place& at) {
-    Softmax<true> softmax(call.sink, at);
+  KW_DEVICE void score(const Place<V>& at) {
+    Softmax<V, true> softmax;
+    if (V::MERGE != Merge::kernel) call.output.prefetch_sink(at.head(threadIdx.x % 2));
     take_queries();
     ring.wait_until_full(shared.filled);
 #pragma unroll 1
@@ -23,7 +26,7 @@ class Scorer {
       multiplies_wait<0>();
       pin(dots);
 
-      write(softmax.take_lazily(dots, call.scale(), [&](Logits& logits) { mask(logits, label.valid); }));
+      write(softmax.take_lazily(dots, call.inputs.scale(), [&](Logits<V>& logits) { mask(logits, label.valid); }));
       if (label.is_last) break;
       holds_weights = __all_sync(ALL_LANES, next_is_there);
       if (!holds_weights) publish(), hand_over_if(true), ring.wait_until_full(shared.filled);
@@ -32,6 +35,8 @@ class Scorer {
   }
 
  private:
+  static constexpr int QUERY_TILES = Tile<V>::OF_QUERIES, PANEL_VECTORS = Tile<V>::PANEL_VECTORS;
+
   static KW_DEVICE int first_row() { return warp_number() % 4 * 16; }
   KW_DEVICE float4& factors() const { return shared.factors[turn.at][threadIdx.x % 128 / 4]; }
 
@@ -40,14 +45,14 @@ class Scorer {
 #pragma unroll
     for (int part = 0; part < QUERY_TILES; part++, ring.advance())
       ring.wait_until_full(shared.filled), stages[part] = ring.at;
-    const uint4* rows =
-        shared.tiles[first_row() < TILE_KEYS ? stages[0] : stages[QUERY_TILES - 1]][0] + 8 * (first_row() % TILE_KEYS);
+    const uint4* rows = shared.tiles[first_row() < V::TILE_KEYS ? stages[0] : stages[QUERY_TILES - 1]][0] +
+                        8 * (first_row() % V::TILE_KEYS);
 #pragma unroll
-    for (int i = 0; i < 4 * (PANELS - HELD_PANELS); i++)
+    for (int i = 0; i < 4 * (V::PANELS - V::HELD_PANELS); i++)
       shared.queries[i / 4][8 * first_row() + i % 4 * 32 + lane_number()] =
-          rows[(HELD_PANELS + i / 4) * PANEL_VECTORS + i % 4 * 32 + lane_number()];
+          rows[(V::HELD_PANELS + i / 4) * PANEL_VECTORS + i % 4 * 32 + lane_number()];
 #pragma unroll
-    for (int i = 0; i < 4 * HELD_PANELS; i++)
+    for (int i = 0; i < 4 * V::HELD_PANELS; i++)
       held[i] = load_matrices(shared_address(rows + i / 4 * PANEL_VECTORS) +
                               swizzled_offset(lane_number() % 16, i % 4 * 2 + lane_number() / 16));
     publish_operand();
@@ -62,36 +67,36 @@ class Scorer {
     publish();  // those weights; and the keys, for the producers, who do not wait for their copies
     multiplies_begin();
 #pragma unroll
-    for (int i = 0; i < 4 * PANELS; i++) {
+    for (int i = 0; i < 4 * V::PANELS; i++) {
       const int panel = i / 4, step = 2 * (i % 4);
       const uint64_t b = keys + panel * PANEL_VECTORS + step;
-      if (i == 4 * (PANELS - LEAD_PANELS)) hand_over_if(holds_weights);
+      if (i == 4 * (V::PANELS - V::LEAD_PANELS)) hand_over_if(holds_weights);
       if (i == 0)
-        multiply<Element, false>(dots, held[0], b);
-      else if (panel < HELD_PANELS)
-        multiply<Element, true>(dots, held[i], b);
+        multiply<typename V::Element, false>(dots, held[0], b);
+      else if (panel < V::HELD_PANELS)
+        multiply<typename V::Element, true>(dots, held[i], b);
       else
-        multiply<Element, true>(dots, queries + (panel - HELD_PANELS) * 8 * GROUP_HEADS + step, b);
+        multiply<typename V::Element, true>(dots, queries + (panel - V::HELD_PANELS) * 8 * V::GROUP_HEADS + step, b);
     }
     multiplies_commit();
   }
 
-  static KW_DEVICE void mask(Logits& logits, uint64_t valid) {
-    if (MASK == Mask::none || __builtin_expect(valid == ~0ull >> (64 - TILE_KEYS), true)) return;
+  static KW_DEVICE void mask(Logits<V>& logits, uint64_t valid) {
+    if (V::MASK == Mask::none || __builtin_expect(valid == ~0ull >> (64 - V::TILE_KEYS), true)) return;
     valid >>= 2 * (threadIdx.x % 4);
 #pragma unroll
-    for (int octet = 0; octet < TILE_KEYS / 8; octet++) {
+    for (int octet = 0; octet < V::TILE_KEYS / 8; octet++) {
       if (!(valid >> 8 * octet & 1)) logits[octet].x = logits[octet].z = -KW_INFINITY;
       if (!(valid >> 8 * octet & 2)) logits[octet].y = logits[octet].w = -KW_INFINITY;
     }
   }
 
-  KW_DEVICE void write(const Weights& weights) const {
-    const uint32_t panel = shared_address(shared.weights[weights_panel(turn.at)]);
+  KW_DEVICE void write(const Weights<V>& weights) const {
+    const uint32_t panel = shared_address(shared.weights[weights_panel<V>(turn.at)]);
     const uint32_t own = swizzled_offset(first_row() + lane_number() % 16, lane_number() / 16);
 #pragma unroll
-    for (int octet = 0; octet < TILE_KEYS / 8; octet += 2)
-      store_matrices(panel + (own ^ 16 * (weights_chunk(turn.at) + octet)),
+    for (int octet = 0; octet < V::TILE_KEYS / 8; octet += 2)
+      store_matrices(panel + (own ^ 16 * (weights_chunk<V>(turn.at) + octet)),
                      {weights.at[octet][0], weights.at[octet][1], weights.at[octet + 1][0], weights.at[octet + 1][1]});
     if (threadIdx.x % 4 == 0) factors().x = weights.decay[0], factors().y = weights.decay[1];
   }
@@ -103,26 +108,31 @@ class Scorer {
     turn.parity ^= turn.at & wanted, turn.at ^= wanted;
   }
 
-  KW_DEVICE void finish(const Place& at, const Totals& totals) {
+  KW_DEVICE void finish(const Place<V>& at, const Totals& totals) {
     const int half = threadIdx.x % 4;
-    const float log = half ? totals.log(1) : totals.log(0);
-    if (half == 0) factors().z = totals.scale(0), factors().w = totals.scale(1);
-    if (half < 2 && MERGE == Merge::cluster) shared.logs[threadIdx.x % 128 / 4][half] = log;
+    const Summary keys = totals.summary(half);
+    const auto scale = [&](int which) {
+      return totals.scale(which) *
+             (V::MERGE == Merge::none ? call.output.keys_share(at.head(which), totals.log(which)) : 1);
+    };
+    if (half == 0) factors().z = scale(0), factors().w = scale(1);
+    if (half < 2 && V::MERGE == Merge::cluster) shared.logs[threadIdx.x % 128 / 4][half] = keys.log;
     publish(), hand_over_if(true);
-    if (half >= HALVES || !at.has(at.head(half))) return;
-    if (MERGE == Merge::none) call.output.write_log(at.row(at.head(half)), log);
-    if (MERGE == Merge::kernel) call.partials.write_log(at, at.head(half), log);
+    if (half >= V::HALVES || !at.has(at.head(half))) return;
+    if (V::MERGE == Merge::none) call.output.write_summary(at.row(at.head(half)), keys);
+    if (V::MERGE == Merge::kernel) call.partials.write_summary(at, at.head(half), keys);
   }
 
-  Shared& shared;
-  const Call& call;
-  Turn<RING> ring;
+  Shared<V>& shared;
+  const Call<V>& call;
+  Turn<V::RING> ring;
   Turn<2> turn;
-  uint4 held[4 * HELD_PANELS];
-  Logits dots = {};
+  uint4 held[4 * V::HELD_PANELS];
+  Logits<V> dots = {};
 };
 
-KW_DEVICE void score(Shared& shared, const Call& call) {
-  Scorer scorer(shared, call);
-  for_each_item(call, [&](const Place& at) { scorer.score(at); });
+template <typename V>
+KW_DEVICE void score(Shared<V>& shared, const Call<V>& call) {
+  Scorer<V> scorer(shared, call);
+  for_each_item(call, [&](const Place<V>& at) { scorer.score(at); });
 }

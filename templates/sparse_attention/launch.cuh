@@ -1,0 +1,19 @@
+// What a family is given, and when it may begin.
+#pragma once
+#include "common/launch.cuh"
+#include "output.cuh"
+
+template <typename V>
+struct Call {
+  Inputs inputs;
+  int tokens;
+  Output<V> output;
+  Partials<V> partials;
+};
+
+template <typename V>
+KW_DEVICE void begin_after_previous_kernel() {
+  if (V::OVERLAP == Overlap::eager) let_next_kernel_start();
+  wait_for_previous_kernel();
+  if (V::OVERLAP == Overlap::early) let_next_kernel_start();
+}
