@@ -1,4 +1,4 @@
-"""Tuned CUDA kernels for PyTorch and CuPy arrays. Only `kernwright.ops` and `kernwright.nn` need PyTorch."""
+"""Tuned CUDA kernels for PyTorch and CuPy arrays. Only `ops`, `nn` and `flash_mla` need PyTorch."""
 
 import importlib
 import sys
@@ -16,12 +16,13 @@ from ._tuning import tuning
 __all__ = ["Error", "Kernel", "Resolution", "Tuning", "__version__", "load", "prepare", "tuning", "use_profile"]
 
 if TYPE_CHECKING:
+    from . import flash_mla as flash_mla
     from . import nn as nn
     from . import ops as ops
 
 
 def __getattr__(name: str) -> ModuleType:
-    if name in ("nn", "ops"):
+    if name in ("flash_mla", "nn", "ops"):
         return importlib.import_module(f".{name}", __name__)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
@@ -29,3 +30,4 @@ def __getattr__(name: str) -> ModuleType:
 # An exported program names its operators, and loads only once they are registered. PyTorch before 2.4 has no custom_op.
 if hasattr(sys.modules.get("torch.library"), "custom_op"):
     importlib.import_module(".ops", __name__)
+    importlib.import_module(".flash_mla", __name__)

@@ -17,6 +17,12 @@ Kernels = Callable[[str], Callable[..., Any]]
 _real: Kernels = cache(Kernel)
 
 
+def choices(kernel: str, dimension: str) -> Any:
+    """The values that a built-in kernel's script lists."""
+    loaded: Any = _real(kernel)
+    return loaded._signature.dimensions[dimension]["values"]
+
+
 def _describe(_: str, tensor: Any) -> Array:
     return Array(torch_type_name(tensor.dtype), tuple(tensor.shape))
 
@@ -65,6 +71,16 @@ class _Operator(torch.library.CustomOpDef):  # type: ignore[misc]
         return str(self._name)
 
 
+class _OperatorWithOut(_Operator):
+    """No one schema can both return a tensor and write into a given one, so `out=` calls a second operator."""
+
+    def __call__(self, *args: Any, out: torch.Tensor | None = None, **kwargs: Any) -> Any:
+        if out is None:
+            return _Operator.__call__(self, *args, **kwargs)
+        others = self._into(out, *args, **kwargs)
+        return (out, *others) if isinstance(others, tuple) else (out, others)
+
+
 def as_bytes(tensor: torch.Tensor) -> torch.Tensor:
     """Engines declare a cache of packed bytes as any one-byte type."""
     return tensor.view(torch.uint8) if tensor.dtype != torch.uint8 and tensor.element_size() == 1 else tensor
@@ -80,12 +96,31 @@ def define(name: str, schema: str, mutates: tuple[str, ...], real: Callable[...,
     return defined
 
 
-def operator(schema: str, mutates: tuple[str, ...] = ()) -> Callable[[Callable[..., Any]], Any]:
-    """The decorated function takes `Kernels` and then the schema's arguments, and serves for fake tensors too."""
+def _define_into(name: str, schema: str, body: Callable[..., Any]) -> Any:
+    """The operator that writes the first of its results into its first argument, and returns the others."""
+
+    def into(kernels: Kernels, out: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
+        _, *others = body(kernels, *args, **kwargs, out=out)
+        return others[0] if len(others) == 1 else tuple(others)
+
+    schema = "(Tensor(a!) out, " + schema[1:].replace("-> (Tensor, ", "-> (")
+    return define(f"{name}_into", schema, ("out",), partial(into, _real), partial(into, _fake))
+
+
+def operator(
+    schema: str, mutates: tuple[str, ...] = (), takes_out: bool = False
+) -> Callable[[Callable[..., Any]], Any]:
+    """The decorated function takes `Kernels` and then the schema's arguments, and serves for fake tensors too.
+
+    With `takes_out`, it has several results, and also takes `out`: None, or where to write the first of them.
+    """
 
     def decorate(body: Callable[..., Any]) -> Any:
-        defined = define(f"kernwright::{body.__name__}", schema, mutates, partial(body, _real), partial(body, _fake))
+        name = f"kernwright::{body.__name__}"
+        defined = define(name, schema, mutates, partial(body, _real), partial(body, _fake))
         defined.__module__, defined.__doc__ = body.__module__, body.__doc__
+        if takes_out:
+            defined.__class__, defined._into = _OperatorWithOut, _define_into(name, schema, body)
         return defined
 
     return decorate

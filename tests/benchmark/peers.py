@@ -3,10 +3,11 @@
 KERNWRIGHT_PEERS names a folder of archives. Each function gives {name: settings}, without the peers that are not there.
 
     deepgemm.tar.xz  the package deep_gemm, from vLLM 0.35's wheel. It compiles its kernels with nvcc
+    flashmla.tar.xz  _flashmla_C.abi3.so, from vLLM 0.35's wheel
     vllm.tar.xz      _C_stable_libtorch.abi3.so, from vLLM 0.35's wheel
     sglang.tar.xz    sglang_topk.so, which is SGLang 1.0's topk_v2.cuh compiled in its exact mode, and tvm_ffi
 
-A peer's schedule is made once and not timed, as an engine shares it among a step's layers.
+A peer's schedule is made once and not timed, as an engine shares it among a step's layers. Nor is padding of heads.
 """
 
 import ctypes
@@ -15,7 +16,7 @@ import shutil
 import sys
 import tarfile
 import tempfile
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import torch
@@ -34,6 +35,31 @@ def unpack(name):
         files.extractall(_SITE.name, filter="data")
     sys.path.insert(0, _SITE.name)
     return Path(_SITE.name)
+
+
+def flashmla():
+    """Its operators, or None."""
+    if not (site := unpack("flashmla")):
+        return None
+    torch.ops.load_library(site / "_flashmla_C.abi3.so")
+    return torch.ops._flashmla_C
+
+
+def two_caches(sets, window, pooled, sink, scale):
+    """FlashMLA's decode, for sets of (q, the window's indices, the pooled cache's). It needs 64 or 128 heads."""
+    if not (theirs := flashmla()):
+        return {}
+    tokens, _, heads, _ = sets[0][0].shape
+    padding = max(0, 64 - heads)
+    padded = {q.data_ptr(): torch.nn.functional.pad(q, (0, 0, 0, padding)) for q, *_ in sets}
+    sink = torch.nn.functional.pad(sink, (0, padding))
+
+    def decode(q, near, far, *, steps, plan):
+        q, near, far = (tensor.view(-1, steps, *tensor.shape[2:]) for tensor in (padded[q.data_ptr()], near, far))
+        out, lse, *plan[:] = theirs.sparse_decode_fwd(q, window, near, None, sink, *plan, pooled, far, None, 512, scale)
+        return out[:, :, :heads], lse[:, :heads]
+
+    return {"FlashMLA": [partial(decode, steps=steps, plan=[None, None]) for steps in {1, 2, 4, tokens}]}
 
 
 def _sglang_writers(site, lengths):

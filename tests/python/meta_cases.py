@@ -11,7 +11,7 @@ import kernwright
 import pytest
 import torch
 from harness import PICK, RMS_NORM
-from kernwright import ops
+from kernwright import flash_mla, ops
 from kernwright._array import describe
 from kernwright.nn import BitLinear, TernaryLinear
 from torch import bfloat16, float8_e4m3fn, float32, int8, int32, uint8
@@ -112,6 +112,62 @@ def test_one_indexer_graph_serves_every_k(with_scores):
         result = compiled(q, cache.to(uint8), torch.empty(3, 40, dtype=int32, device="meta"), torch.empty(length))
         assert [part.shape for part in (result if with_scores else [result])] == [(5, length)] * (1 + with_scores)
     assert len(graphs) == 1
+
+
+def meta(*shape, dtype=bfloat16):
+    return torch.empty(shape, dtype=dtype, device="meta")
+
+
+def decode(q, cache, indices, **more):
+    metadata, _ = flash_mla.get_mla_metadata()
+    more = {"is_fp8_kvcache": True, "indices": indices, **more}
+    return flash_mla.flash_mla_with_kvcache(q, cache, None, None, 512, metadata, **more)
+
+
+def test_flashmlas_calls_compile_for_any_batch_and_width():
+    def both(q, cache, kv, indices, out):
+        decoded = decode(q, cache, indices, extra_k_cache=cache[..., :288], extra_indices_in_kvcache=indices, out=out)
+        return *decoded, *flash_mla.flash_mla_sparse_fwd(q[:, 0], kv, indices[:, :1], 0.1)
+
+    graphs = []
+    compiled = torch.compile(both, fullgraph=True, backend=lambda graph, _: graphs.append(graph) or graph)
+    for batch, width in ((4, 100), (5, 9), (70, 2000)):
+        caches, out = (meta(9, 53, 1, 528, dtype=uint8), meta(77, 1, 512)), meta(batch, 3, 6, 512)
+        results = compiled(meta(batch, 3, 6, 512), *caches, meta(batch, 3, width, dtype=int32), out)
+        assert results[0] is out
+        assert [result.shape for result in results[1:]] == [(batch, 6, 3), (batch, 6, 512), (batch, 6), (batch, 6)]
+    assert len(graphs) == 2
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"indices": None}, "no dense attention"),
+        ({"causal": True}, '"causal" must be False'),
+        ({"is_fp8_kvcache": False}, '"k_cache" is torch.uint8'),
+        ({"cache": meta(9, 64, 2, 584, dtype=uint8)}, '"k_cache" has 2 heads'),
+        ({"cache": meta(9, 64, 1, 352, dtype=uint8)}, "slot_bytes=352 is not allowed"),
+        ({"q": meta(2, 3, 6, 576)}, '"q_pe" has the shape'),
+        ({"q": meta(6, 6, 512)}, '"q" has 3 axes'),
+        ({"topk_length": meta(6, dtype=int32)}, r'"lengths" has the shape \(6,\); it needs \(2,\)'),
+        ({"extra_topk_length": meta(2, dtype=int32)}, 'needs both "extra_k_cache" and "extra_indices_in_kvcache"'),
+        ({"out": meta(2, 3, 6, 512, dtype=float32)}, '"out" is f32'),
+    ],
+)
+def test_flashmlas_calls_name_a_wrong_argument(changes, words):
+    sound = {"q": meta(2, 3, 6, 512), "cache": meta(9, 64, 1, 584, dtype=uint8), "indices": meta(2, 3, 40, dtype=int32)}
+    with pytest.raises((NotImplementedError, TypeError, ValueError), match=words):
+        decode(**sound | changes)
+
+
+def test_attention_returns_the_out_that_it_is_given():
+    def call(q, cache, indices, out):
+        return ops.sparse_attention_fp8(q[..., :512], cache, indices, 0.1, q_pe=q[..., 512:], out=out[:, :6])
+
+    inputs = meta(5, 6, 576), meta(9, 53, 656, dtype=uint8), meta(5, 40, dtype=int32), meta(5, 8, 512)
+    for run in (call, torch.compile(call, fullgraph=True, backend="aot_eager")):
+        out, lse = run(*inputs)
+        assert (out.stride(), lse.shape) == ((8 * 512, 512, 1), (5, 6))
 
 
 @pytest.mark.parametrize("ste", ["round", "whole"])

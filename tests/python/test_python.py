@@ -45,6 +45,8 @@ def test_load_on_cupy(gpu, cases):
         "topk_cases.py",
         "indexer_cases.py",
         "fp8_cases.py",
+        "cache_format_cases.py",
+        "flash_mla_cases.py",
         "engine_cases.py",
         "launch_cases.py",
         "own_kernel_cases.py",
