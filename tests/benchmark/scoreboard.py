@@ -13,13 +13,14 @@ from pathlib import Path
 
 import cases_attention
 import cases_bitnet
+import cases_caches
 import cases_indexer
 import cases_quantizers
 import cases_selection
 import torch
 from timing import graph_us, replayed
 
-CASES = cases_attention.CASES | cases_selection.CASES | cases_indexer.CASES
+CASES = cases_attention.CASES | cases_caches.CASES | cases_selection.CASES | cases_indexer.CASES
 CASES |= cases_quantizers.CASES | cases_bitnet.CASES
 
 
