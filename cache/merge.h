@@ -1,4 +1,11 @@
-/* Combining databases. docs/deployment.md gives the rules. */
+/*
+ * Combining databases. Where both have the same thing, a sound row stays before a damaged one. Then:
+ *
+ *   a winner   a checked one before an unchecked one, and then the faster
+ *   a build    the later
+ *   a run      has all of its trials
+ *   a kernel   has both revisions, and the one that was stored last is its latest
+ */
 #ifndef KW_CACHE_MERGE_H
 #define KW_CACHE_MERGE_H
 

@@ -1,6 +1,6 @@
 /*
  * What is known against a variant: that on some device its code was wrong, crashed, or never ended. The fact outlives
- * the trial that found it. docs/database.md has the rules.
+ * the trial that found it. docs/tuning.md has the rules.
  */
 #ifndef KW_CACHE_REFUTATIONS_H
 #define KW_CACHE_REFUTATIONS_H

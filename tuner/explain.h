@@ -35,7 +35,16 @@ bool kw_explanation_times_launches(const kw_explanation *explanation);
 /* Sets `limit` and `verdict` from the measurements alone, by the rules in docs/tuning.md. */
 void kw_explanation_judge(kw_explanation *explanation);
 
-/* docs/tuning.md describes its fields. */
+/*
+ * Besides the fields in docs/tuning.md, it has these measurements:
+ *
+ *   spread_us, gb_per_s, tflop_per_s   of the variant; the last only if the script counts FLOPs
+ *   launch_us                          an empty kernel
+ *   probe, probe_us, probe_gb_per_s    "script" for the script's own, or "stream" for a plain read of as many bytes
+ *   ceiling_tflop_per_s, ceiling_type  what the tensor cores give on random operands of the variant's fastest type
+ *   launches                           each one's function, blocks, threads, registers, spill_bytes, smem_bytes,
+ *                                      blocks_per_sm, occupancy and us, as in kw_launch_facts
+ */
 json_t *kw_explanation_to_json(const kw_session *session, const kw_job *job, const kw_explanation *explanation);
 
 #endif

@@ -29,7 +29,14 @@ typedef struct kw_tuning {
 
 void kw_tuning_free(kw_tuning *tuning);
 
-/* docs/tuning.md describes its fields. */
+/*
+ * docs/tuning.md lists its fields. `spent` says where the time went:
+ *
+ *   compiling_seconds               waiting for a compile, with nothing for the GPU to do
+ *   checking_seconds                making inputs, running the reference, and loading and checking variants
+ *   timing_seconds                  timing, with its rests
+ *   compiles, compile_core_seconds  those that ended meanwhile, some for the next key, and their time on all cores
+ */
 json_t *kw_tuning_to_json(const kw_session *session, const kw_job *job, const kw_tuning *tuning);
 
 #endif

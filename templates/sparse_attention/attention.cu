@@ -1,5 +1,5 @@
 // Sparse attention. Each token attends to the cache slots that its row of `indices` names; a slot outside the cache is
-// skipped. docs/sparse-attention.md says what each parameter means.
+// skipped. scripts/kernels/common/attention_variants.lua says what each parameter means.
 //
 // A row is dealt to the splits in chunks of 16 positions, and a block takes its share a tile at a time. Each split ends
 // with a normalised result and its log-sum-exp, which a second kernel or the block's cluster merges. How a block works

@@ -17,7 +17,10 @@ typedef struct kw_index_rows {
     int64_t rows, width;
 } kw_index_rows;
 
-/* Valid keys in a row's busiest split. */
+/*
+ * Valid keys in a row's busiest split. Blocked, each split takes a run of ceil(chunks / splits) chunks. Interleaved,
+ * chunk i goes to split i % splits.
+ */
 typedef struct kw_busiest {
     int64_t sum, max; /* over the rows */
 } kw_busiest;

@@ -7,6 +7,7 @@ local variants = require("common/attention_variants")
 local LATENT, LOG_TOLERANCE = caches.LATENT, { abs = 1e-3, rel = 1e-5 }
 
 -- Buckets are narrow where the best split count changes quickly, and the GPU's blocks divide badly among tokens.
+-- Many of them end where a split count stops fitting on 132 multiprocessors.
 local edges = { 1, 2, 3, 4, 6, 8, 12, 16, 18, 22, 26, 32, 33, 44, 52, 64, 66, 88, 104, 128, 132, 176, 208, 256 }
 
 local attention = {

@@ -9,6 +9,11 @@ local function make_caches(s, inputs, kind)
   return launch("make_caches", { grid = 4096 * (1 - min(1, s.rotation)), block = 256, args = join(inputs, { kind }) })
 end
 
+-- scattered  distinct random slots
+-- sorted     random slots, ascending in each row
+-- runs       whole pages at random
+-- shared     every row draws from one pool of twice `topk` slots
+-- padded     one run of slots and then -1, with lengths from 2 to `topk`, mostly short
 function generators.profiles(problem, passed)
   local profiles = {}
   for kind, name in ipairs({ "scattered", "sorted", "runs", "shared", "padded" }) do

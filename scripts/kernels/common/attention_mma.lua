@@ -4,10 +4,15 @@ local mma = { group_heads = 16 }
 local LATENT = require("common/caches").LATENT
 
 mma.parameters = {
+  -- What happens to an invalid key. `predicate`: it is not loaded, and its values are read from a row of zeros.
+  -- `skip`: the same, and tiles with no valid key are left out. `zero_fill`: the copy writes zeros. `clamp`: a slot
+  -- that the row does name is loaded in its place.
   { "mask", { "skip", "predicate", "zero_fill", "clamp" } },
+  -- A tile's layout in shared memory. `xor` permutes each row's 16-byte pieces, `padded` adds 16 bytes to each row,
+  -- and `none` has bank conflicts.
   { "swizzle", { "xor", "padded", "none" } },
-  { "warps", { 4, 8 } },
-  { "copy", { "async", "bulk" } },
+  { "warps", { 4, 8 } }, -- in a block
+  { "copy", { "async", "bulk" } }, -- a thread copies 16 bytes, or a whole row
   { "queries", { "first", "last" } }, -- loaded before the indices arrive, or after the first gather starts
   { "blocks", { 16, 1 } }, -- the most on one multiprocessor
 }

@@ -1,5 +1,18 @@
 -- Sparse attention's tuning parameters: their sizes, which of them can run, and which to start from.
--- `p` is a problem, as common/attention.lua describes it.
+-- `p` is a problem, as common/attention.lua describes it, and `g` is what variants.geometry returns.
+--
+-- A family's module has:
+--
+--   group_heads               the heads that one block takes
+--   parameters                its own tuning parameters, whose names no other family may have
+--   complete(g, p, v)         sets g's `mask`, `threads`, `gatherers`, `sharers`, `cluster` and `least_blocks`, adds
+--                             its constants to g.code, and returns its bytes of shared memory
+--   blocks(g, items)          the grid, where an item is one split of one token's group of heads
+--   decline(g, p, v)          why a variant cannot run, if so
+--   prune(g, p, v, tokens)    why a search need not try it, if so
+--   residents(p, items)       the blocks for each multiprocessor that the default aims at
+--   default(variant, p, ...)  fills in its part of the default variant
+--   invariant(variant, p)     the same for a batch-invariant shape, if `invariant` below can choose the family
 local families = { mma = require("common/attention_mma"), wgmma = require("common/attention_wgmma") }
 
 local MOST_TILES = 64
@@ -7,17 +20,19 @@ local MOST_TILES = 64
 local variants = {}
 
 variants.space = {
-  { "family", { "mma", "wgmma" } },
+  { "family", { "mma", "wgmma" } }, -- how a block works; each family's module has more parameters
+  -- Blocks that share a row.
   { "splits", { 1, 2, 3, 4, 5, 6, 7, 8, 10, 11, 13, 16, 22, 32, 43, 64, 128 }, range = { 1, 128 } },
   { "stages", { 2, 1, 3, 4, 5 } }, -- tiles in flight
-  { "tile", { 32, 16, 64 } }, -- keys
-  { "evict", { "first", "normal" } }, -- the keys' priority in L2
-  { "deal", { "interleaved", "blocked" } }, -- how a row's chunks go to the splits
-  { "merge", { "kernel", "cluster" } },
+  { "tile", { 32, 16, 64 } }, -- keys in a tile
+  { "evict", { "first", "normal" } }, -- the keys' priority in L2: `first` suits rows that share no slots
+  { "deal", { "interleaved", "blocked" } }, -- chunks of 16 positions go to the splits in turn, or in runs
+  { "merge", { "kernel", "cluster" } }, -- splits are merged by a second kernel, or in a cluster's shared memory
   { "merge_depth", { 8, 4 } }, -- splits that one thread of the merge kernel reads
   { "merge_blocks", { 16, 1, 2, 4 } }, -- the most of that kernel's blocks on one multiprocessor
   { "merge_reads", { "eager", "lazy" } }, -- every split's values at once, or only after seeing that it has any
-  { "overlap", { "early", "late", "eager" } }, -- when the next kernel may start
+  -- When the next kernel may start: after this one's own wait, after its last tile, or before that wait.
+  { "overlap", { "early", "late", "eager" } },
 }
 for name, family in pairs(families) do
   for _, parameter in ipairs(family.parameters) do

@@ -4,10 +4,10 @@ local wgmma = { group_heads = 64 }
 local PANEL_BYTES = 64 * 128
 
 wgmma.parameters = {
-  { "producers", { 4, 2, 1 } }, -- warps that gather
+  { "producers", { 4, 2, 1 } }, -- warps that gather, and that widen packed tokens
   { "share", { false, true } }, -- whether a token's two groups of heads each gather half of the keys for both
-  { "lead", { 3, 1, 5, 9 } }, -- panels of the next tile that are still to be scored when a tile's weights go on
-  { "fetch", { "bulk", "async" } }, -- how packed tokens are copied
+  { "lead", { 3, 1, 5, 9 } }, -- the next tile's panels of 64 columns that are unscored when a tile's weights go on
+  { "fetch", { "bulk", "async" } }, -- a thread copies a whole packed token, or 16 bytes
 }
 
 -- Adds what depends on the family. ring.cuh has the layout.

@@ -4,6 +4,8 @@ local bitnet = require("common/bitnet")
 local ternary = { MOST_INPUTS = 65536 }
 
 ternary.space = {
+  -- `fused`: each block quantizes its tokens while its weights load, in one launch. `staged`: a first launch quantizes
+  -- them. `tiled`: the same, with a wgmma product for many tokens.
   { "method", { "fused", "staged", "tiled" } },
   { "tile", { 1, 2, 4, 8, 16, 32, 64, 128 } }, -- tokens in a block
   { "groups", { 1, 2, 3, 4, 6, 8 } }, -- of 8 packed rows in a block

@@ -194,7 +194,9 @@ local function prune(layout, s, v, bounds)
   return selection.prune(bounds.rows.max, length, v)
 end
 
--- In the order of Kind in templates/indexer/inputs.cuh.
+-- In the order of Kind in templates/indexer/inputs.cuh. `full` has requests as long as the table, and `ragged` from a
+-- sixteenth of it up. `short` has one full request, and others no longer than k. Queries and keys are small whole
+-- numbers, whose sums are exact in any order, so that the chosen sets can be compared exactly.
 local KINDS = { "full", "ragged", "short", "lengths", "zeros", "one_page", "signs", "missing", "ascending", "mixed" }
 local PROFILES = 3
 
@@ -242,15 +244,16 @@ function indexer.kernel(spec, layout)
     end
   end
   spec.template, spec.support = "indexer/indexer.cu", "indexer/support.cu"
+  -- Top-k's parameters, and these. A streamed batch uses only `items` and `bins`.
   spec.space = selection.space(
     { "stages", { 2, 1, 3, 4 } }, -- steps of keys that a scoring block has in flight
     { "blocks", { 4, 3, 5, 2, 1 } }, -- scoring blocks for each multiprocessor
-    { "evict", { "first", "normal" } }, -- the keys' priority in L2
+    { "evict", { "first", "normal" } }, -- the keys' priority in L2: `normal` suits keys that several blocks read
     { "handover", { "early", "late" } } -- when the selecting kernel may start
   )
   if layout.has_tiles then
     table.insert(spec.space, { "tiles", { 2, 1 } }) -- of 64 keys, in a step
-    table.insert(spec.space, { "warpgroups", { 1, 2 } }) -- in a scoring block
+    table.insert(spec.space, { "warpgroups", { 1, 2 } }) -- in a scoring block, with one copy of the queries
   end
   spec.default, spec.prune = with_layout(default), with_layout(prune)
   spec.constants, spec.plan = with_layout(constants), with_layout(plan)

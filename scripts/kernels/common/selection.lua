@@ -8,11 +8,11 @@ selection.row_edges = { 4, 8, 16, 32, 66, 132, 264 }
 
 function selection.space(...)
   return {
-    { "threads", { 512, 256, 1024 } },
+    { "threads", { 512, 256, 1024 } }, -- in a block
     { "items", { 16, 8, 32 } }, -- scores that a thread holds at a time
     { "cluster", { 1, 2, 4, 8, 16 } }, -- blocks that share a row
-    { "bins", { 1024, 512, 2048 } },
-    { "overlap", { "early", "late" } }, -- when the next kernel may start
+    { "bins", { 1024, 512, 2048 } }, -- of the histogram
+    { "overlap", { "early", "late" } }, -- when the next kernel may start: `late` is when this one ends
     ...,
   }
 end

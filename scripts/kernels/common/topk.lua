@@ -11,7 +11,8 @@ function topk.cols()
   return dim.bucket("cols", { min = 0, max = selection.MOST_LENGTH, edges = { 2048 } })
 end
 
--- In the order of Kind in templates/topk/support.cu.
+-- In the order of Kind in templates/topk/support.cu. `ragged` is normal scores, with lengths from a sixteenth of the
+-- width up. The other profiles have full rows, and `outliers` is `clustered` with one score in 256 far away.
 local PROFILES = { "normal", "ragged", "clustered", "equal", "outliers" }
 local HOSTILE = { "two_values", "ties", "special", "masked", "ascending", "nested", "any_bits", "lengths" }
 
