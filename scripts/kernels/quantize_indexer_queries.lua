@@ -1,5 +1,5 @@
--- Quantizes the indexer's queries, and folds their scales into its weights. docs/indexer-inputs.md gives the meaning of
--- each name.
+-- Quantizes the indexer's queries, and folds their scales into its weights. docs/indexer.md gives the meaning of each
+-- name.
 local WIDTH, LANES = 128, 16
 
 local tokens = dim.bucket("tokens", { min = 0, max = 1 << 23, edges = { 32, 256, 2048 } })

@@ -1,4 +1,4 @@
--- Quantizes new keys into the indexer's cache, at given slots. docs/indexer-inputs.md gives the meaning of each name.
+-- Quantizes new keys into the indexer's cache, at given slots. docs/indexer.md gives the meaning of each name.
 local indexer = require("common/indexer")
 
 local WIDTH, SLOT_BYTES, LANES = indexer.KEY_BYTES, indexer.SLOT_BYTES, 16
