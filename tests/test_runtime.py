@@ -13,6 +13,14 @@ def test_program(either, name):
     assert "PASSED" in either.execute(either.build / "bin" / name).stderr
 
 
+def test_every_kind_of_launch_runs_in_the_small_library_from_an_export(either, tmp_path):
+    either.autotune(ROOT / "tests/kernels/filter.lua", "--shape", "5x40", "--trials", 1)
+    either.autotune("export", "-o", tmp_path / "deployed.db")
+    program = either.build / "bin/test_launches", either.build / "lib/libkernwright_rt.so"
+    done = either.execute(*program, KERNWRIGHT_DB=tmp_path / "deployed.db", KERNWRIGHT_NVRTC="/nowhere")
+    assert "[  PASSED  ] 4 test(s)" in done.stderr
+
+
 def test_threads_do_not_race(tmp_path):
     machine = Machine(BUILD / "tsan", "stand_in", tmp_path / "test.db")
     # TSan cannot lay out its memory under the widest address randomisation.

@@ -1,11 +1,16 @@
-/* Tensor maps, structs, constants and the rest of tests/kernels/filter.lua, through each way to launch. */
+/* Tensor maps, structs, constants and the rest of tests/kernels/filter.lua, through each way to launch.
+ *
+ * With the path of a library, it calls that one, and takes the kernel from the database by its name. */
 #include "core/text.h"
 #include "tests/support/device.h"
 
+#include <dlfcn.h>
 #include <stdlib.h>
 
 #define BASE ((INT64_C(1) << 32) + 5)
+#define API(name) (library ? (__typeof__(name) *)dlsym(library, #name) : (name))
 
+static void *library;
 static kw_error err;
 static kw_runtime *runtime;
 static const kw_kernel *kernel;
@@ -72,8 +77,8 @@ static void every_argument_arrives_at_every_size(void **state)
     (void)state;
     for (size_t i = 0; i < KW_COUNT(sizes); i++) {
         open_job(&j, sizes[i][0], sizes[i][1], sizes[i][2], (int)i);
-        expect_ok(kw_call_launch(&j.call, NULL, &err));
-        expect_ok(kw_call_launch(&j.call, NULL, &err)); /* on the workspace that the first left */
+        expect_ok(API(kw_call_launch)(&j.call, NULL, &err));
+        expect_ok(API(kw_call_launch)(&j.call, NULL, &err)); /* on the workspace that the first left */
         expect_right(&j);
         close_job(&j);
     }
@@ -86,21 +91,21 @@ static void a_graph_follows_pointers_extents_and_constants(void **state)
     kw_graph *graph;
 
     (void)state;
-    expect_ok(kw_graph_create(NULL, &graph, &err));
+    expect_ok(API(kw_graph_create)(NULL, &graph, &err));
     for (size_t i = 0; i < KW_COUNT(sizes); i++) {
         open_job(&jobs[i][0], sizes[i][0], sizes[i][1], sizes[i][2], (int)i);
         open_job(&jobs[i][1], 3, 12, 0, (int)i + 7);
         const kw_call calls[] = {jobs[i][0].call, jobs[i][1].call};
         for (int repeat = 0; repeat < 2; repeat++)
-            expect_ok(kw_graph_launch(graph, calls, 2, NULL, &err));
+            expect_ok(API(kw_graph_launch)(graph, calls, 2, NULL, &err));
         expect_right(&jobs[i][0]);
         expect_right(&jobs[i][1]);
     }
-    const kw_graph_counts *counts = kw_graph_count(graph);
+    const kw_graph_counts *counts = API(kw_graph_count)(graph);
     assert_int_equal(counts->rebuilds, 1);
     assert_int_equal(counts->updates, KW_COUNT(sizes) - 1);
     assert_int_equal(counts->hits, KW_COUNT(sizes));
-    kw_graph_destroy(graph);
+    API(kw_graph_destroy)(graph);
     for (size_t i = 0; i < 2 * KW_COUNT(sizes); i++)
         close_job(&jobs[i / 2][i % 2]);
 }
@@ -125,7 +130,7 @@ static void expanding_shows_transfers_and_needs_no_context(void **state)
     (void)state;
     open_job(&j, 5, 40, 0, 1);
     device_leave();
-    expect_ok(kw_call_expand(&j.call, spell_launch, &seen, &err));
+    expect_ok(API(kw_call_expand)(&j.call, spell_launch, &seen, &err));
     device_enter(0);
     assert_string_equal(seen.data, "set 4 to 0, set 4 to 5, set 4 to 1, copy 16, launch 256, launch 0 together, ");
     kw_text_free(&seen);
@@ -141,13 +146,14 @@ static void a_call_that_cannot_run_starts_nothing(void **state)
     open_job(&j, 1, 8, 0, 1);
     j.args[0] = kw_tensor(j.x);
     j.args[6].as.integer = 1 << 20;
-    expect_error(kw_call_launch(&j.call, NULL, &err), KW_ERROR_INPUT, "needs 4194304 bytes of dynamic shared memory");
+    expect_error(API(kw_call_launch)(&j.call, NULL, &err), KW_ERROR_INPUT,
+                 "needs 4194304 bytes of dynamic shared memory");
     j.args[6].as.integer = 6;
-    expect_error(kw_call_launch(&j.call, NULL, &err), KW_ERROR_INPUT, "cols is a multiple of 4");
+    expect_error(API(kw_call_launch)(&j.call, NULL, &err), KW_ERROR_INPUT, "cols is a multiple of 4");
     j.args[0] = kw_strided(j.x, (int64_t[]){INT64_C(1) << 38, 1}, 2);
     j.args[5].as.integer = 2;
     j.args[6].as.integer = 8;
-    expect_error(kw_call_launch(&j.call, NULL, &err), KW_ERROR_INPUT,
+    expect_error(API(kw_call_launch)(&j.call, NULL, &err), KW_ERROR_INPUT,
                  "parameter 1 of demo::filter<32, float>: its stride");
     device_read(&tickets, j.call.workspace, sizeof tickets);
     assert_int_equal(tickets, -1);
@@ -158,12 +164,13 @@ static int open_runtime(void **state)
 {
     (void)state;
     device_enter(0);
-    expect_ok(kw_runtime_open(NULL, &runtime, &err));
-    expect_ok(kw_kernel_resolve(runtime, "tests/kernels/filter.lua", "5x40", NULL, &kernel, &err));
+    expect_ok(API(kw_runtime_open)(NULL, &runtime, &err));
+    expect_ok(
+        API(kw_kernel_resolve)(runtime, library ? "filter" : "tests/kernels/filter.lua", "5x40", NULL, &kernel, &err));
     return 0;
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_argument_arrives_at_every_size),
@@ -172,7 +179,9 @@ int main(void)
         cmocka_unit_test(a_call_that_cannot_run_starts_nothing),
     };
 
+    if (argc > 1 && !(library = dlopen(argv[1], RTLD_NOW)))
+        return 1;
     int failed = cmocka_run_group_tests(tests, open_runtime, NULL);
-    kw_runtime_close(runtime);
+    API(kw_runtime_close)(runtime);
     return failed;
 }
