@@ -250,8 +250,8 @@ void kw_help_format(const kw_command *commands, const kw_command *command, kw_te
                    command->summary);
     if (strstr(command->usage, "KERNEL"))
         kw_text_printf(out, "  KERNEL is a built-in name (default: %s) or the path of a script\n",
-                       command->options & KW_OPT(OUTPUT) || strcmp(command->name, "failures") == 0 ? "all"
-                                                                                                   : KW_DEFAULT_KERNEL);
+                       strstr(command->usage, "] --shape") || strstr(command->usage, "] FILE") ? KW_DEFAULT_KERNEL
+                                                                                               : "all");
     for (int i = 0; i < KW_OPT_COUNT; i++)
         if ((command->options | EVERYWHERE) & 1u << i)
             add_help_row(table, options[i].name, options[i].value ? options[i].value : "", options[i].help);
