@@ -101,6 +101,7 @@ return kernel({
       dw = s.w and { bitnet.plain("compare_dw", "dw", expected("dw"), faults()) } or nil,
     }
   end,
+  borrow = false, -- a winner's tiles are fitted to its tokens, so a neighbour's may lose to the default
   repeatable = true,
   profiles = { { "normal", ordinary } },
   hostile = bitnet.hostile(make_inputs),

@@ -61,6 +61,7 @@ return kernel({
   reference = function(s)
     return { bitnet.plain("plain_operands", "x", s.tokens, "packed", "mean", "xq", "wq") }
   end,
+  borrow = false, -- a winner's tiles are fitted to its tokens, so a neighbour's may lose to the default
   repeatable = true,
   profiles = { { "normal", set_mean } },
   hostile = bitnet.hostile(function(s, kind)

@@ -85,7 +85,15 @@ def test_a_script_may_refuse_to_borrow(machine, tmp_path):
     assert origins(machine, "kernwright", script, "rows=24", "rows=60") == [WINNER, COMPILED]
     assert origins(machine, "kernwright_rt", "pick", "rows=100") == [NEIGHBOUR]
     assert machine.json("show", script, "--shape", "rows=60")[0]["origin"] == "compiled"
-    assert [machine.json("list", name)["borrow"] for name in ("ternary_linear", "bit_linear_forward")] == [False] * 2
+    for name in (
+        "ternary_linear",
+        "bit_linear_forward",
+        "bit_linear_operands",
+        "bit_linear_gradients",
+        "topk",
+        "indexer",
+    ):
+        assert machine.json("list", name)["borrow"] is False
 
 
 def test_an_export_is_all_that_the_small_library_needs(machine, tmp_path):

@@ -233,6 +233,7 @@ local function add_checks(spec, layout)
     local values = layout.form(s).values and plain_launch("check_values", s, s.rows, faults())
     return { indices = "set", values = values or nil }
   end
+  spec.borrow = false -- a winner is fitted to its rows and their length, so a neighbour's may lose to the default
   spec.repeatable = true
 end
 

@@ -46,6 +46,7 @@ function topk.complete(spec, is_k_fixed)
 
   spec.template, spec.support = "topk/topk.cu", "topk/support.cu"
   spec.space = selection.space()
+  spec.borrow = false -- a winner is fitted to its rows and their length, so a neighbour's may lose to the default
   spec.repeatable = true
   add_generators(spec, inputs)
 
