@@ -76,7 +76,7 @@ def _product(a: Tensor, b: Tensor) -> Tensor:
     return torch.mm(a, b, out=a.new_empty((a.shape[0], b.shape[1])))
 
 
-def _operand_gradients(
+def operand_gradients(
     kernels: Kernels, dy: Tensor, x: Tensor | None, packed: Tensor | None, mean: Tensor, inputs: int
 ) -> tuple[Tensor | None, Tensor | None]:
     """That of the quantized x needs `packed`, and that of the quantized w needs `x`."""
@@ -105,7 +105,7 @@ def _bit_linear_backward(
     if _native.context_device() is None:
         dy.new_zeros(1)  # a launch of PyTorch's own gives autograd's new thread the context that cuBLAS expects
     dy, rows = as_rows("dy", dy), as_rows("x", x)
-    xq_grad, wq_grad = _operand_gradients(kernels, dy, rows if wants_dw else None, packed, mean, w.shape[1])
+    xq_grad, wq_grad = operand_gradients(kernels, dy, rows if wants_dw else None, packed, mean, w.shape[1])
 
     if ste == "whole":
         dx = None if xq_grad is None else xq_grad.to(x.dtype)

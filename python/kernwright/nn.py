@@ -9,9 +9,10 @@ from torch import Tensor
 from torch.nn import Linear, Module
 
 from . import _conversion
-from ._bit_linear import bit_linear, check_ste, is_sharded, result_dtype
-from ._bitnet import quantize_weights, ternary_linear
+from ._bit_linear import bit_linear, check_ste, is_sharded
+from ._bitnet import quantize_weights
 from ._packing import UnpackedOnUse, pack, read_weight, unpack
+from ._ternary_layer import ternary_layer
 
 __all__ = ["BitLinear", "TernaryLinear", "to_bit_linear", "to_ternary"]
 
@@ -45,7 +46,8 @@ class BitLinear(Linear):  # type: ignore[misc]
 class TernaryLinear(Module):  # type: ignore[misc]
     """Inference from 2-bit weights. Its buffers are `packed`, `scale` and `bias`, as `ops.ternary_linear` takes them.
 
-    A new one has weights of 0, ready for `load_state_dict`. `dtype` is that of the bias, and of `weight`.
+    A new one has weights of 0, ready for `load_state_dict`. `dtype` is that of the bias, and of `weight`. The
+    input's gradient passes the quantizer unchanged, so that adapters around frozen layers can be trained.
     """
 
     packed: Tensor
@@ -102,10 +104,8 @@ class TernaryLinear(Module):  # type: ignore[misc]
         return UnpackedOnUse(shape, self._weight_dtype(), self.packed.device, self._unpacked)
 
     def forward(self, input: Tensor) -> Tensor:
-        dtype = result_dtype(input)
-        x = input if dtype == input.dtype else input.float()  # so that the result is rounded only once
         scale = self.scale.float()  # a loader may have cast the buffer
-        return ternary_linear(x, self.packed, scale, self.bias, self.out_features).to(dtype)
+        return ternary_layer(input, self.packed, scale, self.bias, self.out_features)
 
     def extra_repr(self) -> str:
         return f"in_features={self.in_features}, out_features={self.out_features}, bias={self.bias is not None}"
