@@ -83,4 +83,5 @@ def test_the_package_leaves_the_database_to_the_library():
         for node in ast.walk(ast.parse(path.read_text())):
             names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
             names += [node.module] if isinstance(node, ast.ImportFrom) and node.level == 0 else []
-            assert {name.split(".")[0] for name in names} <= allowed, path
+            optional = {"transformers"} if path.name.startswith(("hf.", "_hf_")) else set()
+            assert {name.split(".")[0] for name in names} <= allowed | optional, path

@@ -1,4 +1,4 @@
-"""Tuned CUDA kernels for PyTorch and CuPy arrays. Only `ops`, `nn` and `flash_mla` need PyTorch."""
+"""Tuned CUDA kernels for PyTorch and CuPy arrays. Only `ops`, `nn`, `hf` and `flash_mla` need PyTorch."""
 
 import importlib
 import sys
@@ -17,12 +17,13 @@ __all__ = ["Error", "Kernel", "Resolution", "Tuning", "__version__", "load", "pr
 
 if TYPE_CHECKING:
     from . import flash_mla as flash_mla
+    from . import hf as hf
     from . import nn as nn
     from . import ops as ops
 
 
 def __getattr__(name: str) -> ModuleType:
-    if name in ("flash_mla", "nn", "ops"):
+    if name in ("flash_mla", "hf", "nn", "ops"):
         return importlib.import_module(f".{name}", __name__)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 

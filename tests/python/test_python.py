@@ -1,5 +1,6 @@
 """The package keeps one runtime for its process, so each file of cases gets a process with its own driver."""
 
+import importlib.metadata
 import importlib.util
 import os
 import sys
@@ -89,7 +90,9 @@ def test_the_decode_example(gpu):
     assert done.stdout.count("right") == 6
 
 
-@pytest.mark.parametrize("name", ["quantizer_cases.py", "ternary_cases.py", "bit_linear_cases.py"])
+@pytest.mark.parametrize(
+    "name", ["quantizer_cases.py", "ternary_cases.py ternary_gradient_cases.py", "bit_linear_cases.py"]
+)
 def test_bitnet(gpu, name):
     need("torch")
     run_cases(gpu, name)
@@ -107,4 +110,18 @@ def test_the_bitnet_example_follows_the_plain_loss_curve(gpu, ste):
 
 def test_torch_without_a_gpu(no_gpu):
     need("torch")
-    run_cases(no_gpu, "argument_cases.py meta_cases.py model_cases.py")  # together, to import PyTorch once
+    # Together, to import PyTorch once.
+    run_cases(no_gpu, "argument_cases.py meta_cases.py model_cases.py ternary_gradient_cases.py hf_bitnet_cases.py")
+
+
+def test_bitnet_in_transformers(gpu):
+    need("transformers")
+    run_cases(gpu, "hf_bitnet_cases.py")
+
+
+@pytest.mark.parametrize("machine", ["no_gpu", pytest.param("gpu", marks=pytest.mark.gpu)])
+def test_sparse_models_in_transformers(machine, request):
+    need("transformers")
+    if not importlib.metadata.version("transformers").startswith("5.17."):
+        pytest.skip("needs transformers 5.17")
+    run_cases(request.getfixturevalue(machine), "hf_sparse_cases.py")
