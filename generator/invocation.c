@@ -8,6 +8,7 @@
 
 #define FROM_LIBCUDACXX(name) "#pragma once\n#include <cuda/std/" name ">\n"
 #define IN_STD(name) FROM_LIBCUDACXX(name) "namespace std { using namespace ::cuda::std; }\n"
+#define OFFSETOF "#ifndef offsetof\n#define offsetof(type, member) ((size_t)__INTADDR__(&((type*)0)->member))\n#endif\n"
 
 /*
  * NVRTC has no host library. It declares printf, assert, malloc, memcpy, size_t and the maths functions itself, and
@@ -19,14 +20,15 @@ static const struct {
     const char *file; /* one in templates/host/ */
 } host_headers[] = {
     {"assert.h", .text = ""},
-    {"stddef.h", .text = ""},
+    {"stdbool.h", .text = ""},
+    {"stddef.h", .text = OFFSETOF},
     {"stdio.h", .text = ""},
     {"stdlib.h", .text = ""},
     {"string.h", .text = ""},
     {"cassert", .text = ""},
-    {"cstdio", .text = ""},
-    {"cstdlib", .text = ""},
-    {"cstring", .text = ""},
+    {"cstdio", .text = "namespace std { using ::size_t; using ::printf; }\n"},
+    {"cstdlib", .text = "namespace std { using ::size_t; using ::malloc; using ::free; }\n"},
+    {"cstring", .text = "namespace std { using ::size_t; using ::memcpy; using ::memset; }\n"},
     {"float.h", .file = "float.h"},
     {"cfloat", .file = "float.h"},
     {"math.h", .file = "math.h"},
@@ -37,7 +39,7 @@ static const struct {
     {"climits", .text = FROM_LIBCUDACXX("climits")},
     {"cmath", .text = IN_STD("cmath") "#include <math.h>\n"},
     {"array", .text = IN_STD("array")},
-    {"cstddef", .text = IN_STD("cstddef")},
+    {"cstddef", .text = IN_STD("cstddef") OFFSETOF},
     {"cstdint", .text = IN_STD("cstdint")},
     {"limits", .text = IN_STD("limits")},
     {"type_traits", .text = IN_STD("type_traits")},

@@ -166,6 +166,13 @@ def test_the_toolkits_headers_work_beside_ours_and_the_c_librarys(compiler, tmp_
     assert "shfl.sync" in done.stdout and "warning" not in done.stderr
 
 
+def test_the_c_librarys_headers_declare_their_names(compiler, tmp_path):
+    head = "".join(f"#include <{name}>\n" for name in ("stdbool.h", "stddef.h", "cstdio", "cstdlib", "cstring"))
+    head += "using std::printf, std::memcpy, std::memset, std::malloc, std::free;\n"
+    head += "struct S { char a[2222], b; };\nconstexpr std::size_t VALUE = offsetof(S, b);"
+    assert stored_value(compiler, fill(tmp_path, head=head)) == 2222
+
+
 SERIALIZED = r"""
 __device__ __noinline__ int other(float x) { return x; }
 __device__ int product(int* y) {
