@@ -6,6 +6,7 @@
 #include "generator/directive.h"
 #include "generator/invocation.h"
 #include "generator/linkage.h"
+#include "generator/macros.h"
 #include "generator/nvrtc_choice.h"
 
 #include <locale.h>
@@ -85,7 +86,7 @@ static kw_status check_macros(const kw_unit *unit, const char *log, kw_error *er
         int length = (int)kw_identifier_length(name);
         while (line > log && line[-1] != '\n')
             line--;
-        if (kw_directive_is_among(unit->macros, name))
+        if (kw_macros_find(unit->macros, name) >= 0)
             return kw_fail(err, KW_ERROR_SCRIPT,
                            "%s: the options set %.*s, but %.*s defines it again; put #ifndef around that, or keep the "
                            "header outside the include folders",

@@ -36,14 +36,3 @@ bool kw_directive_name(const char *at, char name[PATH_MAX])
     snprintf(name, PATH_MAX, "%.*s", (int)length, at);
     return true;
 }
-
-bool kw_directive_is_among(const json_t *names, const char *at)
-{
-    size_t length = kw_identifier_length(at), i;
-    const json_t *name;
-
-    json_array_foreach (names, i, name)
-        if (json_string_length(name) == length && memcmp(json_string_value(name), at, length) == 0)
-            return true;
-    return false;
-}

@@ -246,7 +246,7 @@ static kw_status write_source(const kw_problem *problem, const kw_source *file, 
     const kw_emitter emitter = {
         .sources = &script->sources,
         .out = &unit->source,
-        .macros = unit->macros,
+        .macros.definitions = unit->macros,
         .folder = has_lines(unit) ? script->real_folder : NULL,
     };
     return kw_sandbox_expand(script->sandbox, file, variant, &emitter, err);

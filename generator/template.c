@@ -195,24 +195,23 @@ static void emit_place(kw_emitter *emitter, const kw_source *file, int line)
     emitter->line = line;
 }
 
-static void open_default(kw_emitter *emitter, const char *text)
+static void open_macro_guard(kw_emitter *emitter, const char *text)
 {
-    const char *name = kw_directive(text, "define");
+    size_t before = emitter->out->size;
 
-    if (!name || !kw_directive_is_among(emitter->macros, name))
-        return;
-    kw_text_printf(emitter->out, "#ifndef %.*s\n", (int)kw_identifier_length(name), name);
-    emitter->in_default = true;
-    emitter->file = NULL;
+    kw_macros_open(&emitter->macros, emitter->sources, text, emitter->out);
+    if (emitter->out->size > before)
+        emitter->file = NULL;
 }
 
-static void close_default(kw_emitter *emitter)
+static void close_macro_guard(kw_emitter *emitter)
 {
-    if (!emitter->in_default || emitter->continued || emitter->closer[0])
-        return;
-    kw_text_printf(emitter->out, "#endif\n");
-    emitter->in_default = false;
-    emitter->file = NULL;
+    size_t before = emitter->out->size;
+
+    if (!emitter->continued && !emitter->closer[0])
+        kw_macros_close(&emitter->macros, emitter->out);
+    if (emitter->out->size > before)
+        emitter->file = NULL;
 }
 
 static kw_status emit_line(kw_emitter *emitter, const kw_source *file, int line, const char *text, kw_error *err)
@@ -234,7 +233,7 @@ static kw_status emit_line(kw_emitter *emitter, const kw_source *file, int line,
     }
 
     if (is_code)
-        open_default(emitter, text);
+        open_macro_guard(emitter, text);
     if (is_code && (!emitter->file || file != emitter->file || line != emitter->line))
         emit_place(emitter, file, line);
     kw_text_append(emitter->out, text, size);
@@ -242,7 +241,7 @@ static kw_status emit_line(kw_emitter *emitter, const kw_source *file, int line,
     emitter->line++;
     emitter->continued = size > 0 && text[size - 1] == '\\';
     follow_closer(emitter, text);
-    close_default(emitter);
+    close_macro_guard(emitter);
     if (is_code)
         follow_conditionals(emitter, text);
     return kw_text_status(emitter->out, err);

@@ -5,7 +5,7 @@
 #ifndef KW_GENERATOR_TEMPLATE_H
 #define KW_GENERATOR_TEMPLATE_H
 
-#include "core/json.h"
+#include "generator/macros.h"
 #include "generator/sources.h"
 
 enum {
@@ -19,13 +19,12 @@ kw_status kw_template_translate(const kw_source *file, kw_text *chunk, kw_error 
 typedef struct kw_emitter {
     const kw_sources *sources;
     kw_text *out;
-    const json_t *macros;  /* the names of those that the options set: the source's own #define of one gives way */
+    kw_macros macros;
     const char *folder;    /* put before the names of the script's files, for line information; or NULL */
     const kw_source *file; /* where the compiler believes that the next line comes from */
     int line;
     bool continued;  /* the last line ended with a backslash, so no directive may follow it */
     char closer[20]; /* what ends the block comment or raw string that the last line ended in; or "" */
-    bool in_default; /* inside the #ifndef that was put around such a #define */
     int conditionals;
     size_t work_bytes;            /* of every line seen, emitted or not */
     bool open[KW_MAX_SOURCES];    /* being inlined now */

@@ -14,7 +14,7 @@ typedef struct kw_unit {
 
     /* Each of these is NULL where the script does not say. */
     json_t *options;       /* for NVRTC */
-    json_t *macros;        /* the names of those that the options set */
+    json_t *macros;        /* those that the options set, each as it would follow #define */
     json_t *options_place; /* where the script wrote them */
     json_t *option_places; /* and each one, by its text up to any "=" */
     kw_headers *headers;   /* its include folders */

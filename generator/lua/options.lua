@@ -69,7 +69,10 @@ local function add_word(described, word, place)
   end
   local is_value = words[number - 1] == "-D" or words[number - 1] == "--define-macro"
   local macro = is_value and word or word:match("^%-D[= ]?(.*)") or word:match("^%-%-define%-macro[= ](.*)") or ""
-  described.set[#described.set + 1] = macro:match("^[%a_][%w_]*")
+  if macro:find("^[%a_]") then
+    local head, value = macro:match("^(.-)=(.*)$")
+    table.insert(described.set, (head or macro) .. " " .. (value or "1"))
+  end
   words[number] = word
 end
 
@@ -86,7 +89,7 @@ function options.describe(given, place)
       end
     elseif type(key) == "string" and key:find("^[A-Za-z_][A-Za-z0-9_]*$") then
       table.insert(described.macros, key .. " " .. macro_text(key, value, place))
-      table.insert(described.set, key)
+      table.insert(described.set, described.macros[#described.macros])
     else
       blame.at(place, '"%s" of "options" is not the name of a macro', tostring(key))
     end

@@ -37,10 +37,26 @@ def revision(machine, script):
     ],
 )
 def test_a_macro_from_the_options_wins_over_the_sources_own(compiler, tmp_path, options):
-    head = '#define VALUE \\\n  7 /* the\n default */\n#include "own.h"\n#define VALUES 1'
+    head = '#include <stdio.h>\n#define VALUE \\\n  7 /* the\n default */\n#include "own.h"\n#define VALUES 1'
     fields = f"{SPACE}options = function(s, v) return {options} end,"
     script = fill(tmp_path, fields, head, {"own.h": "  # define VALUE 8\n"})
     assert stored_value(compiler, script, "--set", "VALUE=2222") == 2222
+
+
+@pytest.mark.parametrize(
+    "head",
+    [
+        "#ifdef T\n#undef T\n#endif\n#define T 7\n#undef T\n#undef T\nconst int T = 1;\n#define T 8\n#define VALUE T",
+        '#include "cuda_fp16.h" /* has\n templates */\n#include <cooperative_groups.h>\n#define T 7\n#define VALUE T',
+        '#include "reads.h"\n#define T 7',
+        "#define VALUE T\n#define __CUDA_NO_HALF_OPERATORS__\n#include <cuda_fp16.h>\n#define T 7\n"
+        "__device__ __half operator+(const __half& a, const __half&) { return a; }",
+    ],
+)
+def test_a_macro_holds_wherever_the_sources_own_would(compiler, tmp_path, head):
+    fields = INCLUDE + "options = { T = 2222, __CUDA_NO_HALF_OPERATORS__ = true },"
+    script = fill(tmp_path, fields, head, {"inc/reads.h": "const int VALUE = T;"})
+    assert stored_value(compiler, script) == 2222
 
 
 def test_macros_of_each_type_and_the_lines_after_them(no_gpu, tmp_path):
