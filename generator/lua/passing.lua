@@ -54,7 +54,10 @@ end
 
 local function read_number(given)
   local node, wide = symbol.tree(given, "a launch argument that is no name, float, boolean, struct or workspace")
-  blame.unless(wide or not math.type(node) or fits_int(node), "%s does not fit in an int: pass it with wide()", node)
+  if not wide and math.type(node) and not fits_int(node) then
+    local same_bits = node >> 32 == 0 and (", or to an unsigned int as %d"):format(node - (1 << 32)) or ""
+    blame.fail("%s does not fit in an int: pass it with wide()%s", node, same_bits)
+  end
   if wide then
     return { stored = { i64 = node }, passes = node == 0 and "null" or "wide", what = "a 64-bit integer" }
   end

@@ -175,6 +175,7 @@ def test_the_nearest_variant_stands_in_for_the_default(small):
         (plan_with("grid = 1, block = 32, args = { 'z' }"), 6, 'no argument "z"'),
         (plan_with("grid = 1, block = 32, args = { 'y', nil, 1 }"), 6, "entry 2"),
         (plan_with("grid = 1, block = 32, args = { 1 << 31 }"), 6, "pass it with wide()"),
+        (plan_with("grid = 1, block = 32, args = { 0xFFFFFFFF }"), 6, "or to an unsigned int as -1"),
     ],
 )
 def test_a_script_error_names_its_line(small, line_6, line, words):
