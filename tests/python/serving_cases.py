@@ -120,12 +120,18 @@ def test_after_preparing_no_call_compiles(cols, prepare):
         ({"row": range(1, 9)}, ValueError, 'did you mean "rows"'),
         ({"rows": range(-3, 9)}, ValueError, "rows"),
         ({"rows": 1, "cols": range(4, 9)}, ValueError, "cols"),
+        ({"rows": [1, 5, 9]}, TypeError, r'"rows" is \[1, 5, 9\]; give one value'),
         ({"rows": 1, "device": 99}, kernwright.Error, "no GPU 99"),
     ],
 )
 def test_a_wrong_range_is_refused(given, error, words):
     with pytest.raises(error, match=words):
         kernwright.prepare(pick, **given)
+
+
+def test_a_range_is_not_a_dict():
+    with pytest.raises(TypeError, match="give text"):
+        kernwright.prepare(pick, {"rows": 3})
 
 
 def test_new_sizes_take_no_memory():
