@@ -193,11 +193,12 @@ int64_t kw_database_poll(kw_database *database)
 
 bool kw_database_tell_trouble(kw_database *database, kw_text *notes)
 {
-    if (!database->is_optional || pthread_mutex_trylock(&database->lock) != 0)
+    if (pthread_mutex_trylock(&database->lock) != 0)
         return false;
     bool has_news = database->trouble.status != KW_OK && !database->has_told;
     if (has_news && notes) {
-        kw_text_printf(notes, "%sthe default database: %s", notes->size ? "; " : "", database->trouble.message);
+        kw_text_printf(notes, "%sthe %sdatabase: %s", notes->size ? "; " : "", database->is_optional ? "default " : "",
+                       database->trouble.message);
         database->has_told = true;
     }
     pthread_mutex_unlock(&database->lock);

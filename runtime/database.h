@@ -49,7 +49,7 @@ void kw_database_end_write(kw_database *database, kw_status status, const kw_err
 /* A number that changes with the file. It never waits, and gives KW_UNKNOWN_VERSION instead. */
 int64_t kw_database_poll(kw_database *database);
 
-/* Whether an optional database has trouble to tell. With `notes`, adds it there, which happens once. */
+/* Whether the database has trouble to tell. With `notes`, adds it there, which happens once. */
 bool kw_database_tell_trouble(kw_database *database, kw_text *notes);
 
 #endif

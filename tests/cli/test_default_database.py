@@ -40,6 +40,13 @@ def test_there_is_no_place_for_it(stand_in, tmp_path, state, words):
         expect_one_warning(full, copy_pick(tmp_path), words)
 
 
+def test_a_named_one_that_cannot_be_made_is_told_of(stand_in, tmp_path):
+    (tmp_path / "mount").mkdir(mode=0o555)
+    with library(replace(stand_in, db=tmp_path / "mount/tuned.db"), before=OBEYING_MODES) as full:
+        first, second = (full.describe(copy_pick(tmp_path), shape)["note"] for shape in ("rows=24", "rows=500"))
+    assert first.startswith("the database: ") and "tuned.db" in first and second == ""
+
+
 def spoil_the_winners(path):
     with closing(sqlite3.connect(path)) as db:
         ((page, size),) = db.execute(
