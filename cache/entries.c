@@ -144,7 +144,7 @@ static kw_status carry_build(kw_store *store, int64_t key_id, const kw_entry *en
 
 /* A winner's run goes with it. The copy's uid follows from the original's, so that a merge sees two copies as one. */
 static kw_status carry_winner(kw_store *store, int64_t key_id, const kw_key *key, const kw_entry *entry,
-                              const json_t *variant, const kw_cubin *cubin, const char *checks, kw_error *err)
+                              const json_t *variant, const kw_cubin *cubin, bool is_unchecked, kw_error *err)
 {
     int64_t run;
 
@@ -159,15 +159,15 @@ static kw_status carry_winner(kw_store *store, int64_t key_id, const kw_key *key
                       "INSERT OR IGNORE INTO winner (key_id, device_id, profile, variant, cubin_id, run_id, median_ns, "
                       "spread_ns, recorded_at, code_hash, checks, unchecked) SELECT ?1, device_id, profile, ?2, "
                       "(SELECT id FROM cubin WHERE hash = ?3), ?4, median_ns, spread_ns, recorded_at, code_hash, "
-                      "checks, checks = '' OR checks <> ?5 FROM winner WHERE run_id = ?6 AND code_hash = ?7",
-                      json_pack("[IOsIsIs]", (json_int_t)key_id, variant, cubin->hash.hex, (json_int_t)run, checks,
-                                (json_int_t)entry->run, entry->code_hash),
+                      "checks, ?5 FROM winner WHERE run_id = ?6 AND code_hash = ?7",
+                      json_pack("[IOsIiIs]", (json_int_t)key_id, variant, cubin->hash.hex, (json_int_t)run,
+                                is_unchecked, (json_int_t)entry->run, entry->code_hash),
                       NULL, err));
     return sqlite3_changes(store->db) ? kw_entries_seal_winner(store, run, err) : KW_OK;
 }
 
 kw_status kw_entries_carry(kw_store *store, const kw_key *key, const kw_entry *entry, const json_t *variant,
-                           const kw_cubin *cubin, const char *checks, kw_error *err)
+                           const kw_cubin *cubin, bool is_unchecked, kw_error *err)
 {
     int64_t key_id;
 
@@ -178,7 +178,7 @@ kw_status kw_entries_carry(kw_store *store, const kw_key *key, const kw_entry *e
     if (status == KW_OK && entry->kind == KW_ENTRY_BUILD)
         status = carry_build(store, key_id, entry, variant, cubin, err);
     else if (status == KW_OK)
-        status = carry_winner(store, key_id, key, entry, variant, cubin, checks, err);
+        status = carry_winner(store, key_id, key, entry, variant, cubin, is_unchecked, err);
     return kw_sql_end(store->db, status, err);
 }
 

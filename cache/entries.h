@@ -37,10 +37,10 @@ kw_status kw_entries_write_build(kw_store *store, const kw_key *key, const json_
 
 /*
  * Copies an inherited entry to the key's revision, where `variant` compiles to `cubin`, which has the entry's machine
- * code. A winner keeps its time. It is unchecked unless `checks` are those that it passed.
+ * code. A winner keeps its time.
  */
 kw_status kw_entries_carry(kw_store *store, const kw_key *key, const kw_entry *entry, const json_t *variant,
-                           const kw_cubin *cubin, const char *checks, kw_error *err);
+                           const kw_cubin *cubin, bool is_unchecked, kw_error *err);
 
 /* Records that a winner has passed these checks. */
 kw_status kw_entries_confirm(kw_store *store, const kw_entry *winner, const char *checks, kw_error *err);

@@ -35,6 +35,27 @@
 
 /* clang-format on */
 
+enum {
+    OWN_DIGITS = 15 /* after KW_OUTSIDE_CHECKS */
+};
+
+kw_hash kw_checks_add_outside(kw_hash own, const char *run)
+{
+    kw_hash checks = own;
+
+    kw_hash_add_string(&checks, run);
+    checks.hex[0] = *KW_OUTSIDE_CHECKS;
+    memcpy(checks.hex + 1, own.hex + 1, OWN_DIGITS);
+    return checks;
+}
+
+bool kw_checks_cover(const char *passed, const kw_hash *own)
+{
+    if (*passed == *KW_OUTSIDE_CHECKS)
+        return strncmp(passed + 1, own->hex + 1, OWN_DIGITS) == 0;
+    return strcmp(passed, own->hex) == 0;
+}
+
 static json_t *describe(const kw_suspect *suspect)
 {
     const kw_key *key = suspect->key;

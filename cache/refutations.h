@@ -10,6 +10,13 @@
 /* Starts the identity of checks that no revision covers, in place of its first digit. */
 #define KW_OUTSIDE_CHECKS "x"
 
+/* The identity of a script's `own` checks with an outside reference. Its first half stays, and the rest is the run's.
+ */
+kw_hash kw_checks_add_outside(kw_hash own, const char *run);
+
+/* Whether `passed` is a script's `own` checks, alone or with any outside reference. */
+bool kw_checks_cover(const char *passed, const kw_hash *own);
+
 /* The variant that is asked about. */
 typedef struct kw_suspect {
     const kw_key *key;

@@ -1,5 +1,6 @@
 #include "runtime/jit/carry.h"
 
+#include "cache/refutations.h"
 #include "core/machine_code.h"
 #include "core/parallel.h"
 #include "generator/checks.h"
@@ -61,11 +62,12 @@ bool kw_carry_entry(kw_maker *maker, const kw_wish *wish, const kw_entry *entry,
     }
     if (entry->kind == KW_ENTRY_WINNER)
         out->is_unchecked =
-            !*entry->checks || identify_checks(&there, &checks) != KW_OK || strcmp(checks.hex, entry->checks) != 0;
+            !*entry->checks || identify_checks(&there, &checks) != KW_OK || !kw_checks_cover(entry->checks, &checks);
 
     kw_store *store = kw_database_begin_write(wish->database);
     if (store) {
-        kw_status status = kw_entries_carry(store, &wish->key, entry, out->variant, &out->cubin, checks.hex, &why);
+        kw_status status =
+            kw_entries_carry(store, &wish->key, entry, out->variant, &out->cubin, out->is_unchecked, &why);
         kw_database_end_write(wish->database, status, &why);
     }
     return true;

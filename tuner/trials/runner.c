@@ -73,10 +73,8 @@ static kw_status open_runner(kw_runner *runner, const char *purpose, const json_
     KW_TRY(kw_problem_nearest(&job->problem, NULL, NULL, &runner->default_variant, err));
     KW_TRY(compile_support(runner, err));
     KW_TRY(kw_problem_identify_checks(&job->problem, &runner->support, &runner->checks, err));
-    if (job->caller) { /* nothing says whether its reference is the one of last time */
-        kw_hash_add_string(&runner->checks, job->caller);
-        runner->checks.hex[0] = *KW_OUTSIDE_CHECKS;
-    }
+    if (job->caller) /* nothing says whether its reference is the one of last time */
+        runner->checks = kw_checks_add_outside(runner->checks, job->caller);
     KW_TRY(kw_memory_fit(session, &runner->fitted, err));
     KW_TRY(kw_runner_load(runner, NULL, NULL, err));
     KW_TRY(kw_batches_cost(job, runner->valid, &cost, err));
