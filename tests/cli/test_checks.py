@@ -57,6 +57,16 @@ def test_no_winner_is_recorded_when_every_variant_fails(stand_in, tmp_path):
     assert winners(stand_in) == []
 
 
+def test_a_reference_that_gives_nan_refutes_nothing(stand_in, tmp_path):
+    script = copy_pick(tmp_path)
+    tune(stand_in, script)
+    edit(script, '"pick_reference", { grid = cdiv(s.rows, 32)', '"pick_reference", { grid = 1')  # leaves its poison
+    message = refusal(stand_in, script, *SHAPE, code=1)
+    assert message.startswith("at rows=65,cols=8,pages=64 the reference gives NaN") and "out[32, 0]" in message
+    assert count(stand_in, "refutation") == 0 and winners(stand_in) == [FASTEST] * 2
+    assert "out[32, 0]" in stand_in.autotune("check", script, *SHAPE, code=1).stdout
+
+
 def test_the_next_variants_get_their_turn_when_all_finalists_fail(stand_in, tmp_path):
     script = copy_pick(tmp_path, more='{ "idle", { 0, 1, 2, 3, 4, 5, 6, 7, 8 } },')
     result = tune(stand_in, script, shape="rows=24,bug=hostile")

@@ -101,6 +101,23 @@ def test_a_reference_may_change(tmp_path):
         assert kernel.resolve(source, picks, 1, visits).origin == "winner"
 
 
+def test_a_comment_leaves_a_functions_winner_checked(tmp_path):
+    kernel, (*_, source, picks, visits) = bare_pick(tmp_path, "remarked"), inputs()
+    kernel.tune(source, picks, 1, visits, reference=reference)
+    for old, new, origin in [("-- out[r]", "-- Edited.\n-- out[r]", "winner"), ("abs = 1e-5", "abs = 2e-5", "untimed")]:
+        edit(tmp_path / "pick.lua", old, new)
+        assert kernwright.load(tmp_path / "pick.lua").resolve(source, picks, 1, visits).origin == origin
+
+
+def test_nan_in_an_example_blames_no_variant(tmp_path):
+    kernel, (*_, source, picks, visits) = bare_pick(tmp_path, "holed"), inputs()
+    kernel.tune(source, picks, 1, visits, reference=reference)
+    holed = cupy.asarray(np.full((16, 8), np.nan, np.float32))
+    with pytest.raises(kernwright.Error, match="the reference gives NaN, which no variant can match"):
+        kernel.tune(holed, picks, 1, visits, reference=reference)
+    assert kernel.resolve(source, picks, 1, visits).origin == "winner"
+
+
 @pytest.mark.parametrize(
     ("function", "words", "cause"),
     [

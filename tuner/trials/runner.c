@@ -332,6 +332,18 @@ static kw_status consult_refutations(kw_runner *runner, kw_trial *trial, kw_erro
     return KW_OK;
 }
 
+static kw_status refuse_reference(const kw_runner *runner, const char *fault, kw_error *err)
+{
+    kw_text shape = {0};
+
+    kw_shape_append(&shape, runner->job->problem.script->signature, &runner->loaded.shape, KW_FORM_SHAPE);
+    kw_error_set(err, KW_ERROR_CUDA,
+                 "at %s the reference gives NaN, which no variant can match; mend it or its inputs: %.*s",
+                 kw_text_string(&shape), (int)strlen(fault) - 1, fault);
+    kw_text_free(&shape);
+    return KW_ERROR_CUDA;
+}
+
 kw_status kw_runner_visit(kw_runner *runner, kw_trial *trial, kw_visit visit, kw_reply *reply, kw_error *err)
 {
     const kw_order order = {
@@ -353,6 +365,8 @@ kw_status kw_runner_visit(kw_runner *runner, kw_trial *trial, kw_visit visit, kw
     if (answer != KW_ANSWER_OK) {
         trial->outcome = outcome_of_failure(answer, reply->error.status);
         kw_problem_blame(&runner->job->problem, trial->variant, reply->error.message, &trial->message);
+    } else if (reply->is_hopeless && runner->run.purpose) { /* a record would refute the variant at every key */
+        return refuse_reference(runner, reply->fault, err);
     } else if (*reply->fault) {
         trial->outcome = KW_OUTCOME_WRONG;
         kw_text_printf(&trial->message, "%.*s", (int)strcspn(reply->fault, "\n"), reply->fault);

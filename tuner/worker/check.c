@@ -29,17 +29,18 @@ static kw_status run_poisoned(kw_workload *workload, const kw_program *program, 
 }
 
 /* Passes with the same poison must give the same bits, gaps between strided rows included. */
-static kw_status check_results(kw_workload *workload, size_t pass, uint64_t *first_digests, kw_text *fault,
+static kw_status check_results(kw_workload *workload, size_t pass, uint64_t *first_digests, kw_check_result *out,
                                kw_error *err)
 {
     bool repeatable = workload->order.workload.repeatable && passes[pass].poison == passes[0].poison;
+    kw_text *fault = &out->fault;
 
     KW_FOR_EACH_TENSOR (tensor, workload) {
         uint64_t digest, *first = &first_digests[tensor - workload->tensors];
         size_t before = fault->size;
         if (!kw_argument_is_written(tensor->arg))
             continue;
-        KW_TRY(kw_compare_result(workload, tensor, fault, err));
+        KW_TRY(kw_compare_result(workload, tensor, fault, &out->is_hopeless, err));
         if (fault->size > before)
             kw_text_printf(fault, "\n");
         if (!repeatable || fault->size > before)
@@ -91,13 +92,13 @@ kw_status kw_check(kw_workload *workload, const kw_program *program, kw_check_re
     KW_TRY(kw_workload_fit_workspace(workload, program, err));
     for (size_t pass = 0; pass < KW_COUNT(passes) && out->fault.size == 0; pass++) {
         KW_TRY(run_poisoned(workload, program, &passes[pass], err));
-        KW_TRY(check_results(workload, pass, digests, &out->fault, err));
+        KW_TRY(check_results(workload, pass, digests, out, err));
     }
     kw_status status = find_damage(workload, &damage, err);
     if (damage.size > 0) { /* the cause, where a mismatch may be only its effect */
         kw_text_append(&damage, out->fault.data, out->fault.size);
         kw_text_free(&out->fault);
-        *out = (kw_check_result){damage, true};
+        *out = (kw_check_result){damage, .spoilt = true};
     }
     return status == KW_OK ? kw_text_status(&out->fault, err) : status;
 }

@@ -1,6 +1,7 @@
 #include "tuner/worker/compare.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 _Static_assert((int)KW_HELPER_RANK == (int)KW_MAX_RANK, "a comparison holds any tensor's layout");
@@ -71,7 +72,8 @@ static kw_status run_own_check(const kw_workload *workload, const kw_tensor_data
     return KW_OK;
 }
 
-kw_status kw_compare_result(const kw_workload *workload, const kw_tensor_data *tensor, kw_text *fault, kw_error *err)
+kw_status kw_compare_result(const kw_workload *workload, const kw_tensor_data *tensor, kw_text *fault,
+                            bool *is_hopeless, kw_error *err)
 {
     const kw_result_comparison *chosen = &tensor->comparison;
     int rank = tensor->arg->rank;
@@ -98,7 +100,9 @@ kw_status kw_compare_result(const kw_workload *workload, const kw_tensor_data *t
         how.strides[axis] = tensor->strides[axis];
     }
     KW_TRY(kw_gpu_compare(workload->gpu, tensor->first.data, tensor->expected.data, how, &verdict, err));
-    if (verdict.failed_rows > 0)
-        describe_mismatch(tensor, &how, &verdict, fault);
+    if (verdict.failed_rows == 0)
+        return KW_OK;
+    describe_mismatch(tensor, &how, &verdict, fault);
+    *is_hopeless |= isnan(verdict.want) && !how.nan_matches_nan && !how.exact;
     return KW_OK;
 }

@@ -4,7 +4,8 @@
 
 #include "tuner/worker/workload.h"
 
-/* Appends to `fault` if the result is wrong. */
-kw_status kw_compare_result(const kw_workload *workload, const kw_tensor_data *tensor, kw_text *fault, kw_error *err);
+/* Appends to `fault` if the result is wrong, and sets *is_hopeless too if any other result would be. */
+kw_status kw_compare_result(const kw_workload *workload, const kw_tensor_data *tensor, kw_text *fault,
+                            bool *is_hopeless, kw_error *err);
 
 #endif

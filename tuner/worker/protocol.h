@@ -76,6 +76,7 @@ typedef struct kw_reply {
 
     char fault[4096]; /* of a check: a line for each, and none when the variant is right */
     bool spoilt;      /* it wrote where it should not, so the workload cannot be trusted any more */
+    bool is_hopeless; /* the reference gave a NaN that nothing can match */
     kw_samples samples;
     int blocks_per_sm[KW_MAX_STEPS];
 

@@ -126,6 +126,7 @@ static kw_status check(server *s, const kw_program *program, kw_error *err)
     kw_status status = kw_check(&s->workload, program, &result, err);
     snprintf(s->reply.fault, sizeof s->reply.fault, "%s", kw_text_string(&result.fault));
     s->reply.spoilt = result.spoilt;
+    s->reply.is_hopeless = result.is_hopeless;
     kw_text_free(&result.fault);
     return status;
 }
