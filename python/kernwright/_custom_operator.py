@@ -1,6 +1,7 @@
 """`Kernel.operator`: a PyTorch custom operator, made from a kernel's signature."""
 
 import itertools
+import keyword
 from collections.abc import Callable, Mapping
 from functools import partial
 from types import SimpleNamespace
@@ -8,6 +9,7 @@ from typing import Any
 
 import torch
 
+from ._frameworks import torch_type_name
 from ._kernel import Kernel
 from ._operator import define, fake_call
 from ._signature import Argument, Signature
@@ -26,13 +28,19 @@ def _free_name(signature: Signature) -> str:
     return name
 
 
+def _schema_name(arg: Argument) -> str:
+    """PyTorch cannot parse or pass an argument named `in` or `self`, so it knows those as `in_arg` and `self_arg`."""
+    return f"{arg.name}_arg" if keyword.iskeyword(arg.name) or arg.name == "self" else arg.name
+
+
 def _declare(arg: Argument, number: int, can_default: bool) -> str:
+    name = _schema_name(arg)
     if arg.role == "scalar":
         kind = "float" if arg.dtype[0] == "f" else "SymInt"
         default = float(arg.default or 0) if kind == "float" else arg.default
-        return f"{kind} {arg.name}" + (f"={default!r}" if can_default else "")
+        return f"{kind} {name}" + (f"={default!r}" if can_default else "")
     kind = f"Tensor(a{number}!)" if arg.role == "inout" else "Tensor"
-    return f"{kind}? {arg.name}=None" if arg.optional else f"{kind} {arg.name}"
+    return f"{kind}? {name}=None" if arg.optional else f"{kind} {name}"
 
 
 def _schema(parameters: list[Argument], result_count: int) -> str:
@@ -75,11 +83,14 @@ def make(kernel: Kernel, backward: Backward | None, fixed: dict[str, Any]) -> An
             raise TypeError(f'{signature.name} has no dimension "{name}" (it has: {", ".join(signature.dimensions)})')
         if name in signature.arguments:
             raise TypeError(f'"{name}" is an argument of {signature.name}, so it cannot be fixed')
+    if backward is not None and not callable(backward):
+        raise TypeError(f"backward must be a function, not {backward!r}")
+    fixed = {name: torch_type_name(value) if isinstance(value, torch.dtype) else value for name, value in fixed.items()}
     arguments = signature.arguments.values()
     parameters = sorted((arg for arg in arguments if arg.role != "output"), key=lambda arg: arg.optional)
-    by_name = {arg.name: arg for arg in parameters}
+    by_name = {_schema_name(arg): arg for arg in parameters}
     outputs = [arg.name for arg in arguments if arg.role == "output" and not arg.optional]
-    mutated = tuple(arg.name for arg in parameters if arg.role == "inout")
+    mutated = tuple(_schema_name(arg) for arg in parameters if arg.role == "inout")
     if backward is not None and mutated:
         raise TypeError(f'{signature.name} changes "{mutated[0]}" in place, so PyTorch allows it no backward')
 
@@ -88,9 +99,9 @@ def make(kernel: Kernel, backward: Backward | None, fixed: dict[str, Any]) -> An
             raise TypeError(f"{signature.name} takes {len(parameters)} arguments, not {len(args)}")
         named = {arg.name: _readable(arg, value) for arg, value in zip(parameters, args)}
         for name, value in kwargs.items():
-            if name in named or name not in by_name:
+            if name not in by_name or by_name[name].name in named:
                 raise TypeError(f'"{name}" is given twice, or is not among {", ".join(by_name)}')
-            named[name] = _readable(by_name[name], value)
+            named[by_name[name].name] = _readable(by_name[name], value)
         return run(**named, **fixed)
 
     name, schema = f"{_NAMESPACE}::{_free_name(signature)}", _schema(parameters, len(outputs))

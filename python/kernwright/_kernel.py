@@ -99,7 +99,7 @@ class Kernel:
         self._signature.check_revision(self._source, Kernel(self._source)._signature.revision)
         return dict(zip(self._name_values(len(args), list(kwargs)), (*args, *kwargs.values())))
 
-    def operator(self, /, *, backward: Callable[..., Mapping[str, Any]] | None = None, **fixed: Any) -> Any:
+    def operator(self, /, backward: Callable[..., Mapping[str, Any]] | None = None, **fixed: Any) -> Any:
         """A PyTorch operator that runs this kernel, also under `torch.compile(fullgraph=True)`.
 
         `backward(saved, *gradients)` finds the arguments and outputs as attributes of `saved`, and returns the inputs'

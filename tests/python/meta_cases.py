@@ -208,6 +208,19 @@ def test_a_users_operator_follows_the_signature():
         kernel.operator(colls=8)
 
 
+def test_a_users_operator_takes_any_name_and_pytorchs_types(tmp_path):
+    (tmp_path / "words.cu").write_text("")
+    (tmp_path / "words.lua").write_text("""local n, kind = dim.bucket("n"), dim.choice("kind", { f16, bf16 })
+        local args = { input("in", f32, { n }), inout("self", f32, { n }), output("y", kind, { n }) }
+        return kernel({ name = "words", template = "words.cu", shape = { n, kind }, args = args, plan = error })""")
+    kernel, x = kernwright.load(tmp_path / "words.lua"), torch.empty(4, device="meta")
+    words = kernel.operator(None, kind=bfloat16)
+    compiled = torch.compile(lambda a, b: words(a, self_arg=b), fullgraph=True, backend="aot_eager")
+    assert compiled(x, x.clone()).dtype == words(in_arg=x, self_arg=x.clone()).dtype == bfloat16
+    with pytest.raises(TypeError, match="backward must be a function"):
+        kernel.operator(backward=True)
+
+
 def test_an_operator_is_copied_by_name():
     for name in ops.__all__:
         operator = getattr(ops, name)
