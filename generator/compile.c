@@ -134,6 +134,12 @@ done:
     return status;
 }
 
+/*
+ * NVRTC names static and anonymous symbols after a source's first external definition, and at random if it has none.
+ * This one keeps those names, and so the code's hash, the same in every compile. It adds nothing to the cubin.
+ */
+static const char first_definition[] = "extern \"C\" __device__ void kw_unit() {}\n";
+
 static kw_status compile_and_link(const kw_nvrtc *nvrtc, const kw_unit *unit, kw_cubin *out, kw_text *ptx,
                                   kw_error *err)
 {
@@ -144,6 +150,7 @@ static kw_status compile_and_link(const kw_nvrtc *nvrtc, const kw_unit *unit, kw
     do {
         kw_unit whole = *unit;
         whole.source = (kw_text){0};
+        kw_text_printf(&whole.source, "%s", first_definition);
         kw_text_append(&whole.source, unit->source.data, unit->source.size);
         kw_linkage_append(&whole.source, unit, hidden);
         if ((status = kw_text_status(&whole.source, &why)) == KW_OK)

@@ -7,6 +7,8 @@ import pytest
 from libraries import COMPILED, FALLBACKS, NEIGHBOUR, UNTIMED, WINNER, brief, served
 from picks import DEFAULT, FASTEST, KEY, SHAPE, copy_pick, count, edit, refusal, tune
 
+from scripts import fill
+
 HARMLESS = {
     "a comment in the script": ("pick.lua", "-- out[r]", "-- Edited.\n-- out[r]"),
     "a comment in a header": ("pick.cuh", "#pragma once", "#pragma once\n/* Edited.\n */"),
@@ -49,6 +51,15 @@ def test_a_harmless_edit_loses_no_winner(stand_in, tmp_path, change):
     again = tune(stand_in, script)
     assert (again["from_database"], again["median_us"], count(stand_in, "trial")) == (True, first["median_us"], trials)
     assert len(stand_in.json("show")) == 5
+
+
+def test_a_comment_loses_no_code_of_an_anonymous_namespace(compiler, tmp_path):
+    script = fill(tmp_path)
+    source = "namespace { __constant__ int c; __global__ void fill(int* y) { *y = c; } }\n"
+    for text in source, "// Edited.\n" + source:
+        (tmp_path / "fill.cu").write_text(text)
+        done = compiler.autotune("build", script, "--shape", "n=1", NVRTC_CACHE=None)
+    assert "1 build (n=1) carried over" in done.stderr
 
 
 def test_the_library_carries_the_keys_that_it_resolves(stand_in, tmp_path):
