@@ -4,6 +4,7 @@ local symbol = require("symbol")
 local tree = require("tree")
 
 local MAX_RANK, MAX_BOX, ALIGN_BYTES = 5, 256, 16
+local MAX_EXTENT, MAX_STRIDE_BYTES = 1 << 32, 1 << 40
 
 local tensor_map = {}
 
@@ -91,6 +92,18 @@ local function box_fault(map, bytes)
   return nil, all_bytes
 end
 
+-- What depends on the call is checked at launch.
+local function range_fault(map, bytes)
+  for axis, extent in ipairs(map.extents) do
+    local stride = map.strides[axis]
+    if math.type(extent) and (extent < 0 or extent > MAX_EXTENT) then
+      return ("a tensor map's extents are from 0 to 2^32, and that of axis %d is %d"):format(axis - 1, extent)
+    elseif math.type(stride) and (stride < 0 or stride >= MAX_STRIDE_BYTES // bytes) then
+      return ("a tensor map's stride on axis %d is negative, or 2^40 bytes or more"):format(axis - 1)
+    end
+  end
+end
+
 local function stride_fault(map, bytes, setting)
   local reach = bytes
   for axis, stride in ipairs(map.strides) do
@@ -118,7 +131,7 @@ local function fault(map, setting)
   elseif not reason and box_bytes > target.smem_bytes then
     return ("a box of %d bytes does not fit in the shared memory of %s"):format(box_bytes, target.arch)
   end
-  return reason or stride_fault(map, bytes, setting)
+  return reason or range_fault(map, bytes) or stride_fault(map, bytes, setting)
 end
 
 -- Its stored form, less the source; and why it cannot be made at this shape, if so. The source is the argument

@@ -172,6 +172,8 @@ def test_a_generators_types_are_checked_too(stand_in, tmp_path):
         ('args = { tensor_map("y", { box = { 1, 4 }, extents = { s.n, 6 } }) }', "that of axis 0 is 24"),
         ('args = { tensor_map("y", { box = { 4 }, extents = { 2 * s.n * s.cols } }) }', "reaches over 256 bytes"),
         ('args = { tensor_map("y", { box = { 4 }, extents = { 4 }, strides = { 2 } }) }', "must be contiguous"),
+        ('args = { tensor_map("y", { box = { 4 }, extents = { -4 } }) }', "that of axis 0 is -4"),
+        ('args = { tensor_map("y", { box = { 1, 4 }, extents = { 2, 4 }, strides = { -4, 1 } }) }', "is negative"),
         ("args = { tensor_map(workspace(64), { box = { 4 } }) }", "needs extents and a type"),
         ("args = { { 1, 2 } }", "members need their names"),
         ("args = { (function(t) t.t = t return t end)({}) }", "nested deeper than the limit of 8"),
