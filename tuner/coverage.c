@@ -227,7 +227,8 @@ static kw_status fill_bucket(void *user, size_t number, kw_error *err)
 
     kw_status status = kw_choose(&wish, &full, err);
     wish.maker = NULL;
-    bool is_served = kw_choose(&wish, &small, NULL) == KW_OK && strcmp(small.cubin.hash.hex, full.cubin.hash.hex) == 0;
+    bool is_served = kw_choose(&wish, &small, NULL) == KW_OK && small.origin == full.origin &&
+                     strcmp(small.cubin.hash.hex, full.cubin.hash.hex) == 0;
     if (status == KW_ERROR_INPUT ||
         status == KW_ERROR_NOT_FOUND) /* the script declines the bucket, or all is refuted */
         status = KW_OK;

@@ -43,6 +43,19 @@ def test_filled_it_gives_the_small_library_what_the_full_one_chooses(stand_in, s
         assert small.prepare("pick", "rows=1..4,cols=16") is None
 
 
+def test_a_far_bucket_is_filled_even_if_the_default_won(stand_in, script, tmp_path):
+    tune(stand_in, script, "--force", STAND_IN_FASTEST=64)
+    result = stand_in.json("export", script, "-o", tmp_path / "out.db", "--fill", "--shape", "rows=1..4")
+    assert (result["filled"], result["far"]) == (3, [])
+
+
+def test_it_names_a_kernel_that_the_earlier_export_had(stand_in, script, tmp_path):
+    assert stand_in.autotune("export", "-o", tmp_path / "out.db").stderr == ""
+    edit(script, 'name = "pick"', 'name = "other"')
+    stand_in.autotune("build", script, *SHAPE)
+    assert "had 1 winner(s) of pick" in stand_in.autotune("export", script, "-o", tmp_path / "out.db").stderr
+
+
 def test_what_filling_needs(stand_in, script, tmp_path):
     out = tmp_path / "out.db"
     assert "--fill needs the script of pick" in refusal(stand_in, "export", "-o", out, "--fill")

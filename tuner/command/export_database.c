@@ -190,30 +190,51 @@ static kw_status count_winners(kw_store *store, const char *kernel, int *count, 
     return status;
 }
 
-/* An edit must not turn a tuned deployment into an untuned one by the way. */
+static bool is_left_behind(const exporter *e, const char *kernel)
+{
+    const json_t *left;
+    size_t i;
+
+    json_array_foreach (e->left_behind, i, left)
+        if (strcmp(kw_json_string(left, "kernel"), kernel) == 0)
+            return true;
+    return false;
+}
+
+/* An edit must not turn a tuned deployment into an untuned one by the way. Leaving a kernel out may be meant. */
+static kw_status spare_kernel(const exporter *e, kw_store *earlier, const char *kernel, kw_error *err)
+{
+    int before, after;
+
+    KW_TRY(count_winners(e->scratch, kernel, &after, NULL, err));
+    if (after > 0 || count_winners(earlier, kernel, &before, NULL, NULL) != KW_OK || before == 0)
+        return KW_OK;
+    if (is_left_behind(e, kernel))
+        return kw_fail(err, KW_ERROR_NOT_FOUND,
+                       "%s was left alone, since it has winners of %s and the new export would have none; tune "
+                       "again, or remove the file first",
+                       e->source->path, kernel);
+    kw_session_tell(e->session, KW_NEWS_WARNING,
+                    "%s had %d winner(s) of %s, and the new export has none; to combine exports, merge them into a "
+                    "database and export that",
+                    e->source->path, before, kernel);
+    return KW_OK;
+}
+
 static kw_status spare_earlier_export(const exporter *e, kw_error *err)
 {
-    const char *path = e->source->path, *last = "";
     kw_status status = KW_OK;
-    const json_t *left;
+    json_t *names = NULL, *name;
     kw_store *earlier;
     size_t i;
 
-    if (json_array_size(e->left_behind) == 0 || kw_store_open(path, KW_ACCESS_READ, &earlier, NULL) != KW_OK)
+    if (kw_store_open(e->source->path, KW_ACCESS_READ, &earlier, NULL) != KW_OK)
         return KW_OK;
-    json_array_foreach (e->left_behind, i, left) {
-        const char *kernel = kw_json_string(left, "kernel");
-        int before, after;
-        if (status != KW_OK || strcmp(kernel, last) == 0)
-            continue;
-        last = kernel;
-        if ((status = count_winners(e->scratch, kernel, &after, NULL, err)) == KW_OK && after == 0 &&
-            count_winners(earlier, kernel, &before, NULL, NULL) == KW_OK && before > 0)
-            status = kw_fail(err, KW_ERROR_NOT_FOUND,
-                             "%s was left alone, since it has winners of %s and the new export would have none; tune "
-                             "again, or remove the file first",
-                             path, kernel);
-    }
+    kw_keys_list_kernels(earlier, &names, NULL);
+    json_array_foreach (names, i, name)
+        if (status == KW_OK)
+            status = spare_kernel(e, earlier, json_string_value(name), err);
+    json_decref(names);
     kw_store_close(earlier);
     return status;
 }
