@@ -2,9 +2,10 @@
 
 import sys
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from functools import cache, partial
-from types import MethodType
+from types import FunctionType, MethodType
 from typing import Any
 
 import torch
@@ -16,6 +17,7 @@ from torch.nn.utils.weight_norm import WeightNorm
 from ._weight_reads import weights_read_by
 
 _MOST_NAMES = 8  # for each reason, in a warning
+_MOST_NESTING = 3  # of lists and functions around a layer
 
 # Their matrices are not those of a linear layer, so nobody expects them to be converted.
 _OTHER_LAYERS = (
@@ -156,6 +158,40 @@ def why_foreign(module: Module) -> str | None:
     if not isinstance(module, _OTHER_LAYERS) and (is_named_so or _holds_matrices(module)):
         return f"left, as {cls.__name__} holds its own weights, in no Linear"
     return None
+
+
+def _held_by(value: Any, depth: int) -> Iterator[Any]:
+    """The value, and what it holds as a container, a partial function or a closure."""
+    yield value
+    inner: list[Any] = []
+    if isinstance(value, list | tuple | dict):
+        inner += value.values() if isinstance(value, dict) else value
+    elif isinstance(value, partial):
+        inner += [value.func, *value.args, *value.keywords.values()]
+    elif isinstance(value, FunctionType):
+        for cell in value.__closure__ or ():
+            with suppress(ValueError):  # it is empty
+                inner.append(cell.cell_contents)
+    for item in inner if depth < _MOST_NESTING else ():
+        yield from _held_by(item, depth + 1)
+
+
+def report_hidden_layers(model: Module, left: set[Module], report: Report) -> None:
+    """Names the modules that can reach a plain product by a way that conversion cannot follow."""
+    known, machinery = set(model.modules()), {*vars(Module()), "forward", "_compiled_call_impl"}
+
+    def is_hidden(held: Any) -> bool:
+        if isinstance(held, MethodType):
+            owner: Any = held.__self__
+            return held.__func__ is Linear.forward and (owner not in known or type(owner).forward is not Linear.forward)
+        inside = list(held.modules()) if isinstance(held, Module) and held not in known else []
+        return model not in inside and any(type(inner) is Linear and inner not in known for inner in inside)
+
+    for name, module in model.named_modules():
+        attributes = {} if module in left else vars(module)
+        for attribute in sorted(attributes.keys() - machinery):
+            if any(map(is_hidden, _held_by(attributes[attribute], 0))):
+                report.add(name, f'its "{attribute}" holds a Linear that is no submodule, or the old forward of one')
 
 
 def report_weight_reads(model: Module, layers: Collection[Module], left: set[Module], report: Report) -> None:

@@ -180,6 +180,7 @@ def to_bit_linear(model: Module, *, ste: str = "round", skip: Iterable[str] = ()
         _conversion.forget_compiled_code()
     _conversion.stop_fast_paths(model, layers)
     _conversion.report_weight_reads(model, layers, left, report)
+    _conversion.report_hidden_layers(model, left, report)
     report.warn()
     return model
 

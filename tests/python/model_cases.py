@@ -4,6 +4,7 @@ import copy
 import pickle
 import warnings
 from contextlib import contextmanager
+from functools import partial
 
 import pytest
 import torch
@@ -88,6 +89,23 @@ class HoldsAMethod(nn.Module):
 
 def test_a_method_that_a_parent_holds_is_converted_too():
     check_both_converters(HoldsAMethod())
+
+
+@pytest.mark.parametrize(
+    "hide",
+    [
+        partial,
+        lambda method: {"a": [method]},
+        lambda method: lambda x: method(x),
+        lambda _: [nn.Sequential(layer())],
+    ],
+)
+def test_a_layer_that_a_parent_hides_is_named(hide):
+    model = nn.Sequential(HoldsAMethod())
+    model[0].project, model[0].harmless = hide(model[0].inner.forward), [model, model[0].inner]
+    with pytest.warns(match='quietly.:\n  "0": its "project" holds a Linear that is no submodule[^\n]*$'):
+        to_bit_linear(model)
+    to_bit_linear(model, skip="0")
 
 
 @pytest.mark.parametrize("wrap", ["model", "layer"])
