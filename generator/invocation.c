@@ -37,7 +37,7 @@ static const struct {
     {"stdint.h", .text = FROM_LIBCUDACXX("cstdint")},
     {"limits.h", .text = FROM_LIBCUDACXX("climits")},
     {"climits", .text = FROM_LIBCUDACXX("climits")},
-    {"cmath", .text = IN_STD("cmath") "#include <math.h>\n"},
+    {"cmath", .file = "cmath.cuh"},
     {"array", .text = IN_STD("array")},
     {"cstddef", .text = IN_STD("cstddef") OFFSETOF},
     {"cstdint", .text = IN_STD("cstdint")},

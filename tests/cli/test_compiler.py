@@ -189,6 +189,14 @@ def test_the_c_librarys_headers_declare_their_names(compiler, tmp_path):
     assert stored_value(compiler, fill(tmp_path, head=head)) == 2222
 
 
+def test_the_maths_functions_work_with_and_without_std(compiler, tmp_path):
+    head = "#include <cmath>\n#include <cstdint>\nusing namespace std;\n"
+    head += "static_assert(sizeof(std::exp(1.0f)) == 4 && sizeof(pow(2.0, 2)) == 8 && sizeof(std::sqrt(4)) == 8);\n"
+    head += "#define VALUE (sqrt((float)y[0]) + std::fmax(1.0f, y[1]) + std::isnan(1.0f) + abs(y[2]))"
+    done = compiler.autotune("emit", fill(tmp_path, head=head), *SHAPE, "--ptx")
+    assert "sqrt.rn.f32" in done.stdout and "max.f64" in done.stdout and "warning" not in done.stderr
+
+
 SERIALIZED = r"""
 __device__ __noinline__ int other(float x) { return x; }
 __device__ int product(int* y) {
