@@ -62,6 +62,11 @@ def test_pip(compiler, tmp_path, request, installed):
     assert LOADED in compiler.execute(venv / "bin/python", "-c", LOAD, **options).stdout
 
 
+def test_vllm_would_find_the_plugin(compiler, plain, tmp_path):
+    code = "import importlib.metadata as m; print(m.entry_points(group='vllm.general_plugins')['kernwright'].load())"
+    assert "function register" in compiler.execute(plain / "bin/python", "-c", code, cwd=tmp_path).stdout
+
+
 def test_it_needs_only_the_c_library(compiler, wheel, plain):
     verdict = " ".join(compiler.execute(sys.executable, "-m", "auditwheel", "show", wheel).stdout.split())
     assert 'is consistent with the following platform tag: "manylinux_' in verdict
