@@ -36,5 +36,6 @@ def test_it_generates_as_transformers_does(tmp_path, capfd, model_type, cache_ty
             row[token] - entry.logprob for row, best in zip(wanted, new.logprobs) for token, entry in best.items()
         ]
         assert len(new.token_ids) == NEW_TOKENS
-        # Past TOPK, FP8 moves a few positions across the indexer's cut.
-        assert torch.stack(errors).abs().mean() < (0.06 if len(prompt) < TOPK else 0.2)
+        # Past TOPK, FP8 moves a few positions across the indexer's cut. On the CPU, at 300 tokens, that makes 0.12,
+        # and attending to every position makes 0.44 or more.
+        assert torch.stack(errors).abs().mean() < (0.06 if len(prompt) < TOPK else 0.25)
