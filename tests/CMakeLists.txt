@@ -9,6 +9,7 @@ target_include_directories(stand_in PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOUR
 target_include_directories(stand_in SYSTEM PRIVATE ${KERNWRIGHT_CUDA_INCLUDE})
 target_link_libraries(stand_in PRIVATE ${CMAKE_DL_LIBS})
 target_link_options(stand_in PRIVATE LINKER:-Bsymbolic)
+target_compile_options(stand_in PRIVATE -ftls-model=initial-exec) # its kernels read threadIdx all the time
 set_target_properties(stand_in PROPERTIES OUTPUT_NAME cuda SUFFIX .so.1 LIBRARY_OUTPUT_DIRECTORY ${stand_in_folder})
 add_custom_command(TARGET stand_in POST_BUILD
                    COMMAND ${CMAKE_COMMAND} -E create_symlink libcuda.so.1 ${stand_in_folder}/libnvidia-ml.so.1)
