@@ -9,9 +9,9 @@ kw_status kw_shipped_list(kw_store *store, const char *kernel, json_t **out, kw_
 {
     return kw_sql_run(
         store->db,
-        "SELECT kernel, key, device, sm_count, arch, profile, timing, median_us, revision, variant FROM ("
+        "SELECT kernel, key, device, sm_count, arch, profile, timing, median_us, revision, code_hash, variant FROM ("
         "SELECT r.kernel, k.key, k.family, d.name AS device, d.sm_count, d.arch, w.profile, u.timing, "
-        "round(w.median_ns) / 1000 AS median_us, r.hash AS revision, w.variant, row_number() OVER ("
+        "round(w.median_ns) / 1000 AS median_us, r.hash AS revision, w.code_hash, w.variant, row_number() OVER ("
         "PARTITION BY r.kernel, k.key, d.id, w.profile ORDER BY r.stored_at DESC, r.hash) AS age "
         "FROM winner w JOIN shape_key k ON k.id = w.key_id JOIN revision r ON r.id = k.revision_id "
         "JOIN device d ON d.id = w.device_id JOIN run u ON u.id = w.run_id WHERE (?1 IS NULL OR r.kernel = ?1) "

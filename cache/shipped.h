@@ -1,6 +1,6 @@
 /*
  * Winners as text: one JSON object a line, with kernel, key, device, sm_count, arch, profile, timing, median_us,
- * revision and variant. The files with this suffix in cache/shipped/ are built into the full library.
+ * revision, code_hash and variant. The files with this suffix in cache/shipped/ are built into the full library.
  */
 #ifndef KW_CACHE_SHIPPED_H
 #define KW_CACHE_SHIPPED_H

@@ -45,6 +45,11 @@ def spell(values):
     return ",".join(f"{name}={str(value).lower()}" for name, value in values.items())
 
 
+def time_in_turn(database, kernel, shape, base, other):
+    """The microseconds of two variants."""
+    return autotune(database, "run", Path(__file__).with_suffix(".lua"), "--", kernel, shape, spell(base), spell(other))
+
+
 def choices(database, kernel, shapes):
     return {row["key"]: row for row in autotune(database, "show", kernel, f"--shape={shapes}")}
 
@@ -62,11 +67,7 @@ def compare(folder, kernel, fixed, ranges, tuning):
         changed = [key for key, row in after.items() if not row["tuned"] and row["variant"] != before[key]["variant"]]
         print(f"{kernel} {shape(end)}: {len(changed)} of {len(before) - 1} other buckets change", flush=True)
         for key in changed:
-            script, variants = (
-                Path(__file__).with_suffix(".lua"),
-                (spell(rows[key]["variant"]) for rows in (before, after)),
-            )
-            empty_us, us = autotune(folder / "empty.db", "run", script, "--", kernel, key, *variants)
+            empty_us, us = time_in_turn(folder / "empty.db", kernel, key, before[key]["variant"], after[key]["variant"])
             print(
                 f"    {key}: {us:.2f} us, and {empty_us:.2f} with an empty database ({us / empty_us:.3f})", flush=True
             )

@@ -9,7 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from neighbours import autotune, spell
+from neighbours import autotune, time_in_turn
 
 KEYS = [
     ("sparse_attention", "tokens=26,heads=16"),
@@ -43,8 +43,7 @@ def compare(database, kernel, shape, trials):
     longer = database.with_name(f"{kernel}-{shape}.db")
     (own,) = autotune(database, "show", kernel, f"--shape={shape}")
     (other,) = autotune(longer, kernel, f"--shape={shape}", "--require-gpu", f"--trials={trials}", "--seed=1")
-    script, variants = Path(__file__).with_name("neighbours.lua"), (spell(row["variant"]) for row in (other, own))
-    longer_us, us = autotune(database, "run", script, "--", kernel, shape, *variants)
+    longer_us, us = time_in_turn(database, kernel, shape, other["variant"], own["variant"])
     print(f"    {shape}: {us:.2f} us, and {longer_us:.2f} after the longer search ({us / longer_us:.3f})", flush=True)
 
 

@@ -124,4 +124,4 @@ def test_sparse_models_in_transformers(machine, request):
     need("transformers")
     if not importlib.metadata.version("transformers").startswith("5.17."):
         pytest.skip("needs transformers 5.17")
-    run_cases(request.getfixturevalue(machine), "hf_sparse_cases.py")
+    run_cases(request.getfixturevalue(machine), "hf_sparse_cases.py shipped_key_cases.py")

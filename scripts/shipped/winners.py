@@ -1,0 +1,166 @@
+#!/usr/bin/env python3
+"""Keeps a file of shipped winners in step with the kernels and with the list of keys.
+
+check  lists the keys whose winner is missing, or stale: from another revision. It needs no GPU.
+carry  renews each stale winner whose variant still compiles to the same code. It needs no GPU.
+tune   tunes what is missing or stale, and saves as it goes, so the same command carries on.
+
+Each exits with 1 while any key is left. Other options, such as --budget, go to autotune when it tunes.
+"""
+
+import argparse
+import json
+import os
+import re
+import sqlite3
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import keys
+from keys import ROOT, CommandError, Key, Name, ask
+
+Winner = dict[str, Any]  # a line of `autotune export`
+
+
+def name_of(winner: Winner) -> Name:
+    return winner["kernel"], winner["profile"], winner["key"]
+
+
+def by_number(name: Name) -> list[int | str]:
+    return [int(part) if part.isdigit() else part for part in re.split(r"(\d+)", " ".join(name))]
+
+
+class Shipped:
+    """One model of GPU's file, and the keys that it should have."""
+
+    def __init__(self, path: Path, lines: list[list[Key]]) -> None:
+        self.path, self.lines = path, lines
+        self.keys = {key.name: key for line in lines for key in line}
+        text = path.read_text() if path.exists() else ""
+        self.winners: dict[Name, Winner] = {name_of(winner): winner for winner in map(json.loads, text.splitlines())}
+
+    def state(self, key: Key) -> str:
+        if key.name not in self.winners:
+            return "missing"
+        return "current" if self.winners[key.name]["revision"] == key.revision else "stale"
+
+    def add(self, winner: Winner) -> None:
+        """Passes over a winner that is not wanted."""
+        key = self.keys.get(name_of(winner))
+        if not key or winner["revision"] != key.revision or winner["timing"] != "cold":
+            return
+        other = next(iter(self.winners.values()), winner)
+        if (winner["device"], winner["sm_count"]) != (other["device"], other["sm_count"]):
+            raise CommandError(
+                f"{self.path} is for {other['device']}, not {winner['device']}; name another with --file"
+            )
+        self.winners[key.name] = winner
+
+    def save(self) -> None:
+        """A winner that is no longer listed stays, as a hint, until its kernel and profile have no key left to tune."""
+        unfinished = {name[:2] for name, key in self.keys.items() if self.state(key) != "current"}
+        names = sorted((name for name in self.winners if name in self.keys or name[:2] in unfinished), key=by_number)
+        self.winners = {name: self.winners[name] for name in names}
+        scratch = self.path.with_suffix(".next")
+        scratch.write_text("".join(json.dumps(self.winners[name], separators=(",", ":")) + "\n" for name in names))
+        scratch.replace(self.path)
+
+
+def carried(autotune: Path, key: Key, winner: Winner) -> Winner | None:
+    """The winner under the key's revision, if its machine code and launches are the same there."""
+    words = [f"--shape={key.shape}", f"--arch={winner['arch']}"]
+    words += [f"--set={keys.spell(winner['variant'])}"] if winner["variant"] else []
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            (build,) = ask(autotune, "build", key.source, f"--db={folder}/build.db", *words)
+        except CommandError:  # the script no longer has this variant
+            return None
+        with closing(sqlite3.connect(f"{folder}/build.db")) as database:
+            (code_hash,) = database.execute("SELECT code_hash FROM build").fetchone()
+    renewed = winner | {"revision": key.revision, "variant": dict(sorted(build["variant"].items()))}
+    return renewed if code_hash == winner["code_hash"] else None
+
+
+def carry(shipped: Shipped, autotune: Path) -> None:
+    stale = [key for key in shipped.keys.values() if shipped.state(key) == "stale"]
+    stale = [key for key in stale if "code_hash" in shipped.winners[key.name]]
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        results = list(pool.map(partial(carried, autotune), stale, [shipped.winners[key.name] for key in stale]))
+    for winner in filter(None, results):
+        shipped.add(winner)
+    shipped.save()
+
+
+def run_for(seconds: float | None, words: list[str]) -> None:
+    """Its failures are on standard error, and leave their keys for the final count."""
+    with subprocess.Popen(words, stdout=subprocess.DEVNULL) as tuner:
+        with suppress(subprocess.TimeoutExpired):
+            tuner.wait(seconds)
+        tuner.terminate()
+
+
+def tune(shipped: Shipped, autotune: Path, database: Path, minutes: float | None, options: list[str]) -> None:
+    """A line's keys go to one command, so that they share compiles and each starts from its neighbours' trials."""
+    started = time.monotonic()
+    for line in shipped.lines:
+        seconds = None if minutes is None else 60 * minutes - (time.monotonic() - started)
+        if seconds is not None and seconds <= 0:
+            return
+        if not (left := [key for key in line if shipped.state(key) != "current"]):
+            continue
+        source, (kernel, profile, _) = left[0].source, left[0].name
+        words = [str(autotune), source, f"--db={database}", "--require-gpu", f"--profile={profile}", *options]
+        run_for(seconds, words + [f"--shape={key.shape}" for key in left])
+        try:
+            winners = ask(autotune, "export", kernel, f"--db={database}")
+        except CommandError:  # it has none yet
+            continue
+        for winner in winners:
+            shipped.add(winner)
+        shipped.save()
+
+
+def report(shipped: Shipped, lists_keys: bool) -> bool:
+    """Whether every key has a current winner."""
+    states = {name: shipped.state(key) for name, key in shipped.keys.items()}
+    for name, state in states.items():
+        if lists_keys and state != "current":
+            print(f"{state}:", *name)
+    counts = Counter(states.values())
+    print(f"{shipped.path.name}:", ", ".join(f"{counts[state]} {state}" for state in ("current", "stale", "missing")))
+    return counts["current"] == len(states)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("action", choices=["check", "carry", "tune"])
+    parser.add_argument("--file", type=Path, default=ROOT / "cache/shipped/h100.jsonl", help="default: %(default)s")
+    parser.add_argument("--keys", type=Path, default=keys.LIST, help="default: %(default)s")
+    parser.add_argument("--autotune", type=Path, default=ROOT / "autotune", help="default: %(default)s")
+    parser.add_argument("--db", type=Path, default=ROOT / "build/shipped.db", help="to tune into; default: %(default)s")
+    parser.add_argument("--minutes", type=float, help="stop tuning after so long")
+    options, tuning = parser.parse_known_args()
+    if tuning and options.action != "tune":
+        parser.error(f"{options.action} does not take {tuning[0]}")
+    try:
+        shipped = Shipped(options.file, keys.read(options.autotune, options.keys))
+        if options.action == "carry":
+            carry(shipped, options.autotune)
+        if options.action == "tune":
+            tune(shipped, options.autotune, options.db, options.minutes, tuning)
+    except (CommandError, OSError) as error:
+        print(f"{parser.prog}: {error}", file=sys.stderr)
+        return 2
+    return 0 if report(shipped, options.action == "check") else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
