@@ -36,7 +36,7 @@ bool kw_explanation_times_launches(const kw_explanation *explanation);
 void kw_explanation_judge(kw_explanation *explanation);
 
 /*
- * Besides the fields in docs/tuning.md, it has these measurements:
+ * Besides the fields in tuner/command/commands.h, it has these measurements:
  *
  *   spread_us, gb_per_s, tflop_per_s   of the variant; the last only if the script counts FLOPs
  *   launch_us                          an empty kernel

@@ -31,7 +31,7 @@ kw_status kw_sweep_run(kw_session *session, const kw_job *job, json_t *base, con
                        kw_sweep *out, kw_error *err);
 void kw_sweep_free(kw_sweep *sweep);
 
-/* docs/tuning.md describes its fields. */
+/* tuner/command/commands.h lists its fields. */
 json_t *kw_sweep_to_json(const kw_session *session, const kw_job *job, const kw_sweep *sweep);
 
 #endif

@@ -30,7 +30,7 @@ typedef struct kw_tuning {
 void kw_tuning_free(kw_tuning *tuning);
 
 /*
- * docs/tuning.md lists its fields. `spent` says where the time went:
+ * tuner/command/commands.h lists its fields. `spent` says where the time went:
  *
  *   compiling_seconds               waiting for a compile, with nothing for the GPU to do
  *   checking_seconds                making inputs, running the reference, and loading and checking variants

@@ -7,6 +7,27 @@
 #include "tuner/command/options.h"
 #include "tuner/tune.h"
 
+/*
+ * The fields of each result, which --json prints. A command that covers several keys or kernels gives an array.
+ *
+ *   tune, misses   kernel, key, device, profile, timing, variant, resources, median_us, spread_us, gb_per_s, finalists,
+ *                  from_database. A search adds trials, resumed, outcomes, settled (the gains had stopped), seconds,
+ *                  spent (see tuner/tuning.h), unchecked (skipped checks), and any first_failure
+ *   build          kernel, key, arch, variant, launches, timed, and any shipped. Tuning with no GPU gives the same
+ *   emit           kernel, key, arch, variant, plan, options, any shipped, and source, ptx or sass
+ *   check          kernel, shape, device, profile, variant, any dumped and error, and cases: case, outcome, faults
+ *   failures       kernel, key, device, profile, variant, outcome, message
+ *   list           name, revision, dimensions (with buckets' edges), arguments, parameters, profiles
+ *   show           kernel, key, variant, arch, stale, and what else is stored. --shape adds origin, tuned, from_key,
+ *                  why, and any shipped
+ *   sweep          kernel, shape, device, profile, timing; and base and points, as in docs/sweeps.md
+ *   explain        the same first five, variant, median_us, limit, verdict, ncu, and those in tuner/explain.h
+ *   replay         trials, failed_trials, variants, best_us, space_best_us, variant
+ *   merge, prune   database, and the counts before and after. merge adds refuted and damaged
+ *   export         the winners, as in cache/shipped.h. With -o: file, counts, and for a database the keys that are
+ *                  left_behind, or far from any winner
+ *   report         file, keys, winners, trials, failed, plotted
+ */
 typedef kw_status kw_command_run(const kw_request *request, json_t **result, kw_error *err);
 kw_command_run kw_command_tune, kw_command_list, kw_command_emit, kw_command_build, kw_command_show, kw_command_check,
     kw_command_failures, kw_command_sweep, kw_command_explain, kw_command_run_script, kw_command_inspect,
