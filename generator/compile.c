@@ -4,6 +4,7 @@
 #include "core/names.h"
 #include "generator/compile_log.h"
 #include "generator/directive.h"
+#include "generator/header_copies.h"
 #include "generator/invocation.h"
 #include "generator/linkage.h"
 #include "generator/macros.h"
@@ -161,6 +162,30 @@ static kw_status compile_and_link(const kw_nvrtc *nvrtc, const kw_unit *unit, kw
     return status == KW_OK ? KW_OK : kw_fail(err, status, "%.*s", kw_linkage_own_errors(why.message), why.message);
 }
 
+static kw_status compile_with_copies(const kw_nvrtc *nvrtc, const kw_unit *unit, kw_cubin *out, kw_text *ptx,
+                                     kw_error *err)
+{
+    kw_unit copied = *unit;
+
+    copied.header_copies = json_object();
+    kw_status status = kw_header_copies_add(unit->headers, copied.header_copies, err);
+    if (status == KW_OK)
+        status = compile_and_link(nvrtc, &copied, out, ptx, err);
+    json_decref(copied.header_copies);
+    return status;
+}
+
+static kw_status compile_any_headers(const kw_nvrtc *nvrtc, const kw_unit *unit, kw_cubin *out, kw_text *ptx,
+                                     kw_error *err)
+{
+    kw_error why;
+
+    kw_status status = compile_and_link(nvrtc, unit, out, ptx, &why);
+    if (status != KW_OK && unit->headers && !out->code.data && strstr(why.message, KW_BYTE_ORDER_MARK))
+        status = compile_with_copies(nvrtc, unit, out, ptx, &why);
+    return status == KW_OK ? KW_OK : kw_fail(err, status, "%s", why.message);
+}
+
 kw_status kw_unit_compile_with_ptx(const kw_unit *unit, kw_cubin *out, kw_text *ptx, kw_error *err)
 {
     const kw_nvrtc *nvrtc;
@@ -171,7 +196,7 @@ kw_status kw_unit_compile_with_ptx(const kw_unit *unit, kw_cubin *out, kw_text *
 
     locale_t callers_locale = uselocale((locale_t)0); /* NVRTC 12.4 leaves the thread in the C locale */
     kw_fork_hold();
-    kw_status status = compile_and_link(nvrtc, unit, out, ptx, err);
+    kw_status status = compile_any_headers(nvrtc, unit, out, ptx, err);
     kw_fork_release();
     uselocale(callers_locale);
     if (status == KW_OK && unit->headers)

@@ -89,10 +89,19 @@ void kw_invocation_append_identity(kw_text *text, const kw_unit *unit)
 
 nvrtcResult kw_invocation_create(const kw_nvrtc *nvrtc, const kw_unit *unit, nvrtcProgram *out)
 {
-    const char *names[KW_COUNT(host_headers)], *texts[KW_COUNT(host_headers)];
+    size_t most = KW_COUNT(host_headers) + json_object_size(unit->header_copies);
+    const char **names = (const char **)calloc(2 * most, sizeof *names), *copy_name;
+    const json_t *copy;
     char own[PATH_MAX];
     int count = 0;
 
+    if (!names)
+        return NVRTC_ERROR_OUT_OF_MEMORY;
+    const char **texts = names + most;
+    json_object_foreach (unit->header_copies, copy_name, copy) {
+        names[count] = copy_name;
+        texts[count++] = json_string_value(copy);
+    }
     for (size_t i = 0; i < KW_COUNT(host_headers); i++) {
         if (kw_headers_find(unit->headers, host_headers[i].name, own))
             continue;
@@ -102,7 +111,9 @@ nvrtcResult kw_invocation_create(const kw_nvrtc *nvrtc, const kw_unit *unit, nvr
     }
     /* NVRTC looks beside the program too. A folder that does not exist keeps it out of the current one. */
     const char *name = includes_headers(unit) ? "/nonexistent/kernel.cu" : "kernel.cu";
-    return nvrtc->nvrtcCreateProgram(out, kw_text_string(&unit->source), name, count, texts, names);
+    nvrtcResult result = nvrtc->nvrtcCreateProgram(out, kw_text_string(&unit->source), name, count, texts, names);
+    free((void *)names);
+    return result;
 }
 
 static void add_folder(json_t *options, const char *folder)

@@ -18,6 +18,8 @@ typedef struct kw_unit {
     json_t *options_place; /* where the script wrote them */
     json_t *option_places; /* and each one, by its text up to any "=" */
     kw_headers *headers;   /* its include folders */
+
+    json_t *header_copies; /* borrowed, and set only during a compile that needs them (header_copies.h) */
 } kw_unit;
 
 static inline void kw_unit_free(kw_unit *unit)

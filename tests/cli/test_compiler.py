@@ -140,6 +140,21 @@ def test_an_edit_to_a_header_recompiles(compiler, tmp_path, head):
     assert len(codes) == 2 == count(compiler, "revision")
 
 
+@pytest.mark.parametrize("head", ['#include <lib/a.h>\n#include "lib/b.h"', "#define A <lib/a.h>\n#include A"])
+def test_headers_may_start_with_a_byte_order_mark(no_gpu, tmp_path, head):
+    headers = {
+        "inc/lib/a.h": '#include "b.h"\n#include "../b.h"\nconstexpr int VALUE = NEAR + FAR;\n',
+        "inc/lib/b.h": '#pragma once\n#if __has_include("a.h")\nconstexpr int NEAR = 1000;\n#endif\n',
+        "inc/b.h": "#include <lib/b.h>\nconstexpr int FAR = 234;\n",
+    }
+    script = fill(tmp_path, INCLUDE, head, headers)
+    for name in ("inc/lib/b.h", "inc/b.h"):
+        (tmp_path / name).write_bytes(headers[name].replace("\n", "\r\n").encode("utf-8-sig"))
+    assert stored_value(no_gpu, script) == 1234
+    (tmp_path / "inc/b.h").write_bytes((headers["inc/b.h"] + "mistake;\n").encode("utf-8-sig"))
+    assert re.search(r"inc/b\.h.3\b", no_gpu.autotune("emit", script, *SHAPE, "--ptx", code=1).stderr)
+
+
 def test_only_the_headers_that_can_be_reached_count_and_not_their_place(no_gpu, tmp_path):
     headers = {"inc/a.h": '#include "a.h"\n#if __has_include(<later.h>)\n#endif\n'}
     script = fill(tmp_path / "here", 'include = { "first", "inc" },', "#include <a.h>", headers | {"first/x": ""})
