@@ -11,6 +11,14 @@
     "ON " SAME_SUBJECT JOIN_TRIALS " WHERE u.id = ? AND t.outcome <> 'ok' GROUP BY " columns                           \
     " ORDER BY t.outcome IN ('declined', 'compile_error'), count DESC, " columns
 
+/* Of the winner `w`, under the key `k` and the revision `r`. A copy keeps its time and its date. */
+#define IS_CARRIED                                                                                                     \
+    "EXISTS (SELECT 1 FROM revision lr CROSS JOIN shape_key lk ON lk.revision_id = lr.id AND lk.key = k.key "          \
+    "CROSS JOIN winner lw ON lw.key_id = lk.id WHERE lr.kernel = r.kernel "                                            \
+    "AND (ifnull(lr.stored_at, 0), r.hash) > (ifnull(r.stored_at, 0), lr.hash) "                                       \
+    "AND (lw.device_id, lw.profile, lw.code_hash, lw.recorded_at, lw.median_ns) = "                                    \
+    "(w.device_id, w.profile, w.code_hash, w.recorded_at, w.median_ns))"
+
 /* The caller's visitor, of one of these kinds. */
 typedef struct walk {
     kw_subject_visitor *subject;
@@ -29,6 +37,7 @@ static kw_status show_subject(void *user, json_t *row, kw_error *err)
         .device = kw_json_string(row, "device"),
         .profile = kw_json_string(row, "profile"),
         .is_latest = kw_json_integer(row, "latest") != 0,
+        .is_carried = kw_json_integer(row, "carried") != 0,
         .sm_count = (int)kw_json_integer(row, "sm_count"),
         .trials = kw_json_integer(row, "trials"),
         .failed = kw_json_integer(row, "failed"),
@@ -81,7 +90,7 @@ kw_status kw_history_each_subject(kw_store *store, const char *kernel, kw_subjec
         "SELECT r.kernel, r.hash AS revision, r.stored_at IS NULL OR " KW_SQL_IS_LATEST " AS latest, k.key, "
         "d.name AS device, d.sm_count, s.profile, s.trials, s.failed, w.variant, w.median_ns, w.spread_ns, "
         "u.id AS run, u.timing, u.shape, u.bytes, (SELECT o.floor_ns FROM run o WHERE " COMPARABLE
-        " AND o.floor_ns NOT NULL ORDER BY o.started_at DESC, o.uid LIMIT 1) AS floor_ns "
+        " AND o.floor_ns NOT NULL ORDER BY o.started_at DESC, o.uid LIMIT 1) AS floor_ns, " IS_CARRIED " AS carried "
         "FROM (SELECT o.key_id, o.device_id, o.profile, count(t.number) AS trials, "
         "count(*) FILTER (WHERE t.outcome <> 'ok') AS failed FROM run o LEFT JOIN trial t ON t.run_id = o.id "
         "GROUP BY o.key_id, o.device_id, o.profile) s "

@@ -10,7 +10,8 @@
 /* One key on one device for one profile. */
 typedef struct kw_subject {
     const char *kernel, *revision, *key, *device, *profile;
-    bool is_latest; /* its revision is the one last stored under the kernel's name */
+    bool is_latest;  /* its revision is the one last stored under the kernel's name */
+    bool is_carried; /* its winner was carried over to a later revision, whose subject has it too */
     int sm_count;
     long long trials, failed;
 

@@ -4,7 +4,7 @@ import re
 from html.parser import HTMLParser
 
 import pytest
-from picks import KEY, copy_pick, refusal, tune
+from picks import KEY, copy_pick, edit, refusal, tune
 from stored import Database
 
 TAGS = "html head meta title style body h1 h2 h3 p b i a small code pre wbr table tr th td section div span figure"
@@ -107,6 +107,19 @@ def test_tuning_measures_the_floor(stand_in, tmp_path):
     ((floor_ns,),) = stand_in.sql("SELECT floor_ns FROM run")
     row = Page(stand_in).row(KEY)
     assert (float(row[0]), float(row[2])) == pytest.approx((winner["median_us"], floor_ns / 1e3), abs=0.006)
+
+
+def test_a_carried_winner_counts_once(stand_in, tmp_path):
+    script = copy_pick(tmp_path)
+    tune(stand_in, script)
+    first = Page(stand_in).counts
+    for _ in range(2):
+        edit(script, "-- out[r]", "-- Edited.\n-- out[r]")
+        assert tune(stand_in, script)["from_database"]
+    assert Page(stand_in).counts == first | {"plotted": 3} and first["winners"] == first["keys"] == 1
+    edit(script, "v.threads,", "v.threads, smem_bytes = 16,")
+    tune(stand_in, script)
+    assert Page(stand_in).counts["winners"] == 2
 
 
 def test_the_page_never_replaces_a_database(no_gpu, tmp_path):

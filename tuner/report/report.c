@@ -20,7 +20,7 @@ typedef struct page {
     FILE *file;
     kw_status (*write)(struct page *p, const kw_subject *subject, kw_error *err);
     int position; /* of the subject, from 1 */
-    long long subjects, winners, trials, failed;
+    long long subjects, key_count, winners, trials, failed;
     kw_text group; /* what the subjects under the latest heading share */
 } page;
 
@@ -45,7 +45,8 @@ static kw_status add_up(page *p, const kw_subject *subject, kw_error *err)
 {
     (void)err;
     p->subjects++;
-    p->winners += subject->median_ns > 0;
+    p->key_count += !subject->is_carried;
+    p->winners += subject->median_ns > 0 && !subject->is_carried;
     p->trials += subject->trials;
     p->failed += subject->failed;
     return KW_OK;
@@ -198,7 +199,7 @@ static void write_head(const page *p)
             kw_embedded_find("tuner/report/", "page", ".css")->text);
     kw_html(p->file, "<h1>Kernwright report <small>%</small></h1>\n", strrchr(p->store->path, '/') + 1);
     fprintf(p->file, "<p>Winners: <b>%lld</b> of %lld keys. Trials: <b>%lld</b>, of which %lld failed.</p>\n",
-            p->winners, p->subjects, p->trials, p->failed);
+            p->winners, p->key_count, p->trials, p->failed);
 }
 
 static kw_status write_body(page *p, kw_error *err)
@@ -234,7 +235,7 @@ kw_status kw_report_write(kw_store *store, const char *kernel, const json_t *key
     fputs(p.subjects > 0 ? "</body></html>\n" : "<p>Nothing here has been timed yet.</p></body></html>\n", file);
     kw_text_free(&p.group);
     KW_TRY(kw_sql_end(store->db, status, err));
-    *counts = json_pack("{s:I, s:I, s:I, s:I, s:I}", "keys", p.subjects, "winners", p.winners, "trials", p.trials,
+    *counts = json_pack("{s:I, s:I, s:I, s:I, s:I}", "keys", p.key_count, "winners", p.winners, "trials", p.trials,
                         "failed", p.failed, "plotted", p.subjects < MOST_PLOTTED ? p.subjects : MOST_PLOTTED);
     return *counts ? KW_OK : kw_fail_memory(err);
 }
