@@ -10,15 +10,20 @@
     "FROM refutation f CROSS JOIN shape_key fk ON fk.id = f.key_id CROSS JOIN revision fr ON fr.id = fk.revision_id " \
     "CROSS JOIN device fd ON fd.id = f.device_id "
 
+/* Ends the `checks` of a result that differed from an outside reference, while that has chosen no winner. */
+#define DOUBT "~"
+#define IS_DOUBTED(checks) checks " GLOB '*" DOUBT "'"
+
 /*
  * Whether `f` stands against a suspect. Another NVRTC gives a variant other code, but hardly mends it, so within a
- * revision and a series its name is enough. A timeout may come of the shape's size, and holds for its own key alone.
+ * revision and a series its name is enough. A timeout may come of the shape's size, and a doubted result of a wrong
+ * reference, so those hold for their own key alone.
  */
 #define STANDS_AGAINST(kernel, revision, key, series, variant, code_hash, is_here, is_alike) \
     "f.recorded_at > f.cleared_at AND (f.code_hash = " code_hash " OR f.variant = " variant ") " \
     "AND (f.code_hash = " code_hash " AND f.code_hash <> '' OR (" is_here " OR " is_alike ") " \
     "AND (fr.kernel, fr.hash, fk.family, f.variant) = (" kernel ", " revision ", " series ", " variant ")) " \
-    "AND (f.outcome <> 'timeout' OR " is_here " AND fk.key = " key ")"
+    "AND (f.outcome <> 'timeout' AND NOT " IS_DOUBTED("f.checks") " OR " is_here " AND fk.key = " key ")"
 
 /* The parameters are those of describe(). */
 #define IS_HERE "(fd.name, fd.sm_count) = (?7, ?8)"
@@ -26,7 +31,11 @@
 
 /* The checks themselves may have been at fault. Another NVRTC changes their hash too, but not their revision. */
 #define MAY_BE_RETRIED \
-    "(f.outcome = 'timeout' OR (fr.hash <> ?2 OR f.checks GLOB '" KW_OUTSIDE_CHECKS "*') AND f.checks <> ?10)"
+    "(f.outcome = 'timeout' OR (fr.hash <> ?2 OR f.checks GLOB '" KW_OUTSIDE_CHECKS "*') " \
+    "AND rtrim(f.checks, '" DOUBT "') <> ?10)"
+
+/* Of a stored row that holds for no other key. */
+#define IS_NARROW "cleared_at >= recorded_at OR outcome = 'timeout' OR " IS_DOUBTED("checks")
 
 #define IS_REFUTED_WINNER \
     "EXISTS (SELECT 1 FROM shape_key k CROSS JOIN revision r ON r.id = k.revision_id WHERE k.id = e.key_id " \
@@ -117,17 +126,21 @@ kw_status kw_refutations_apply(kw_store *store, const char *table, int *dropped,
     return delete_refuted(store, table, "1", json_array(), dropped, err);
 }
 
-/* A failure is later than any clearing, even if the clock was set back. */
+/* A failure is later than any clearing, even if the clock was set back. It never narrows one that stands. */
 static kw_status add(kw_store *store, const kw_run *run, const char *stage, const kw_trial *trial,
                      const char *code_hash, int *dropped, kw_error *err)
 {
+    bool is_doubted = trial->outcome == KW_OUTCOME_WRONG && *run->checks == *KW_OUTSIDE_CHECKS;
+
     KW_TRY(kw_sql_run(store->db,
-                      "INSERT INTO refutation SELECT key_id, device_id, ?2, ?3, ?4, ?5, ?6, ?7, " KW_SQL_NOW
+                      "INSERT INTO refutation SELECT key_id, device_id, ?2, ?3, ?4 || ?8, ?5, ?6, ?7, " KW_SQL_NOW
                       ", 0 FROM run WHERE id = ?1 ON CONFLICT DO UPDATE SET (checks, stage, outcome, message, "
-                      "recorded_at) = (?4, ?5, ?6, ?7, max(excluded.recorded_at, cleared_at + 1)) "
+                      "recorded_at) = (?4 || iif(" IS_NARROW ", ?8, ''), ?5, ?6, ?7, "
+                      "max(excluded.recorded_at, cleared_at + 1)) "
                       "WHERE cleared_at >= recorded_at OR outcome = 'timeout' OR ?6 <> 'timeout'",
-                      json_pack("[IOsssso]", (json_int_t)run->id, trial->variant, code_hash, run->checks, stage,
-                                kw_outcome_names[trial->outcome], kw_json_text(kw_text_string(&trial->message))),
+                      json_pack("[IOssssos]", (json_int_t)run->id, trial->variant, code_hash, run->checks, stage,
+                                kw_outcome_names[trial->outcome], kw_json_text(kw_text_string(&trial->message)),
+                                is_doubted ? DOUBT : ""),
                       NULL, err));
     return delete_refuted(store, "winner", "(e.code_hash = ?1 OR e.variant = ?2)",
                           json_pack("[sO]", code_hash, trial->variant), dropped, err);
@@ -145,6 +158,15 @@ static kw_status clear(kw_store *store, const kw_run *run, const char *stage, co
                       "SELECT f.rowid " FROM_REFUTATIONS "WHERE " STANDS_AGAINST_SUSPECT " AND " IS_HERE
                       " AND " MAY_BE_RETRIED " AND ?11 IN ('final', f.stage))",
                       params, NULL, err);
+}
+
+kw_status kw_refutations_confirm(kw_store *store, const kw_run *run, int *dropped, kw_error *err)
+{
+    if (*run->checks != *KW_OUTSIDE_CHECKS)
+        return KW_OK;
+    KW_TRY(kw_sql_run(store->db, "UPDATE refutation SET checks = ?1 WHERE checks = ?1 || '" DOUBT "'",
+                      json_pack("[s]", run->checks), NULL, err));
+    return sqlite3_changes(store->db) ? kw_refutations_apply(store, "winner", dropped, err) : KW_OK;
 }
 
 kw_status kw_refutations_learn(kw_store *store, const kw_run *run, const char *stage, const kw_trial *trial,

@@ -41,6 +41,12 @@ kw_status kw_refutations_exist(kw_store *store, bool *out, kw_error *err);
 kw_status kw_refutations_learn(kw_store *store, const kw_run *run, const char *stage, const kw_trial *trial,
                                int *dropped, kw_error *err);
 
+/*
+ * For a run that has a winner, inside the transaction that stores it. Its outside reference, if any, is then trusted,
+ * so what that found wrong holds at other keys too. *dropped counts the winners that this removes.
+ */
+kw_status kw_refutations_confirm(kw_store *store, const kw_run *run, int *dropped, kw_error *err);
+
 /* Deletes the refuted rows of `table`, which has the columns of the winners' table. Adds their number to *dropped. */
 kw_status kw_refutations_apply(kw_store *store, const char *table, int *dropped, kw_error *err);
 

@@ -88,7 +88,7 @@ kw_status kw_run_set_floors(kw_store *store, const kw_run *run, double launch_ns
                       json_pack("[ffI]", launch_ns, floor_ns, (json_int_t)run->id), NULL, err);
 }
 
-static kw_status finish(kw_store *store, const kw_run *run, const kw_trial *winner, kw_error *err)
+static kw_status finish(kw_store *store, kw_run *run, const kw_trial *winner, kw_error *err)
 {
     KW_TRY(kw_sql_run(store->db, "UPDATE run AS u SET finished_at = " KW_SQL_NOW " WHERE " SAME_CONDITIONS,
                       json_pack("[I]", (json_int_t)run->id), NULL, err));
@@ -105,11 +105,13 @@ static kw_status finish(kw_store *store, const kw_run *run, const kw_trial *winn
                              winner->median_ns, winner->spread_ns, code.hex, run->checks),
                    NULL, err));
     KW_TRY(kw_entries_seal_winner(store, run->id, err));
+    KW_TRY(kw_refutations_confirm(store, run, &run->dropped_winners, err));
     return kw_keys_make_latest(store, &run->key, err);
 }
 
-kw_status kw_run_finish(kw_store *store, const kw_run *run, const kw_trial *winner, kw_error *err)
+kw_status kw_run_finish(kw_store *store, kw_run *run, const kw_trial *winner, kw_error *err)
 {
+    run->dropped_winners = 0;
     KW_TRY(kw_sql_begin(store->db, err));
     return kw_sql_end(store->db, finish(store, run, winner, err), err);
 }

@@ -42,7 +42,7 @@ typedef struct kw_run {
     const char *checks; /* identifies the reference, the input generators and the tolerances */
     int64_t id;         /* set by kw_run_start */
     int trial_count;
-    int dropped_winners; /* because the last trial refuted their code */
+    int dropped_winners; /* because the last trial, or the end, refuted their code */
 } kw_run;
 
 /* `settings` is an object that says how the run was asked for. */
@@ -57,7 +57,7 @@ kw_status kw_run_add_trial(kw_store *store, kw_run *run, const char *stage, cons
 kw_status kw_run_set_floors(kw_store *store, const kw_run *run, double launch_ns, double floor_ns, kw_error *err);
 
 /* Ends the run, with the earlier ones that it resumed. A `winner` replaces the key's for this device and profile. */
-kw_status kw_run_finish(kw_store *store, const kw_run *run, const kw_trial *winner, kw_error *err);
+kw_status kw_run_finish(kw_store *store, kw_run *run, const kw_trial *winner, kw_error *err);
 
 /* The trials of earlier, unfinished runs under the same conditions, oldest first. */
 kw_status kw_run_read_unfinished(kw_store *store, const kw_run *run, json_t **trials, kw_error *err);

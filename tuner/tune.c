@@ -55,6 +55,16 @@ static const kw_trial *pick_winner(const kw_trials *finals, bool has_incumbent)
     return best;
 }
 
+static kw_status store_winner(kw_runner *runner, const kw_trial *winner, kw_error *err)
+{
+    KW_TRY(kw_run_finish(runner->session->store, &runner->run, winner, err));
+    if (runner->run.dropped_winners > 0)
+        kw_session_tell(runner->session, KW_NEWS_WARNING,
+                        "removed %d winner(s) of other keys, whose code failed here; tune those keys again",
+                        runner->run.dropped_winners);
+    return KW_OK;
+}
+
 static void report_failures(kw_runner *runner, const kw_trials *finals, kw_findings *findings)
 {
     for (const kw_trial *trial = finals->items; trial < finals->items + finals->count; trial++) {
@@ -95,7 +105,7 @@ static kw_status hold_finals(kw_runner *runner, kw_findings *findings, bool *dec
             report_failures(runner, &finals, findings);
             *decided = winner != NULL;
             if (winner)
-                status = kw_run_finish(runner->session->store, &runner->run, winner, err);
+                status = store_winner(runner, winner, err);
         }
         kw_finals_free(&finals);
         json_decref(variants);

@@ -101,6 +101,26 @@ def test_a_reference_may_change(tmp_path):
         assert kernel.resolve(source, picks, 1, visits).origin == "winner"
 
 
+def test_a_reference_that_passes_no_variant_spares_other_keys(tmp_path):
+    kernel = bare_pick(tmp_path, "spared")
+    few, many = ((*inputs(rows, cols=12)[2:4], 1, inputs(rows, cols=12)[4]) for rows in (20, 100))
+    kernel.tune(*many, reference=reference)
+    with pytest.raises(kernwright.Error, match="no variant of spared passed"):
+        kernel.tune(*few, reference=lambda a, b, _, c: reference(a, b, 2, c))
+    assert kernel.resolve(*many).origin == "winner"
+    with pytest.raises(kernwright.Error, match="failed an earlier trial"):
+        kernel(*few, variant="threads=128")
+
+
+def test_a_reference_that_passes_a_variant_refutes_others_at_every_key(tmp_path):
+    kernel = bare_pick(tmp_path, "trusted")
+    few, many = ((*inputs(rows, cols=20)[2:4], 1, inputs(rows, cols=20)[4]) for rows in (20, 100))
+    for _ in range(2):
+        kernel.tune(*few, bug="partial", reference=reference, force=True)
+        with pytest.raises(kernwright.Error, match=r"failed an earlier trial at rows=17\.\.32"):
+            kernel(*many, bug="partial", variant="threads=128")
+
+
 def test_a_comment_leaves_a_functions_winner_checked(tmp_path):
     kernel, (*_, source, picks, visits) = bare_pick(tmp_path, "remarked"), inputs()
     kernel.tune(source, picks, 1, visits, reference=reference)
