@@ -2,14 +2,14 @@
 
 from functools import cache, partial
 
+import floors
 import formats
 import peers
 import torch
-from case import Workload, expect_close
-from cases_attention import PAGES, SCALE, randn
-from timing import sets_for
+from case import Workload, each, expect_close
+from cases_attention import SCALE, SLOTS, randn, scattered
 
-SLOTS, WINDOW, POOLED = PAGES * 64, 128, 512
+WINDOW, POOLED = 128, 512
 
 
 @cache
@@ -19,9 +19,8 @@ def packed(slot_bytes, page_size):
 
 def two_caches(heads, tokens, window_bytes, pooled_bytes, invariant=False):
     (window, window_values), (pooled, pooled_values) = packed(window_bytes, 256), packed(pooled_bytes, 64)
-    sink, keys = torch.randn(heads, device="cuda") + 8, tokens * (WINDOW + POOLED)
-    count, slots = sets_for(keys * pooled_bytes), torch.randperm(SLOTS, **peers.I32)
-    rows = slots[torch.arange(count * keys, device="cuda") % SLOTS].view(count, tokens, 1, -1)
+    sink = torch.randn(heads, device="cuda") + 8
+    rows = scattered(tokens, pooled_bytes, WINDOW + POOLED)[:, :, None]
     sets = [
         (randn(tokens, 1, heads, 512), *(part.contiguous() for part in row.split([WINDOW, POOLED], -1))) for row in rows
     ]
@@ -39,8 +38,12 @@ def two_caches(heads, tokens, window_bytes, pooled_bytes, invariant=False):
         expect_close("out", result[0].reshape(out.shape), out, bound)
         assert torch.isclose(result[1].double().mT.reshape(lse.shape), lse, rtol=0, atol=2 * bound).all(), "lse differs"
 
-    rivals = peers.two_caches(sets, window, pooled, sink, SCALE) if pooled_bytes == 584 and not invariant else {}
-    yield Workload(sets, product, check, rivals, dict.fromkeys(rivals, partial(check, bound=5e-2)))
+    has_peer = pooled_bytes == 584 and not invariant
+    theirs = peers.quantized_attention(sets, window, SCALE, sink, pooled) if has_peer else {}
+    records = torch.empty(SLOTS, pooled_bytes // 16 * 16, device="cuda", dtype=torch.uint8).random_()
+    both = {far.data_ptr(): row for (*_, far), row in zip(sets, rows)}
+    floor = each(lambda q, near, far, **s: floors.gather((records,), both[far.data_ptr()], **s), floors.SETTINGS)
+    yield Workload(sets, product, check, theirs | {"floor": floor}, dict.fromkeys(theirs, partial(check, bound=5e-2)))
 
 
 SIZES = ((8, 4), (16, 64), (64, 4), (64, 64), (128, 128))

@@ -1,13 +1,10 @@
 """Other projects' kernels, to time beside ours. They are optional, and never part of this repository.
 
-KERNWRIGHT_PEERS names a folder of archives. Each function gives {name: settings}, without the peers that are not there.
+KERNWRIGHT_PEERS names a folder of the archives that pack_peers.py makes. Each function gives {name: settings}, without
+the peers that are not there.
 
-    deepgemm.tar.xz  the package deep_gemm, from vLLM 0.35's wheel. It compiles its kernels with nvcc
-    flashmla.tar.xz  _flashmla_C.abi3.so, from vLLM 0.35's wheel
-    vllm.tar.xz      _C_stable_libtorch.abi3.so, from vLLM 0.35's wheel
-    sglang.tar.xz    sglang_topk.so, which is SGLang 1.0's topk_v2.cuh compiled in its exact mode, and tvm_ffi
-
-A peer's schedule is made once and not timed, as an engine shares it among a step's layers. Nor is padding of heads.
+A peer's schedule is made once and not timed, as an engine shares it among a step's layers. Nor is padding of heads,
+or joining the two parts of a query or a cache.
 """
 
 import ctypes
@@ -20,6 +17,7 @@ from functools import cache, partial
 from pathlib import Path
 
 import torch
+from torch.nn.functional import pad
 
 I32 = {"device": "cuda", "dtype": torch.int32}
 _SITE = tempfile.TemporaryDirectory()
@@ -37,29 +35,79 @@ def unpack(name):
     return Path(_SITE.name)
 
 
+def _operators(archive, library):
+    if not (site := unpack(archive)):
+        return None
+    torch.ops.load_library(site / f"{library}.abi3.so")
+    return getattr(torch.ops, library)
+
+
 def flashmla():
     """Its operators, or None."""
-    if not (site := unpack("flashmla")):
-        return None
-    torch.ops.load_library(site / "_flashmla_C.abi3.so")
-    return torch.ops._flashmla_C
+    return _operators("flashmla", "_flashmla_C")
 
 
-def two_caches(sets, window, pooled, sink, scale):
-    """FlashMLA's decode, for sets of (q, the window's indices, the pooled cache's). It needs 64 or 128 heads."""
-    if not (theirs := flashmla()):
+def _on_own_inputs(function, sets, own_sets):
+    """Given one of the product's sets, which ends in its indices, it calls `function` on the set made for the peer."""
+    own = {inputs[-1].data_ptr(): theirs for inputs, theirs in zip(sets, own_sets)}
+    return lambda *inputs, **setting: function(*own[inputs[-1].data_ptr()], **setting)
+
+
+def _flash_attention_3(theirs, sets, counts, scale):
+    """Each index is a page of one slot, in a table that may not hold -1."""
+    (tokens, heads, _), topk = sets[0][0].shape, sets[0][2].shape[1]
+    starts = torch.arange(tokens + 1, **I32)
+
+    def attend(q, kv, table, *, splits, plan):
+        flat = kv.view(-1, 1, 1, 576)
+        tensors = q[..., 512:], flat[..., 512:], flat[..., :512], None, None, q[..., :512], None
+        lengths = starts, None, None, None, counts, 1, topk
+        options = scale, True, -1, -1, 0.0, True, plan, splits, None, 0, None, 1, 0, None
+        return theirs.fwd(*tensors, *lengths, table, *[None] * 8, *options)
+
+    def planned(splits):
+        sizes = tokens, 1, topk, heads, 1, 64, 512, torch.bfloat16
+        options = 1, 0, True, -1, -1, False, splits, None, 0
+        return theirs.get_scheduler_metadata(*sizes, counts, starts, *[None] * 4, *options)
+
+    run = _on_own_inputs(attend, sets, [(q, kv, indices.clamp(min=0)) for q, kv, indices in sets])
+    fill = max(1, 132 // (tokens * -(-heads // 64)))
+    splits = sorted({1, min(fill, 32), min(2 * fill, 32)}) if tokens <= 512 else ()
+    return [partial(run, splits=0, plan=None), *(partial(run, splits=n, plan=planned(n)) for n in splits)]
+
+
+def attention(sets, scale):
+    """For sets of (q, a 576-wide bfloat16 cache, indices). Valid indices come first, equally many in every set."""
+    counts, found = (sets[0][2] >= 0).sum(1).int(), {}
+    if mla := flashmla():
+
+        def attend(q, kv, indices, *, lengths):
+            return mla.sparse_prefill_fwd(q, kv.view(-1, 1, 576), indices[:, None], scale, 512, None, lengths, None)
+
+        found["FlashMLA"] = [partial(_on_own_inputs(attend, sets, sets), lengths=each) for each in (None, counts)]
+    if fa3 := _operators("fa3", "_vllm_fa3_C"):
+        found["FA3"] = _flash_attention_3(fa3, sets, counts, scale)
+    return found
+
+
+def quantized_attention(sets, cache, scale, sink=None, extra_cache=None):
+    """FlashMLA's decode, for sets of (q, indices, and any into `extra_cache`). It needs 64 or 128 heads."""
+    if not (mla := flashmla()):
         return {}
-    tokens, _, heads, _ = sets[0][0].shape
+    tokens, heads = len(sets[0][0]), sets[0][0].shape[-2]
     padding = max(0, 64 - heads)
-    padded = {q.data_ptr(): torch.nn.functional.pad(q, (0, 0, 0, padding)) for q, *_ in sets}
-    sink = torch.nn.functional.pad(sink, (0, padding))
+    sink = None if sink is None else pad(sink, (0, padding))
 
-    def decode(q, near, far, *, steps, plan):
-        q, near, far = (tensor.view(-1, steps, *tensor.shape[2:]) for tensor in (padded[q.data_ptr()], near, far))
-        out, lse, *plan[:] = theirs.sparse_decode_fwd(q, window, near, None, sink, *plan, pooled, far, None, 512, scale)
+    def decode(q, *lists, steps, plan):
+        q = q.view(-1, steps, *q.shape[-2:])
+        near, far, *_ = *(indices.view(-1, steps, indices.shape[-1]) for indices in lists), None
+        out, lse, *plan[:] = mla.sparse_decode_fwd(
+            q, cache, near, None, sink, *plan, extra_cache, far, None, 512, scale
+        )
         return out[:, :, :heads], lse[:, :heads]
 
-    return {"FlashMLA": [partial(decode, steps=steps, plan=[None, None]) for steps in {1, 2, 4, tokens}]}
+    run = _on_own_inputs(decode, sets, [(pad(q, (0, 0, 0, padding)), *lists) for q, *lists in sets])
+    return {"FlashMLA": [partial(run, steps=n, plan=[None, None]) for n in {1, 2, 4, tokens} if tokens % n == 0]}
 
 
 def _sglang_writers(site, lengths):

@@ -17,11 +17,12 @@ import cases_caches
 import cases_indexer
 import cases_quantizers
 import cases_selection
+import cases_serving
 import torch
 from timing import graph_us, replayed
 
-CASES = cases_attention.CASES | cases_caches.CASES | cases_selection.CASES | cases_indexer.CASES
-CASES |= cases_quantizers.CASES | cases_bitnet.CASES
+CASES = cases_attention.CASES | cases_serving.CASES | cases_caches.CASES | cases_selection.CASES
+CASES |= cases_indexer.CASES | cases_quantizers.CASES | cases_bitnet.CASES
 
 
 def time_us(function, sets, replays):
@@ -59,11 +60,13 @@ def measure(case, product, rivals, tunes):
             workload.check(run(*workload.sets[-1]), *workload.sets[-1])
             workload.check(replayed(partial(run, *workload.sets[0])), *workload.sets[0])
             times["product"].append(time_us(run, workload.sets, 9))
+            if workload.tokens:
+                times["each_token"].append(times["product"][-1] / workload.tokens)
         for name, settings in workload.rivals.items():
             if rivals is None or name in rivals:
                 check_rival(workload, name)
                 times[name].append(best_us(settings, workload.sets))
-    return {name: round(statistics.geometric_mean(values), 2) for name, values in times.items()}
+    return {name: float(f"{statistics.geometric_mean(values):.4g}") for name, values in times.items()}
 
 
 def main():
@@ -83,6 +86,7 @@ def main():
         if not name.startswith(tuple(options.prefixes)):
             continue
         started = time.monotonic()
+        torch.manual_seed(0)
         if product:
             product.use_profile("contest" if name.endswith("/contest") else "default")
         try:
