@@ -4,11 +4,13 @@ import argparse
 import copy
 import statistics
 from itertools import pairwise
+from unittest import mock
 
 import kernwright
+import reference
 import torch
 import transformers
-from hf_support import as_bitnet, captured, distance, recorded_slots, stock_logits
+from hf_support import as_bitnet, captured, distance, fp8_latents, recorded_slots, stock_logits
 
 STEPS = 40  # of decode, each of which takes a place in the cache
 SPARSE = {"glm": "glm_moe_dsa", "deepseek": "deepseek_v32"}
@@ -86,17 +88,51 @@ def sparse_speed(name, tokens):
             show(*row)
 
 
+def compare_logits(stock, ids, cache):
+    model = patched(stock, cache)
+    with recorded_slots(model) as calls:
+        logits = model(ids).logits
+    want, share = stock_logits(stock, calls, ids)
+    print(f"  {cache} cache: given its indices, logits are {distance(logits, want):.2%} from stock's")
+    print(f"    stock would choose {share:.2%} of those indices", flush=True)
+    if cache == "fp8":
+        with fp8_latents(stock):
+            rounded, _ = stock_logits(stock, calls, ids)
+        print(f"    the format's rounding alone moves stock's by {distance(rounded, want):.2%}")
+        print(f"    ours are {distance(logits, rounded):.2%} from those", flush=True)
+
+
+def compare_sets(model, ids, most_rows=64):
+    """With a float64 indexer's, on the FP8 inputs that the last layer gave ours."""
+    with mock.patch.object(kernwright.ops, "indexer", wraps=kernwright.ops.indexer) as spy:
+        model(ids)
+    q, keys, weights, lengths, table, k, _ = arguments = spy.call_args.args
+    chosen, missed = kernwright.ops.indexer(*arguments), []
+    for row in torch.linspace(0, len(q) - 1, most_rows).int().tolist():
+        scores, slots = reference.indexer_scores(q[row], keys, weights[row], int(lengths[row]), table[0])
+        best = slots[scores.sort(descending=True, stable=True).indices[:k]]
+        missed.append(int((~torch.isin(best, chosen[row])).sum()))
+    print(f"  {missed.count(0)} of {len(missed)} sets are a plain indexer's; the worst differs in {max(missed)} of {k}")
+
+
+def compare_padding(model, ids):
+    """The second sequence is the first three quarters of the first, padded on the left."""
+    count = ids.shape[1] * 3 // 4
+    both, mask = torch.cat((ids, ids.roll(-count, 1))), torch.ones_like(ids).repeat(2, 1)
+    mask[1, :-count] = 0
+    together = model(both, mask, position_ids=(mask.cumsum(1) - 1).clamp(min=0)).logits[1, -count:]
+    print(f"  a padded sequence is {distance(together, model(ids[:, :count]).logits[0]):.2%} from itself alone")
+
+
 @torch.no_grad()
 def sparse_accuracy(name, tokens):
     stock = build(SPARSE[name], num_hidden_layers=2, vocab_size=4096)
-    ids = prompt(stock, tokens)
+    model, ids = patched(stock), prompt(stock, tokens)
+    print(f"{name}, 2 layers, {tokens} tokens")
     for cache in ("bf16", "fp8"):
-        model = patched(stock, cache)
-        with recorded_slots(model) as calls:
-            logits = model(ids).logits
-        want, share = stock_logits(stock, calls, ids)
-        print(f"{name}, {tokens} tokens, {cache} cache: given its indices, {distance(logits, want):.2%} from stock's")
-        print(f"  logits; stock would choose {share:.2%} of those indices", flush=True)
+        compare_logits(stock, ids, cache)
+    compare_sets(model, ids)
+    compare_padding(model, ids)
 
 
 def bitnet_speed(name, tokens):

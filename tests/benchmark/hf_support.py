@@ -30,6 +30,17 @@ def recorded_slots(model):
         yield calls
 
 
+def fp8_latents(stock):
+    """While it is open, the stock model rounds its latents as the FP8 cache does, in plain PyTorch."""
+
+    def rounded(_, __, latents):
+        groups = latents.float().unflatten(-1, (4, 128))
+        scales = groups.abs().amax(-1, keepdim=True).clamp(min=1e-4) / 448
+        return ((groups / scales).to(torch.float8_e4m3fn).float() * scales).flatten(-2).to(latents.dtype)
+
+    return hooked([layer.self_attn.kv_a_layernorm for layer in stock.model.layers], rounded)
+
+
 def as_columns(slots, mask):
     """In place of -1 comes the query's own column, which a row that short has chosen anyway."""
     batch, count = mask.shape

@@ -11,7 +11,7 @@ import plain_kernels
 import pytest
 import torch
 import transformers
-from benchmark.hf_support import captured, distance, recorded_slots, stock_logits
+from benchmark.hf_support import captured, distance, fp8_latents, recorded_slots, stock_logits
 from kernwright import hf, ops
 from plain_kernels import DEVICE, kernels, needs_gpu  # noqa: F401
 from transformers import AutoModelForCausalLM, DynamicCache, StaticCache
@@ -49,9 +49,14 @@ def make(family="glm_moe_dsa", **changes):
 stock = cache(make)
 
 
-def patched(family="glm_moe_dsa", dtype=torch.float32, cache="bf16"):
+def cast(family, dtype):
     model = copy.deepcopy(stock(family)).to(dtype)
     model.model.rotary_emb = copy.deepcopy(stock(family).model.rotary_emb)  # loading keeps its angles in float32
+    return model
+
+
+def patched(family="glm_moe_dsa", dtype=torch.float32, cache="bf16"):
+    model = cast(family, dtype)
     hf.patch(model, cache=cache)
     return model
 
@@ -93,6 +98,11 @@ def test_the_logits_are_stocks_given_the_same_indices(family, dtype, format, bou
         logits = in_chunks(model, ids, None, DynamicCache(), (78, 79, 80))
     assert logits.dtype == dtype
     expect_stock(logits, calls, ids, family=family, bound=bound)
+    if format == "fp8":  # that distance is the rounding of the format and of the model's type
+        want, _ = stock_logits(stock(family), calls, ids)
+        with fp8_latents(alike := cast(family, dtype)):
+            rounded, _ = stock_logits(alike, calls, ids)
+        assert distance(logits, want) < 1.2 * distance(rounded, want)
 
 
 def test_the_sets_are_a_plain_indexers_on_the_same_fp8_inputs(monkeypatch):
