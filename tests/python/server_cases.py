@@ -37,7 +37,8 @@ def expect_winner(kernel, arguments, capfd):
         kernel(*arguments)
     resolution, told = kernel.resolve(*arguments), capfd.readouterr().err
     print(told)
-    assert resolution.origin == "winner" and "other process" not in told and "left out" not in told
+    assert resolution.origin == "winner" and "left out" not in told
+    assert "other process" not in told
 
 
 @pytest.mark.parametrize("call", [attention_call, store_call])
