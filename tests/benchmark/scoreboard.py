@@ -1,7 +1,6 @@
 """Checks the product against reference.py, then times it beside the baselines and floors, in one run."""
 
 import argparse
-import contextlib
 import json
 import statistics
 import sys
@@ -51,12 +50,14 @@ def check_rival(workload, name):
 
 def measure(case, product, rivals, tunes):
     """Geometric mean microseconds of each contender over the case's workloads."""
-    times = defaultdict(list)
-    for workload in case():
+    times, workloads = defaultdict(list), list(case())
+    if product and tunes and workloads:
+        with product.tuning(batches=min(len(workloads), 64)):
+            for workload in workloads:
+                workload.product(product, *workload.sets[0])
+    for workload in workloads:
         if product:
             run = partial(workload.product, product)
-            with product.tuning() if tunes else contextlib.nullcontext():
-                run(*workload.sets[0])
             workload.check(run(*workload.sets[-1]), *workload.sets[-1])
             workload.check(replayed(partial(run, *workload.sets[0])), *workload.sets[0])
             times["product"].append(time_us(run, workload.sets, 9))
