@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
+_READ_ONLY = 'the "weight" of a TernaryLinear is read-only; change its "packed" and "scale"'
+
 
 def pack(codes: Tensor) -> Tensor:
     raised = torch.nn.functional.pad(codes, (0, 0, 0, -len(codes) % 4)).add(1).to(torch.uint8)
@@ -43,6 +45,14 @@ class UnpackedOnUse(Tensor):  # type: ignore[misc]
         matrix._compute = compute
         return matrix
 
+    @property
+    def data(self) -> Tensor:
+        return self.detach()
+
+    @data.setter
+    def data(self, value: Tensor) -> None:
+        raise RuntimeError(_READ_ONLY)
+
     def __repr__(self) -> str:
         return repr(self._compute())
 
@@ -54,6 +64,6 @@ class UnpackedOnUse(Tensor):  # type: ignore[misc]
         declared = function._schema.arguments
         given = dict(zip((argument.name for argument in declared), args)) | kwargs
         if any(a.alias_info and a.alias_info.is_write and isinstance(given.get(a.name), cls) for a in declared):
-            raise RuntimeError('the "weight" of a TernaryLinear is read-only; change its "packed" and "scale"')
+            raise RuntimeError(_READ_ONLY)
         args, kwargs = tree_map_only(cls, lambda matrix: matrix._compute(), (args, kwargs))
         return function(*args, **kwargs)

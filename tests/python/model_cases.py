@@ -258,6 +258,8 @@ def test_a_ternary_layers_weight_is_its_codes_times_its_scale(mode):
         for write in (lambda: made.weight.zero_(), lambda: made.weight.data.copy_(codes)):
             with pytest.raises(RuntimeError, match="read-only"):
                 write()
+        with pytest.raises(RuntimeError, match="read-only"):
+            made.weight.data = codes
     weight = pickle.loads(pickle.dumps(made.half())).weight
     assert (weight.dtype, weight.shape, made.scale.dtype) == (torch.float16, (6, 8), torch.float32)
 
