@@ -1,6 +1,7 @@
 """kernwright.tuning() on a GPU whose memory is nearly all taken. Nothing else may use the GPU meanwhile."""
 
 import warnings
+from contextlib import contextmanager
 
 import kernwright
 import pytest
@@ -9,9 +10,17 @@ import torch
 MIB = 1 << 20
 
 
-def all_but(free_bytes):
+@contextmanager
+def all_but(free_bytes, is_only_cached=False):
     torch.cuda.empty_cache()
-    return torch.empty(torch.cuda.mem_get_info()[0] - free_bytes, dtype=torch.uint8, device="cuda")
+    held = [torch.empty(torch.cuda.mem_get_info()[0] - free_bytes, dtype=torch.uint8, device="cuda")]
+    try:
+        if is_only_cached:
+            held.clear()
+        yield
+    finally:
+        held.clear()
+        torch.cuda.empty_cache()
 
 
 def attention_call(tokens):
@@ -44,22 +53,19 @@ def expect_winner(kernel, arguments, capfd):
 @pytest.mark.parametrize("call", [attention_call, store_call])
 def test_a_gibibyte_is_enough(call, capfd):
     kernel, arguments = call(4)
-    held = all_but(1024 * MIB)
-    expect_winner(kernel, arguments, capfd)
-    del held
+    with all_but(1024 * MIB):
+        expect_winner(kernel, arguments, capfd)
 
 
 def test_memory_in_pytorchs_cache_is_released(capfd):
     kernel, arguments = store_call(200)
-    all_but(100 * MIB)
-    expect_winner(kernel, arguments, capfd)
+    with all_but(100 * MIB, is_only_cached=True):
+        expect_winner(kernel, arguments, capfd)
 
 
 def test_with_no_room_the_fallback_runs():
     kernel, arguments = attention_call(2)
     before, _ = kernel(*arguments)
-    held = all_but(100 * MIB)
-    with pytest.warns(RuntimeWarning, match="untuned"), kernwright.tuning():
+    with all_but(100 * MIB), pytest.warns(RuntimeWarning, match="untuned"), kernwright.tuning():
         during, _ = kernel(*arguments)
-    del held
     assert torch.equal(before, during)
