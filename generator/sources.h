@@ -5,7 +5,7 @@
 #include "generator/headers.h"
 
 enum {
-    KW_MAX_SOURCES = 64,
+    KW_MAX_SOURCES = 128,
     KW_MAX_SOURCE_BYTES = 1 << 20
 };
 

@@ -372,7 +372,7 @@ def test_a_module_is_loaded_once_and_is_part_of_the_revision(small):
         ('require("m")', "\nerror('no')", "m.lua:2: no"),
         ('require("m")', "return io.open('x')", "m.lua:1:"),
         ('require("m")', 'return require("m")', 'm.lua:1: "m" requires itself'),
-        ('require("m")', 'N = (N or 0) + 1; require(("./"):rep(N) .. "m")', "at most 64 files"),
+        ('require("m")', 'N = (N or 0) + 1; require(("./"):rep(N) .. "m")', "at most 128 files"),
         ('function spec.plan() require("m") end', "", "only while the script loads"),
     ],
 )
