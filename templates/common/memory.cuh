@@ -81,3 +81,27 @@ KW_DEVICE float4 load_shared_floats(uint32_t from) {
 KW_DEVICE void store_shared(uint32_t to, const uint4& v) {
   asm volatile("st.shared.v4.b32 [%0], {%1,%2,%3,%4};" ::"r"(to), "r"(v.x), "r"(v.y), "r"(v.z), "r"(v.w) : "memory");
 }
+
+// These need no branch.
+KW_DEVICE void store_global_if(bool wanted, int* to, int value) {
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p st.global.b32 [%0], %1; }" ::"l"(to), "r"(value),
+               "r"((uint32_t)wanted)
+               : "memory");
+}
+
+KW_DEVICE void store_global_if(bool wanted, uint8_t* to, uint32_t value) {
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p st.global.u8 [%0], %1; }" ::"l"(to), "r"(value),
+               "r"((uint32_t)wanted)
+               : "memory");
+}
+
+// A thread that sees the count through load_acquired also sees what this thread had written or seen before it counted.
+KW_DEVICE void count_released(uint32_t* count) {
+  asm volatile("red.release.gpu.global.add.u32 [%0], 1;" ::"l"(count) : "memory");
+}
+
+KW_DEVICE uint32_t load_acquired(const uint32_t* count) {
+  uint32_t value;
+  asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(value) : "l"(count) : "memory");
+  return value;
+}

@@ -6,7 +6,7 @@
 #include "caches/cache.cuh"
 
 enum class Mask { none, skip, predicate, zero_fill, clamp };
-enum class Merge { none, kernel, cluster };
+enum class Merge { none, kernel, cluster, cuts };
 enum class Overlap { late, early, eager };
 enum class Swizzle { none, padded, permuted };
 

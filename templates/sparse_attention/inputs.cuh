@@ -6,7 +6,7 @@
 #include "call.cuh"
 #include "common/random.cuh"
 
-enum Profile { SCATTERED, SORTED, RUNS, SHARED, PADDED };
+enum Profile { SCATTERED, SORTED, RUNS, SHARED, PADDED, RAGGED, ALIKE };
 enum Hostile { HOLES, NO_KEYS, LAST_KEYS, FIRST_KEYS, REPEATS, HUGE_LOGITS };
 
 // Calls work(a list, whether it has lengths, 0 or 1) for each list.
@@ -24,10 +24,23 @@ KW_DEVICE void write_row(const List& list, const Token& token, bool has_lengths,
   if (has_lengths && threadIdx.x == 0 && token.step == 0) const_cast<int*>(list.lengths)[token.sequence] = length;
 }
 
+// Numbers that cover 0 to 1 evenly, in no order.
+KW_DEVICE float spread(int64_t sequence) { return (sequence * 0x9e3779b9u + 0x80000000u) % (1ll << 32) * 0x1p-32f; }
+
 // From 2 to the width, evenly in the logarithm: mostly short, with a few long ones.
 KW_DEVICE int padded_length(int64_t sequence, int width) {
-  const float place = (sequence * 0x9e3779b9u + 0x80000000u) % (1ll << 32) * 0x1p-32f;
-  return min(width, (int)(2 * exp2f(place * log2f(width / 2.0f))));
+  return min(width, (int)(2 * exp2f(spread(sequence) * log2f(width / 2.0f))));
+}
+
+// From a 16th of the width to 16 times it, evenly in the logarithm: half of the rows are full.
+KW_DEVICE int ragged_length(int64_t sequence, int width) {
+  return min(width, (int)(1 + width * exp2f(8 * spread(sequence) - 4)));
+}
+
+// Each four neighbouring rows have 60% of their slots in common, and draw the rest from as many as a row has.
+KW_DEVICE uint64_t alike_entry(uint64_t row, int position, uint32_t width) {
+  const uint32_t common = width * 3 / 5, place = shuffle(position, width, row);
+  return row / 4 * 2 * width + (place < common ? place : width + shuffle(place, width, ~row));
 }
 
 KW_DEVICE int profile_slot(int profile, const List& list, int64_t rotation, uint64_t row, int length, int position) {
@@ -42,8 +55,10 @@ KW_DEVICE int profile_slot(int profile, const List& list, int64_t rotation, uint
       return shuffle(rotation * 2 * width + shuffle(position, 2 * width, row), slots, 1);
     case PADDED:
       return position < length ? (int)((64 * shuffle(row, pages, 1) + position) % slots) : -1;
+    case ALIKE:
+      return shuffle(alike_entry(row, position, width), slots, 1);
     default:
-      return shuffle(entry, slots, 1);
+      return position < length ? (int)shuffle(entry, slots, 1) : -1;
   }
 }
 
@@ -52,13 +67,16 @@ KW_DEVICE void write_indices(const Inputs& inputs, int rotation, int profile) {
   const Token token(blockIdx.x, inputs.steps);
   const uint64_t row = (uint64_t)rotation * gridDim.x + blockIdx.x;
   for_each_list<S>(inputs, [&](const List& list, bool has_lengths, int) {
-    const int length = profile == PADDED ? padded_length(token.sequence, list.width) : list.width;
+    const int length = profile == PADDED   ? padded_length(token.sequence, list.width)
+                       : profile == RAGGED ? ragged_length(token.sequence, list.width)
+                                           : list.width;
     write_row(list, token, has_lengths, length,
               [&](int position) { return profile_slot(profile, list, rotation, row, length, position); });
   });
 }
 
 // Hostile rows name only odd slots, and the even ones hold NaN and infinity. A cache of one slot keeps it finite.
+// Neighbouring rows draw half of their slots from one small pool.
 KW_DEVICE bool is_spoilt(int64_t slot, int64_t slots) { return slot % 2 == 0 && slots > 1; }
 
 KW_DEVICE int hostile_slot(int kind, const List& list, bool may_mask, int64_t token, int position) {
@@ -66,14 +84,16 @@ KW_DEVICE int hostile_slot(int kind, const List& list, bool may_mask, int64_t to
   const uint32_t luck = scramble(token * list.width + position);
   const int past = min(slots, (int64_t)0x7fffffff);
   const int outside[4] = {-1, slots > past ? -2 : past, (int)0x80000000, slots > past ? -3 : 0x7fffffff};
-  const int named = slots > 1 ? 2 * ((kind == REPEATS ? token + luck % 3 : luck >> 4) % (slots / 2)) + 1 : 0;
+  const uint32_t anywhere = luck & 16 ? luck >> 5 : scramble(token / 8 * 65536 + (luck >> 5) % list.width);
+  const int named = slots > 1 ? 2 * ((kind == REPEATS ? token + luck % 3 : anywhere) % (slots / 2)) + 1 : 0;
   const bool masked = kind == NO_KEYS || (kind == LAST_KEYS && position < list.width - 3) ||
                       (kind == FIRST_KEYS && position >= 19) ||
                       (kind == HOLES && (position < list.width / 3 || luck % 7 < 2 || position / 16 % 8 == 5));
   return masked && may_mask ? outside[luck >> 2 & 3] : named;
 }
 
-// Every kind of row but the last is mixed into every case, so that neighbouring tokens differ, and so do a token's lists.
+// Every kind of row but the last is mixed into every case, so that neighbouring tokens differ, and so do a token's
+// lists.
 template <typename S>
 KW_DEVICE void write_hostile_indices(const Inputs& inputs, int kind) {
   const Token token(blockIdx.x, inputs.steps);

@@ -2,6 +2,7 @@
 #pragma once
 #include "common/launch.cuh"
 #include "output.cuh"
+#include "planned/lists.cuh"
 
 template <typename V>
 struct Call {
@@ -9,6 +10,7 @@ struct Call {
   int tokens;
   Output<V> output;
   Partials<V> partials;
+  Lists lists;
 };
 
 template <typename V>

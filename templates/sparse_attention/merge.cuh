@@ -92,6 +92,5 @@ KW_DEVICE void merge_splits(const uint4* partial_values, const float* partial_lo
   if (V::OVERLAP != Overlap::early) let_next_kernel_start();
   wait_for_previous_kernel();
   if (V::OVERLAP == Overlap::early) let_next_kernel_start();
-  output.prefetch_sink((uint32_t)row % V::HEADS);
   merge_row(values, logs, share, row, output);
 }

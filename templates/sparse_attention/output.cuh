@@ -1,7 +1,7 @@
 // Where results go. A row is one head of one token, counted through the whole call.
 //
-// A row's values stay in the order that the lanes hold them, so that each lane moves whole vectors: of every 32 columns,
-// vector t holds pairs t, t + 4, t + 8 and t + 12.
+// A row's values stay in the order that the lanes hold them, so that each lane moves whole vectors: of every 32
+// columns, vector t holds pairs t, t + 4, t + 8 and t + 12.
 #pragma once
 #include "common/memory.cuh"
 #include "place.cuh"
@@ -15,14 +15,15 @@ struct Output {
   float *lse, *max_logits;
   const float* sink;
 
+  // Not for a kernel of many small blocks, which would queue for the one line.
   KW_DEVICE void prefetch_sink(int head) const {
-    if (S::HAS_SINK) prefetch_to_l1(sink + min(head, S::HEADS - 1));
+    if (S::HAS_SINK) prefetch_to_l1(sink + (uint32_t)head % S::HEADS);
   }
 
-  // The part of the softmax that the sink leaves to the keys. `head` may be past the last.
+  // The part of the softmax that the sink leaves to the keys. `head` may count on past the last.
   KW_DEVICE float keys_share(int head, float log) const {
     if (!S::HAS_SINK) return 1;
-    const float ahead = sink[min(head, S::HEADS - 1)] * LOG2_E - log;
+    const float ahead = sink[(uint32_t)head % S::HEADS] * LOG2_E - log;
     return log == -KW_INFINITY ? 0 : __fdividef(1, 1 + exp2_fast(ahead));
   }
 
@@ -78,7 +79,7 @@ KW_DEVICE void write_pairs_together(uint32_t* to, uint4 v, bool wanted) {
   if (wanted) store_global(reinterpret_cast<uint4*>(to + 3 * (threadIdx.x % 4)), v);
 }
 
-// What the splits leave for the merge kernel. A split with no weight need write only its summary.
+// What splits and pieces leave for the merge kernel. One with no weight need write only its summary.
 template <typename V>
 struct Partials {
   static constexpr int ROW_FLOATS = V::SPLITS * (1 + V::HAS_MAX_LOGITS);
@@ -87,13 +88,13 @@ struct Partials {
   float* logs;  // each of a row's splits has one, and then each has its largest logit, if that is wanted
 
   KW_DEVICE void write_summary(const Place<V>& at, int head, const Summary& keys) const {
-    logs[at.row(head) * ROW_FLOATS + at.split] = keys.log;
-    if (V::HAS_MAX_LOGITS) logs[at.row(head) * ROW_FLOATS + V::SPLITS + at.split] = keys.largest;
+    logs[at.partial_row(head) * ROW_FLOATS + at.split] = keys.log;
+    if (V::HAS_MAX_LOGITS) logs[at.partial_row(head) * ROW_FLOATS + V::SPLITS + at.split] = keys.largest;
   }
 
   // For a lane's first head.
   KW_DEVICE uint4* place(const Place<V>& at, int vector) const {
-    return opaque(values + (at.row(at.head(0)) * V::SPLITS + at.split) * VECTORS + vector);
+    return opaque(values + (at.partial_row(at.head(0)) * V::SPLITS + at.split) * VECTORS + vector);
   }
 
   static KW_DEVICE void write(uint4* first, int half, int vectors_on, const uint4& pairs) {

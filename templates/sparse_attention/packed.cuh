@@ -40,14 +40,15 @@ KW_DEVICE void fetch_packed_key(uint4* to, const Inputs& inputs, bool is_extra, 
     copy_packed<typename V::Format, FILLS>(to, cache_in_first_format<V>(inputs, is_extra), slot, wanted, policy);
 }
 
-// A tile's tokens, of which each gathering warp asks for a run of WARP_KEYS, and arrives once at the barrier. A negative
-// slot reads slot 0, which the caller must ignore.
+// A tile's tokens, of which each gathering warp asks for a run of WARP_KEYS, and arrives once at the barrier. A
+// negative slot's place may hold anything afterwards.
 template <typename V, typename Format, typename SlotOf>
 KW_DEVICE void copy_packed_in_bulk(uint4* tile, const Cache& cache, SlotOf slot_of, uint32_t barrier) {
   constexpr int KEYS = V::WARP_KEYS, BATCH = KEYS < 8 ? KEYS : 8, PITCH = 16 * V::STAGED_VECTORS;
   static_assert(Format::BYTES <= PITCH && V::STAGED_VECTORS % 2 == 1);
-  const uint32_t slot = max(slot_of(KEYS * warp_number() + lane_number() % KEYS), 0);
-  const uint64_t source = (uint64_t)cache.packed_of<Format>(slot);
+  const int slot = slot_of(KEYS * warp_number() + lane_number() % KEYS);
+  const int wanted = __popc(__ballot_sync(ALL_LANES, slot >= 0) >> (32 - KEYS));
+  const uint64_t source = (uint64_t)cache.packed_of<Format>(max(slot, 0));
   const uint32_t first = __shfl_sync(ALL_LANES, shared_address(tile) + KEYS * warp_number() * PITCH, 0);
 
   if (!cache.is_aligned) {
@@ -59,7 +60,13 @@ KW_DEVICE void copy_packed_in_bulk(uint4* tile, const Cache& cache, SlotOf slot_
     if (lane_number() == 0) barrier_arrive(barrier);
     return;
   }
-  if (lane_number() == 0) barrier_expect(barrier, KEYS * Format::BYTES);
+  if (lane_number() == 0) barrier_expect(barrier, wanted * Format::BYTES);
+  if (__builtin_expect(wanted < KEYS, false)) {
+    if (lane_number() < KEYS && slot >= 0)
+      copy_bulk(first + lane_number() * PITCH, (const void*)source, Format::BYTES, barrier,
+                l2_policy<V::EVICT_FIRST>());
+    return;
+  }
 
   // One lane issues them all. Were each to issue its own, they would take turns in a loop that waits for every copy.
 #pragma unroll

@@ -41,16 +41,16 @@ struct Indices {
   int length, extra_length;
 };
 
-// A thread's way into its split's share of a row.
+// A thread's way into its split's share of a row, or into a batch of a list.
 template <typename V>
 class IndexReader {
  public:
   KW_DEVICE IndexReader(const Inputs& inputs, const Place<V>& at)
       : inputs(inputs),
         at(at),
-        thread(V::IS_GENERAL ? afresh(threadIdx.x) % V::GATHER_THREADS : threadIdx.x),
-        first(opaque(inputs.first.indices.of(at.token) + at.position(thread))),
-        extra(inputs.extra.indices.of(at.token) + (at.position(thread) - V::EXTRA_START)) {}
+        thread(V::IS_GENERAL || V::IS_PLANNED ? afresh(threadIdx.x) % V::GATHER_THREADS : threadIdx.x),
+        first(opaque((V::IS_PLANNED ? at.stretch.slots : inputs.first.indices.of(at.token)) + at.position(thread))),
+        extra(V::IS_PLANNED ? first : inputs.extra.indices.of(at.token) + (at.position(thread) - V::EXTRA_START)) {}
 
   // Only starts the loads, so that the queries' copies can follow without waiting.
   template <int COUNT>
@@ -65,6 +65,7 @@ class IndexReader {
                           ? load_global(list + at.position_in(i * V::GATHER_THREADS, 0))
                           : -1;
     }
+    if (V::IS_PLANNED) return indices;
     indices.length = V::HAS_LENGTHS ? load_global(inputs.first.lengths + at.token.sequence) : V::TOPK;
     indices.extra_length = V::HAS_EXTRA_LENGTHS ? load_global(inputs.extra.lengths + at.token.sequence) : V::EXTRA_TOPK;
     return indices;
@@ -82,8 +83,8 @@ class IndexReader {
 
   // Puts the slots in shared memory, with their bits if WITH_BITS. Returns whether any of this thread's is valid.
   //
-  // It also asks for all their bytes that lie apart, in one group of copies. Were they to come with each tile, the fence
-  // before a bulk copy would wait for them.
+  // It also asks for all their bytes that lie apart, in one group of copies. Were they to come with each tile, the
+  // fence before a bulk copy would wait for them.
   template <bool WITH_BITS, int COUNT>
   KW_DEVICE bool stage(Slots<V>& named, const Indices<COUNT>& indices, int from) const {
     bool any = false;
@@ -117,11 +118,13 @@ class IndexReader {
   }
 
   KW_DEVICE bool exists(int local) const {
+    if (V::IS_PLANNED) return local < at.stretch.entries;
     return at.position(local) < (at.is_extra(local) ? V::EXTRA_START + inputs.extra.width : inputs.first.width);
   }
 
   template <int COUNT>
   KW_DEVICE bool is_valid(int index, int local, const Indices<COUNT>& indices) const {
+    if (V::IS_PLANNED) return index >= 0;
     if (at.is_extra(local))
       return inputs.extra.cache.holds(index) &&
              (!V::HAS_EXTRA_LENGTHS || at.position(local) - V::EXTRA_START < indices.extra_length);

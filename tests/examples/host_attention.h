@@ -70,8 +70,10 @@ static inline double host_attention(const host_row *row, double out[LATENT])
     double top = row->sink, total = 0;
 
     memset(out, 0, LATENT * sizeof *out);
-    for (int position = 0; position < row->length; position++)
-        top = fmax(top, host_logit(row, position));
+    for (int position = 0; position < row->length; position++) {
+        double logit = host_logit(row, position);
+        top = isnan(logit) || logit > top ? logit : top;
+    }
     if (top == -INFINITY)
         return -INFINITY;
     for (int position = 0; position < row->length; position++) {

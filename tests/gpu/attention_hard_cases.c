@@ -1,9 +1,9 @@
 /*
  * Sampled variants of sparse attention against the host, on one batch that holds every hard row.
  *
- *     attention_hard_cases FAMILY VARIANTS SHAPE...
+ *     attention_hard_cases SETTINGS VARIANTS SHAPE...
  *
- * For each shape, the family's default and VARIANTS - 1 seeded others.
+ * For each shape, the default with these settings, such as family=mma,schedule=fixed, and VARIANTS - 1 seeded others.
  */
 #include "core/random.h"
 #include "generator/nearest.h"
@@ -18,10 +18,12 @@
 
 enum {
     FULL_ROW,
+    NAMES_NAN, /* which must not reach its neighbours */
     FIRST_TILE_MASKED,
     FIRST_HALF_MASKED,
     EVEN_CHUNKS_MASKED, /* whole splits, when they are interleaved */
     HOLES,
+    NAN_QUERY,
     NO_VALID_SLOT,
     ONLY_THE_LAST,
     ONLY_THE_FIRST,
@@ -41,7 +43,7 @@ static kw_error err;
 static kw_pool *pool;
 static kw_problem problem;
 static int variant_count;
-static json_t *family;
+static json_t *settings;
 
 typedef struct batch {
     int heads, topk, rope, page_size, lengths[TOKENS];
@@ -108,6 +110,8 @@ static int make_index(const batch *b, int row, int position, uint64_t *seed)
 
     if (b->has_lengths && position >= b->lengths[row])
         return 0;
+    if (row == NAMES_NAN && position == b->topk / 2)
+        return 2;
     if (masked[row] && !b->full)
         return outside[kw_random_below(seed, KW_COUNT(outside))];
     return 2 * (int)kw_random_below(seed, row == REPEATS ? 3 : SLOTS / 2) + 1;
@@ -116,7 +120,7 @@ static int make_index(const batch *b, int row, int position, uint64_t *seed)
 static void make_inputs(batch *b)
 {
     const int lengths[TOKENS] = {
-        b->topk - b->topk / 3, b->topk + 9, b->topk, b->topk - 1, 17, 5, INT_MAX, -4, 0, b->topk};
+        b->topk - b->topk / 3, b->topk, b->topk + 9, b->topk, b->topk - 1, 17, b->topk, 5, INT_MAX, -4, 0, b->topk};
     size_t query_count = (size_t)TOKENS * b->heads * WIDTH;
     uint64_t seed = 1;
 
@@ -128,6 +132,8 @@ static void make_inputs(batch *b)
         b->cache[i] = i / WIDTH % 2 ? roundf(32 * random_normal(&seed)) / 32 : i % 2 ? NAN : INFINITY;
     for (size_t i = 0; i < query_count; i++)
         b->queries[i] = roundf(32 * random_normal(&seed)) * (i / WIDTH / b->heads == HUGE_LOGITS ? 32 : 1.0f / 32);
+    for (int head = 0; head < b->heads; head++)
+        b->queries[((size_t)NAN_QUERY * b->heads + head) * WIDTH + head] = NAN;
     for (int i = 0; i < TOKENS * b->topk; i++)
         b->indices[i] = make_index(b, i / b->topk, i % b->topk, &seed);
     for (int head = 0; head < b->heads; head++)
@@ -217,11 +223,15 @@ static bool row_is_right(const batch *b, const uint16_t *out, const double *want
 {
     float got[LATENT];
     double largest_gap = 0;
+    int nan_count = 0;
 
     for (int i = 0; i < LATENT; i++) {
         got[i] = decode(b, out[i]);
         largest_gap = isnan(got[i]) ? INFINITY : fmax(largest_gap, fabs(got[i] - want[i]));
+        nan_count += isnan(got[i]) != 0;
     }
+    if (isnan(want[0]))
+        return nan_count == LATENT;
     return row_error(got, want) <= 6e-3 || (b->has_sink && largest_gap <= (b->is_f16 ? 1e-6 : 1e-30));
 }
 
@@ -237,7 +247,7 @@ static int count_wrong_rows(const batch *b, kw_choice *choice)
     run_twice(b, kernel, out, logs);
     for (int i = 0; i < TOKENS * b->heads; i++)
         if (!(row_is_right(b, out + (size_t)i * LATENT, b->want + (size_t)i * LATENT) &&
-              logs_agree(logs[i], b->want_logs[i])) &&
+              (isnan(b->want_logs[i]) ? isnan(logs[i]) : logs_agree(logs[i], b->want_logs[i]))) &&
             !wrong++)
             print_error("row %d, head %d is wrong with %s\n", i / b->heads, i % b->heads, kernel->info.variant);
     kw_kernel_unload(kernel);
@@ -252,7 +262,7 @@ static json_t *sample_variant(uint64_t *seed)
     KW_FOR_EACH_PARAMETER (parameter, problem.script->space)
         kw_variant_set(wish, parameter,
                        kw_parameter_value(parameter, (int)kw_random_below(seed, parameter->value_count)));
-    expect_ok(kw_problem_nearest(&problem, wish, family, &variant, &err));
+    expect_ok(kw_problem_nearest(&problem, wish, settings, &variant, &err));
     json_decref(wish);
     return variant;
 }
@@ -270,7 +280,7 @@ static void every_variant_is_right(void **state)
     expect_ok(kw_shape_parse(problem.script->signature, shape, KW_NEED_ALL, &problem.shape, &err));
     for (int i = 0; i < count; i++) {
         if (i == 0)
-            expect_ok(kw_problem_nearest(&problem, NULL, family, &variants[i], &err));
+            expect_ok(kw_problem_nearest(&problem, NULL, settings, &variants[i], &err));
         else
             variants[i] = sample_variant(&seed);
         expect_ok(kw_problem_generate(&problem, variants[i], &jobs[i].unit, &err));
@@ -301,14 +311,15 @@ int main(int argc, char **argv)
     for (; count + 3 < argc && count < (int)KW_COUNT(tests); count++)
         tests[count] = (struct CMUnitTest){
             .name = argv[count + 3], .test_func = every_variant_is_right, .initial_state = argv[count + 3]};
-    family = json_pack("{s:s}", "family", argv[1]);
     device_enter(0);
     expect_ok(kw_device_describe(0, &device, &err));
     expect_ok(kw_script_open("sparse_attention", &problem.script, &err));
+    settings = json_object();
+    expect_ok(kw_space_parse_settings(problem.script->space, argv[1], settings, &err));
     expect_ok(kw_pool_create(0, &pool, &err));
     problem.target = device.target;
     int failed = _cmocka_run_group_tests("attention", tests, (size_t)count, NULL, NULL);
-    json_decref(family);
+    json_decref(settings);
     kw_pool_free(pool);
     kw_script_close(problem.script);
     return failed;

@@ -1,6 +1,7 @@
 """Sparse attention's hard cases, from C."""
 
 import os
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -30,26 +31,36 @@ def family(request):
     return request.param
 
 
+@pytest.fixture(params=["mma-fixed", "mma-balanced", "wgmma-fixed", "wgmma-balanced", "wgmma-united"])
+def design(request):
+    return request.param
+
+
+def most_heads(design):
+    return 32 if design.endswith("united") else 128
+
+
 @pytest.fixture
-def hard_cases(gpu, family):
+def hard_cases(gpu, design):
+    family, schedule = design.split("-")
     if gpu_capability() < 80 or (family == "wgmma" and gpu_capability() != 90):
         pytest.skip(f"this GPU cannot run {family}")
 
     def run(variants, shapes, wrapper=()):
-        program = gpu.build / "bin/attention_hard_cases"
-        done = gpu.execute(*wrapper, program, family, variants, *(f"tokens=10,{shape}" for shape in shapes))
+        program, settings = gpu.build / "bin/attention_hard_cases", f"family={family},schedule={schedule}"
+        done = gpu.execute(*wrapper, program, settings, variants, *(f"tokens=12,{shape}" for shape in shapes))
         assert f"[  PASSED  ] {len(shapes)} test(s)" in done.stderr
         return done.stdout
 
     return run
 
 
-def test_sampled_variants_pass_the_hard_cases(hard_cases):
-    hard_cases(10, SHAPES)
+def test_sampled_variants_pass_the_hard_cases(hard_cases, design):
+    hard_cases(6, [shape for shape in SHAPES if int(re.match(r"heads=(\d+)", shape)[1]) <= most_heads(design)])
 
 
-def test_every_head_count(hard_cases):
-    shapes = [f"heads={heads},topk=40" for heads in range(1, 129)]
+def test_every_head_count(hard_cases, design):
+    shapes = [f"heads={heads},topk=40" for heads in range(1, most_heads(design) + 1)]
     parts = min(8, os.cpu_count())
     with ThreadPoolExecutor(parts) as pool:
         assert len(list(pool.map(lambda part: hard_cases(1, shapes[part::parts]), range(parts)))) == parts
@@ -64,7 +75,7 @@ def test_memcheck_is_clean(hard_cases):
 
 # racecheck does not follow a barrier at which one lane arrives for its warp, as wgmma's do. What it reports across the
 # barrier that frees a stage goes away when every lane arrives there.
-@pytest.mark.parametrize("family", ["mma"])
+@pytest.mark.parametrize("design", ["mma-fixed", "mma-balanced"])
 def test_racecheck_is_clean(hard_cases):
     assert "0 hazards" in hard_cases(8, SANITIZED, compute_sanitizer("racecheck"))
 
@@ -126,9 +137,9 @@ def test_each_generated_profile_looks_like_its_name(gpu, tmp_path):
     (tmp_path / "look.lua").write_text("""
         local seen = {}
         for _, name in ipairs(tuner.describe().profiles) do
-          seen[name] = tuner.inspect(tuner.input({ shape = "tokens=8", profile = name, name = "indices" })).profile
+          seen[name] = tuner.inspect(tuner.input({ shape = "tokens=32", profile = name, name = "indices" })).profile
         end
         return seen
     """)
-    names = ["scattered", "sorted", "runs", "shared", "padded"]
+    names = ["scattered", "sorted", "runs", "shared", "padded", "ragged", "alike"]
     assert gpu.json("run", tmp_path / "look.lua") == {name: name for name in names}

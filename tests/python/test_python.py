@@ -48,6 +48,7 @@ def test_load_on_cupy(gpu, cases):
         "fp8_cases.py",
         "cache_format_cases.py",
         "flash_mla_cases.py",
+        "schedule_cases.py",
         "engine_cases.py",
         "launch_cases.py",
         "own_kernel_cases.py",

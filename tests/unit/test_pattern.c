@@ -73,6 +73,7 @@ static bool contains(const int64_t *entries, int64_t count, int64_t slot)
 static void check_slots(const json_t *pattern, int64_t rows, int64_t width)
 {
     int64_t valid = 0, unique = 0, pages = 0, repeats = 0, shared = 0, pairs = 0, used_rows = 0, last_row = -1;
+    int64_t with_previous = 0;
 
     for (int64_t i = 0; i < rows * width; i++) {
         int64_t row = i / width, others = 0;
@@ -90,6 +91,7 @@ static void check_slots(const json_t *pattern, int64_t rows, int64_t width)
         repeats += repeat;
         shared += others > 0;
         pairs += repeat ? 0 : others;
+        with_previous += !repeat && row > 0 && contains(values + (row - 1) * width, width, values[i]);
         used_rows += row != last_row;
         last_row = row;
     }
@@ -101,6 +103,7 @@ static void check_slots(const json_t *pattern, int64_t rows, int64_t width)
     expect_ratio(pattern, "padding", "share", rows * width - valid, rows * width);
     expect_ratio(pattern, "overlap", "share", shared, valid);
     expect_ratio(pattern, "overlap", "pair_share", pairs, (valid - repeats) * (used_rows - 1));
+    expect_ratio(pattern, "overlap", "neighbour_share", with_previous, valid - repeats);
 }
 
 static bool continues_run(const int64_t *row, int64_t width, int64_t at)
@@ -238,6 +241,14 @@ static void fill_profile_row(const char *profile, int64_t *row, uint64_t *seed)
     }
 }
 
+static void expect_profile(int64_t rows, const char *profile)
+{
+    json_t *pattern = describe(values, rows, TOPK);
+
+    expect_text(pattern, "profile", profile);
+    json_decref(pattern);
+}
+
 /* At 256 rows most scattered entries overlap by chance, which must not read as sharing. */
 static void each_profile_is_recognised(void **state)
 {
@@ -249,12 +260,24 @@ static void each_profile_is_recognised(void **state)
     for (size_t p = 0; p < KW_COUNT(profiles); p++) {
         for (int row = 0; row < MAX_ROWS; row++)
             fill_profile_row(profiles[p], values + row * TOPK, &seed);
-        for (size_t i = 0; i < KW_COUNT(row_counts); i++) {
-            json_t *pattern = describe(values, row_counts[i], TOPK);
-            expect_text(pattern, "profile", profiles[p]);
-            json_decref(pattern);
-        }
+        for (size_t i = 0; i < KW_COUNT(row_counts); i++)
+            expect_profile(row_counts[i], profiles[p]);
     }
+}
+
+static void uneven_rows_and_small_groups_are_recognised(void **state)
+{
+    uint64_t seed = 2;
+
+    (void)state;
+    for (int row = 0; row < MAX_ROWS; row++)
+        draw_distinct(values + row * TOPK, TOPK, CACHE_SLOTS, &seed);
+    for (int i = 0; i < MAX_ROWS * TOPK; i++)
+        values[i] = i / TOPK % 2 && i % TOPK >= TOPK / 2 ? -1 : values[i];
+    expect_profile(MAX_ROWS, "ragged");
+    for (int row = 1; row < MAX_ROWS; row += 2)
+        memcpy(values + row * TOPK + TOPK / 4, values + (row - 1) * TOPK, sizeof(int64_t[3 * TOPK / 4]));
+    expect_profile(MAX_ROWS, "alike");
 }
 
 static void any_rank_and_empty_shapes(void **state)
@@ -319,7 +342,7 @@ static void report_reads_as_intended(void **state)
                         "pages      2 touched, of size 64\n"
                         "ascending  1 of 2 rows, 80.0% of steps\n"
                         "runs       mean 2.3, longest 4; 85.7% of entries are in one\n"
-                        "overlap    28.6% with any other row, 28.6% between two rows\n"
+                        "overlap    28.6% with any other row, 28.6% between two rows, 14.3% with the row before\n"
                         "\n"
                         "balance    busiest split over the mean; 1.00 is even\n"
                         "  splits           1      2      4      8     16     32     64    128\n"
@@ -335,8 +358,11 @@ static void report_reads_as_intended(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(counts_match_brute_force),  cmocka_unit_test(each_profile_is_recognised),
-        cmocka_unit_test(any_rank_and_empty_shapes), cmocka_unit_test(bad_arguments_are_refused),
+        cmocka_unit_test(counts_match_brute_force),
+        cmocka_unit_test(each_profile_is_recognised),
+        cmocka_unit_test(uneven_rows_and_small_groups_are_recognised),
+        cmocka_unit_test(any_rank_and_empty_shapes),
+        cmocka_unit_test(bad_arguments_are_refused),
         cmocka_unit_test(report_reads_as_intended),
     };
 

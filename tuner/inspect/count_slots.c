@@ -44,6 +44,20 @@ static void part_row(const int64_t *row, int64_t width, slot_list *firsts, slot_
     memcpy(repeats->slots, scratch, (size_t)repeated * sizeof *scratch);
 }
 
+/* Both lists ascend, and have no repeats. */
+static int64_t count_common(const int64_t *a, const int64_t *a_end, const int64_t *b, const int64_t *b_end)
+{
+    int64_t common = 0;
+
+    while (a < a_end && b < b_end) {
+        int order = ascending(a, b);
+        common += order == 0;
+        a += order <= 0;
+        b += order >= 0;
+    }
+    return common;
+}
+
 /* Drops the list's leading copies of `slot`, and counts them. */
 static int64_t take_slot(slot_list *list, int64_t slot)
 {
@@ -86,8 +100,13 @@ kw_status kw_count_slots(const kw_index_rows *indices, int64_t valid, int64_t pa
 
     int64_t *scratch = buffer + valid; /* for one row's repeats */
     slot_list firsts = {buffer, 0}, repeats = {buffer + valid, 0};
-    for (int64_t row = 0; row < indices->rows; row++)
+    const int64_t *previous = buffer;
+    for (int64_t row = 0; row < indices->rows; row++) {
+        const int64_t *own = buffer + firsts.count;
         part_row(indices->values + row * indices->width, indices->width, &firsts, &repeats, scratch);
+        out->shared_with_previous += count_common(previous, own, own, buffer + firsts.count);
+        previous = own;
+    }
     sort_slots(firsts);
     sort_slots(repeats);
     count_sorted(firsts, repeats, page_size, out);

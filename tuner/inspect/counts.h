@@ -38,9 +38,10 @@ typedef struct kw_row_counts {
 /* Which slots are named, and by how many rows. */
 typedef struct kw_slot_counts {
     int64_t unique, min_slot, max_slot, pages;
-    int64_t repeats;        /* entries whose slot comes earlier in the same row */
-    int64_t shared_entries; /* entries whose slot another row names too */
-    int64_t shared_pairs;   /* the sum, over ordered pairs of different rows, of the slots that both name */
+    int64_t repeats;              /* entries whose slot comes earlier in the same row */
+    int64_t shared_entries;       /* entries whose slot another row names too */
+    int64_t shared_pairs;         /* the sum, over ordered pairs of different rows, of the slots that both name */
+    int64_t shared_with_previous; /* the sum, over rows, of the slots that the row before names too */
 } kw_slot_counts;
 
 kw_status kw_count_rows(const kw_index_rows *indices, kw_row_counts *out, kw_error *err);

@@ -8,6 +8,8 @@
 /* Halfway between unrelated rows (near 0) and the `shared` profile (0.5). The plain overlap share cannot tell them
  * apart: 256 random rows of 2,048 in half a million slots already overlap by 62%. */
 #define SHARED_PAIR_SHARE 0.25
+/* Halfway between full rows and the `ragged` profile. */
+#define RAGGED_PADDING_SHARE 0.15
 /* Random order gives 0.5. */
 #define SORTED_STEP_SHARE 0.9
 
@@ -55,6 +57,11 @@ static double pair_share(const counts *c)
     return ratio(c->slots.shared_pairs, (c->rows.valid - c->slots.repeats) * other_rows);
 }
 
+static double neighbour_share(const counts *c)
+{
+    return ratio(c->slots.shared_with_previous, c->rows.valid - c->slots.repeats);
+}
+
 static verdict judge(const counts *c)
 {
     bool sequential = consecutive_share(c) > 0.5, shared = pair_share(c) >= SHARED_PAIR_SHARE;
@@ -69,6 +76,10 @@ static verdict judge(const counts *c)
         return (verdict){shared ? "ascending with gaps, shared between rows" : "ascending with gaps", "sorted"};
     if (shared)
         return (verdict){"unordered, shared between rows", "shared"};
+    if (neighbour_share(c) >= SHARED_PAIR_SHARE)
+        return (verdict){"unordered, shared between neighbouring rows", "alike"};
+    if (padding_share(c) >= RAGGED_PADDING_SHARE)
+        return (verdict){"scattered, in rows of uneven length", "ragged"};
     return (verdict){"scattered", "scattered"};
 }
 
@@ -126,6 +137,7 @@ static void put_slots(writer root, const counts *c)
     writer overlap = put_group(root, "overlap");
     put(overlap, "share", json_real(ratio(c->slots.shared_entries, c->rows.valid)));
     put(overlap, "pair_share", json_real(pair_share(c)));
+    put(overlap, "neighbour_share", json_real(neighbour_share(c)));
 }
 
 /* With no keys at all, no split is busier than another. */

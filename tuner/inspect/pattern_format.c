@@ -46,8 +46,9 @@ static void format_locality(const json_t *p, kw_text *out)
                    integer(p, NULL, "rows"), 100 * real(p, "steps", "ascending_share"));
     kw_text_printf(out, "runs       mean %.1f, longest %lld; %.1f%% of entries are in one\n", real(p, "runs", "mean"),
                    integer(p, "runs", "longest"), 100 * real(p, "runs", "share"));
-    kw_text_printf(out, "overlap    %.1f%% with any other row, %.1f%% between two rows\n",
-                   100 * real(p, "overlap", "share"), 100 * real(p, "overlap", "pair_share"));
+    kw_text_printf(out, "overlap    %.1f%% with any other row, %.1f%% between two rows, %.1f%% with the row before\n",
+                   100 * real(p, "overlap", "share"), 100 * real(p, "overlap", "pair_share"),
+                   100 * real(p, "overlap", "neighbour_share"));
 }
 
 static void format_balance_line(const json_t *table, const char *key, int decimals, kw_text *out)

@@ -1,6 +1,7 @@
 -- Sparse attention over any cache. docs/sparse-attention.md gives the meaning of each name.
 local caches = require("common/caches")
 local join = require("common/lists").join
+local planned = require("common/attention_planned")
 local tuning_inputs = require("common/attention_inputs")
 local variants = require("common/attention_variants")
 
@@ -38,7 +39,6 @@ end
 local function shape_constants(p, s)
   return {
     HEADS = p.heads,
-    HALVES = p.heads > 8 and 2 or 1, -- whether a lane's second head, g + 8, exists at all
     ROPE = p.rope,
     KEY_VECTORS = p.key_vectors,
     TOPK = p.topk,
@@ -62,6 +62,9 @@ end
 
 local function plan(p, v, passed)
   local g, tokens = variants.geometry(p, v), passed.tokens
+  if g.is_planned then
+    return planned.launches(g, p, v, passed)
+  end
   local partials = g.merge == "kernel" and p.heads * v.splits -- for each token
   local values = partials and workspace(tokens * (partials * 2 * LATENT)) or wide(0)
   local logs = partials and workspace(tokens * (partials * (p.max_logits and 8 or 4))) or wide(0)
@@ -115,14 +118,14 @@ function attention.kernel(spec)
 
     space = variants.space,
     default = function(s, bounds, given)
-      return variants.default(problem(s), bounds.tokens.max, given)
+      return variants.default(problem(s), bounds.tokens, given)
     end,
     decline = function(s, v)
       local p = problem(s)
       return p.refusal or variants.decline(p, v)
     end,
     prune = function(s, v, bounds)
-      return variants.prune(problem(s), v, bounds.tokens.max)
+      return variants.prune(problem(s), v, bounds.tokens)
     end,
     constants = function(s, v)
       local p = problem(s)
@@ -130,10 +133,11 @@ function attention.kernel(spec)
       return {
         types = { Element = element, Format = p.format.type, ExtraFormat = p.extra_format.type },
         shape = shape_constants(p, s),
-        variant = g.code,
+        families = { [v.family] = true, [g.apart and g.apart.name or v.family] = true },
+        variants = { Variant = g.code, Apart = g.apart and g.apart.code },
+        apart_family = g.apart and g.apart.name or false,
         is_general = p.is_general == true,
         merge = g.merge,
-        least_blocks = g.least_blocks,
       }
     end,
     plan = function(s, v)

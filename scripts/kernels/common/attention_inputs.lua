@@ -14,12 +14,15 @@ end
 -- runs       whole pages at random
 -- shared     every row draws from one pool of twice `topk` slots
 -- padded     one run of slots and then -1, with lengths from 2 to `topk`, mostly short
+-- ragged     distinct random slots and then -1; half of the rows are full, and the others as short as `topk` / 16
+-- alike      each four neighbouring rows share about 70% of their slots, as in speculative decode
 function generators.profiles(problem, passed)
   local profiles = {}
-  for kind, name in ipairs({ "scattered", "sorted", "runs", "shared", "padded" }) do
+  for kind, name in ipairs({ "scattered", "sorted", "runs", "shared", "padded", "ragged", "alike" }) do
     local function generate(s)
       local p, tokens, inputs = problem(s), passed(s).tokens, passed(s).inputs
-      assert(not (p.full and name == "padded"), "rows that are promised to be full cannot be padded")
+      local has_padding = name == "padded" or name == "ragged"
+      assert(not (p.full and has_padding), "rows that are promised to be full cannot be padded")
       return {
         launch("make_indices", { grid = tokens, block = 256, args = join(inputs, { s.rotation, kind - 1 }) }),
         p.is_packed and make_caches(s, inputs, -1) or nil,

@@ -27,7 +27,7 @@ end
 -- Adds what depends on the family. tiles.cuh has the layout.
 function mma.complete(g, p, v)
   g.mask = g.needs_mask and v.mask or "none"
-  g.threads, g.gatherers, g.sharers = 32 * v.warps, v.warps, 1
+  g.threads, g.gatherers = 32 * v.warps, v.warps
   g.most_blocks = v.blocks
   g.cluster = g.merge == "cluster" and v.splits or 1
   g.least_blocks = g.tiles == 1 and (v.warps == 8 and 2 or 3) or 1 -- one tile needs few registers at a time
@@ -47,7 +47,7 @@ function mma.complete(g, p, v)
     + (p.heads > 8 and 16 or 8) * 16 * (p.key_vectors + 1) -- queries
     + 128 * v.tile * code.SCORE_BUFFERS
     + (code.INBOX_ROWS + 1) * (2 * LATENT + 4) -- the inbox, and the row of zeros
-    + 8 * v.stages + 8 -- barriers
+    + 8 * v.stages + 8 + 72 -- barriers, and where a run starts
 end
 
 function mma.blocks(_, items)
@@ -81,9 +81,11 @@ function mma.prune(g, p, v, tokens)
     return "each group of 16 heads would gather the keys again"
   elseif (g.mask == "none" and v.mask ~= "skip") or (g.tiles == 1 and v.mask == "predicate") then
     return "it is the same code as another variant"
+  elseif g.is_planned and v.mask ~= "skip" then
+    return "it would work through the empty tiles after an item's end"
   elseif (v.blocks == 1) ~= is_one_wave(g.merge, v.splits, tokens * g.groups) then
     return "blocks are kept apart just when they fill the GPU once"
-  elseif g.reserved_bytes > g.smem_bytes and v.overlap ~= "late" then
+  elseif v.blocks == 1 and g.reserved_bytes > g.smem_bytes and v.overlap ~= "late" then
     return "blocks that are kept apart do as well with `late`, and more steadily"
   end
 end

@@ -5,7 +5,7 @@
 --
 --   group_heads               the heads that one block takes
 --   parameters                its own tuning parameters, whose names no other family may have
---   complete(g, p, v)         sets g's `mask`, `threads`, `gatherers`, `sharers`, `cluster` and `least_blocks`, adds
+--   complete(g, p, v)         sets g's `mask`, `threads`, `gatherers`, `cluster` and `least_blocks`, adds
 --                             its constants to g.code, and returns its bytes of shared memory
 --   blocks(g, items)          the grid, where an item is one split of one token's group of heads
 --   decline(g, p, v)          why a variant cannot run, if so
@@ -14,26 +14,35 @@
 --   default(variant, p, ...)  fills in its part of the default variant
 --   invariant(variant, p)     the same for a batch-invariant shape, if `invariant` below can choose the family
 local families = { mma = require("common/attention_mma"), wgmma = require("common/attention_wgmma") }
+local planned = require("common/attention_planned")
 
-local MOST_TILES = 64
+local MOST_TILES, FIXED = 64, { "schedule", "fixed" }
+
+local WIDE_BUCKETS = 256 -- beyond so many tokens, no one count of splits suits a whole bucket
+local PREFILL_TOKENS = 512 -- more are taken for a prefill, whose rows share slots
 
 local variants = {}
 
 variants.space = {
   { "family", { "mma", "wgmma" } }, -- how a block works; each family's module has more parameters
+  -- How the work is divided. `fixed`: each row into `splits`, by position. `balanced`: all valid keys into equal runs,
+  -- which costs a few microseconds to plan. `united`: the same, and a slot that neighbouring tokens name is read once.
+  { "schedule", { "fixed", "balanced", "united" } },
   -- Blocks that share a row.
-  { "splits", { 1, 2, 3, 4, 5, 6, 7, 8, 10, 11, 13, 16, 22, 32, 43, 64, 128 }, range = { 1, 128 } },
+  { "splits", { 1, 2, 3, 4, 5, 6, 7, 8, 10, 11, 13, 16, 22, 32, 43, 64, 128 }, range = { 1, 128 }, only = FIXED },
   { "stages", { 2, 1, 3, 4, 5 } }, -- tiles in flight
   { "tile", { 32, 16, 64 } }, -- keys in a tile
   { "evict", { "first", "normal" } }, -- the keys' priority in L2: `first` suits rows that share no slots
-  { "deal", { "interleaved", "blocked" } }, -- chunks of 16 positions go to the splits in turn, or in runs
-  { "merge", { "kernel", "cluster" } }, -- splits are merged by a second kernel, or in a cluster's shared memory
-  { "merge_depth", { 8, 4 } }, -- splits that one thread of the merge kernel reads
-  { "merge_blocks", { 16, 1, 2, 4 } }, -- the most of that kernel's blocks on one multiprocessor
-  { "merge_reads", { "eager", "lazy" } }, -- every split's values at once, or only after seeing that it has any
+  { "deal", { "interleaved", "blocked" }, only = FIXED }, -- chunks of 16 positions go to the splits in turn, or in runs
+  { "merge", { "kernel", "cluster" }, only = FIXED }, -- by a second kernel, or in a cluster's shared memory
+  { "merge_depth", { 8, 4, 2 } }, -- partial results that one thread of the merge kernel reads at once
+  { "merge_blocks", { 16, 1, 2, 4 }, only = FIXED }, -- the most of that kernel's blocks on one multiprocessor
+  -- Every split's values at once, or only after seeing that it has any.
+  { "merge_reads", { "eager", "lazy" }, only = FIXED },
   -- When the next kernel may start: after this one's own wait, after its last tile, or before that wait.
   { "overlap", { "early", "late", "eager" } },
 }
+table.move(planned.parameters, 1, #planned.parameters, #variants.space + 1, variants.space)
 for name, family in pairs(families) do
   for _, parameter in ipairs(family.parameters) do
     table.insert(variants.space, { parameter[1], parameter[2], only = { "family", name } })
@@ -53,34 +62,61 @@ local function bytes_to_allow(blocks)
   return blocks < 16 and target.smem_bytes // (blocks + 1) + 1024 or 0
 end
 
+local function with_first_values(variant)
+  for _, parameter in ipairs(variants.space) do
+    if variant[parameter[1]] == nil then
+      variant[parameter[1]] = parameter[2][1]
+    end
+  end
+  return variant
+end
+
+-- The geometry that takes united tokens which turn out to share little, if there is a faster one for them.
+local function geometry_apart(p)
+  local variant = with_first_values(variants.default(p, { min = 1 << 20, max = 1 << 20 }, { schedule = "fixed" }))
+  return variant.family ~= "wgmma" and variant.splits == 1 and variants.geometry(p, variant) or nil
+end
+
 -- What the plan, the template and the rules below must agree on. `code` has the members of the template's Variant.
 function variants.geometry(p, v)
   local family = families[v.family]
-  local g = { family = family, groups = cdiv(p.heads, family.group_heads), code = {} }
-  g.split_keys = 16 * cdiv(p.chunks, v.splits)
-  g.tiles = cdiv(g.split_keys, v.tile)
-  g.merge = v.splits == 1 and "none" or v.merge
-  g.needs_mask = not p.full or p.lengths or v.splits * g.tiles * v.tile ~= p.width
+  local g = { name = v.family, family = family, groups = cdiv(p.heads, family.group_heads) }
+  g.code = { RELAYS = false }
+  g.is_planned, g.united = v.schedule ~= "fixed", v.schedule == "united" and v.unite or 1
+  g.splits, g.residents = g.is_planned and 1 or v.splits, v.schedule == "balanced" and v.residents or 1
+  if g.is_planned then
+    planned.complete(g, p, v, MOST_TILES)
+    g.split_keys, g.merge = g.tiles * v.tile, "cuts"
+  else
+    g.split_keys, g.merge = 16 * cdiv(p.chunks, v.splits), v.splits == 1 and "none" or v.merge
+    g.tiles = cdiv(g.split_keys, v.tile)
+  end
+  g.needs_mask = g.is_planned or not p.full or p.lengths or v.splits * g.tiles * v.tile ~= p.width
 
   local slot_words = cdiv(g.tiles * v.tile, 32)
   local slot_bytes = (4 * 32 + 4) * slot_words + 8 * (p.has_apart_bytes and 32 * slot_words or 1) + 8
   g.smem_bytes = 16 * cdiv(family.complete(g, p, v) + slot_bytes, 16)
-  g.reserved_bytes = max(g.smem_bytes, bytes_to_allow(g.most_blocks or 16))
+  g.reserved_bytes = max(g.smem_bytes, bytes_to_allow(g.is_planned and g.residents or g.most_blocks or 16))
   g.merge_bytes = bytes_to_allow(v.merge_blocks)
   if g.merge == "cluster" then
     g.merge_lanes = power_of_two_below(g.cluster_lanes or 1)
   else
     g.merge_lanes = min(16, power_of_two_below(2 * cdiv(v.splits, v.merge_depth) - 1))
   end
-  g.merge_threads = g.merge_lanes > 1 and 128 or 64
+  g.merge_threads = (g.merge_lanes > 1 or g.is_planned) and 128 or 64
 
   local code = g.code
-  code.SPLITS, code.SPLIT_CHUNKS, code.INTERLEAVED = v.splits, g.split_keys // 16, v.deal == "interleaved"
+  code.IS_PLANNED, code.HAS_BATCHES = g.is_planned, g.is_planned and g.list_tiles > g.tiles
+  code.UNITED, code.LIST_ROWS = g.united, g.united * p.heads
+  code.HALVES = code.LIST_ROWS > 8 and 2 or 1 -- whether a lane's second head, g + 8, exists at all
+  g.apart = g.united > 1 and geometry_apart(p) or nil
+  code.MAY_PART, code.LEAST_BLOCKS = g.apart ~= nil, g.least_blocks
+  code.SPLITS, code.SPLIT_CHUNKS, code.INTERLEAVED = g.splits, g.split_keys // 16, v.deal == "interleaved"
   code.TILES, code.TILE_KEYS, code.STAGES, code.SLOT_WORDS = g.tiles, v.tile, v.stages, slot_words
-  code.GROUP_HEADS, code.HEAD_GROUPS, code.SHARERS = family.group_heads, g.groups, g.sharers
+  code.GROUP_HEADS, code.HEAD_GROUPS = family.group_heads, g.groups
   code.THREADS, code.GATHER_THREADS, code.WARP_KEYS = g.threads, 32 * g.gatherers, v.tile // g.gatherers
   code.MASK, code.MERGE, code.OVERLAP = "Mask::" .. g.mask, "Merge::" .. g.merge, "Overlap::" .. v.overlap
-  code.MERGE_LANES, code.MERGE_THREADS = g.merge_lanes, g.merge == "kernel" and g.merge_threads or 0
+  code.MERGE_LANES, code.MERGE_THREADS = g.merge_lanes, (g.merge == "kernel" or g.is_planned) and g.merge_threads or 0
   code.MERGE_LAZILY = g.merge == "kernel" and v.merge_reads == "lazy"
   code.EVICT_FIRST, code.SMEM_BYTES = v.evict == "first", g.smem_bytes
   return g
@@ -91,10 +127,7 @@ local function invariant(p)
   local name = target.arch == "sm_90a" and p.heads > 16 and "wgmma" or "mma"
   local variant = { family = name, splits = cdiv(p.chunks, 2 * MOST_TILES), evict = "normal" }
   families[name].invariant(variant, p)
-  for _, parameter in ipairs(variants.space) do
-    variant[parameter[1]] = variant[parameter[1]] or parameter[2][1]
-  end
-  return variant
+  return with_first_values(variant)
 end
 
 function variants.decline(p, v)
@@ -108,16 +141,35 @@ function variants.decline(p, v)
     return "a cluster does not merge the largest logits"
   end
   local too_long = g.tiles > MOST_TILES and ("a split may have at most %d tiles"):format(MOST_TILES)
-  return g.family.decline(g, p, v) or too_long
+  return (g.is_planned and planned.decline(g, p, v)) or g.family.decline(g, p, v) or too_long
+end
+
+local function suits_uniting(p, tokens)
+  return tokens > PREFILL_TOKENS and target.arch == "sm_90a" and planned.most_united(p) > 1 and planned.pays(p, tokens)
+end
+
+-- Whether fixed splits would leave enough multiprocessors idle to pay for planning. Where memory sets the pace, the
+-- others make up for a few idle ones, so a bucket's smaller calls lose nothing.
+local function divides_badly(p, bucket, groups, splits)
+  local is_memory_bound = not p.is_packed and groups == 1
+  local blocks = (is_memory_bound and bucket.max or (bucket.min + bucket.max) // 2) * groups * splits
+  local idle_keys = -blocks % target.sm_count / target.sm_count * p.width / splits
+  return bucket.max > WIDE_BUCKETS or idle_keys > planned.COST_KEYS
 end
 
 -- Variants that are right, but that a search need not try.
-function variants.prune(p, v, tokens)
-  local g = variants.geometry(p, v)
+function variants.prune(p, v, bucket)
+  local g, tokens = variants.geometry(p, v), bucket.max
   local blocks = tokens * g.groups * v.splits
   local too_many = blocks > 4.5 * target.sm_count and v.splits >= 2 * cdiv(p.width, MOST_TILES * v.tile)
   if p.batch_invariant then
     return nil
+  elseif v.schedule ~= "united" and suits_uniting(p, tokens) then
+    return "a prompt's rows share slots, and uniting them costs little where they do not"
+  elseif g.is_planned then
+    return planned.prune(g, p, tokens) or g.family.prune(g, p, v, tokens)
+  elseif planned.suits(p, tokens * g.groups) and divides_badly(p, bucket, g.groups, v.splits) then
+    return "a balanced schedule would keep more of the GPU busy"
   elseif too_many or (v.splits > 1 and cdiv(p.chunks, v.splits - 1) == cdiv(p.chunks, v.splits)) then
     return "fewer splits would do the same work"
   elseif blocks < 0.4 * target.sm_count and v.splits < min(8, p.chunks) then
@@ -126,6 +178,7 @@ function variants.prune(p, v, tokens)
     (v.splits == 1 and v.merge ~= "kernel")
     or ((v.splits == 1 or g.split_keys == 16) and v.deal ~= "interleaved")
     or ((g.merge ~= "kernel" or v.splits <= 4) and v.merge_depth ~= 8)
+    or v.merge_depth == 2
     or (g.merge ~= "kernel" and (v.merge_blocks ~= 16 or v.merge_reads ~= "eager"))
     or (target.sm < 90 and v.overlap ~= "early")
   then
@@ -134,24 +187,38 @@ function variants.prune(p, v, tokens)
   return g.family.prune(g, p, v, tokens)
 end
 
--- Enough splits to fill the multiprocessors once. Very many tokens are taken for a prefill, whose rows share slots.
-function variants.default(p, tokens, given)
+-- Enough splits to fill the multiprocessors once. Returns the chunks of a split.
+local function choose_splits(variant, p, items)
+  local room = families[variant.family].residents(p, items) * target.sm_count // items
+  local split_chunks = min(cdiv(p.chunks, max(1, min(min(64, p.chunks), room))), 128)
+  local can_cluster = target.sm >= 90 and room > 0 and not p.max_logits
+  variant.splits = cdiv(p.chunks, split_chunks)
+  variant.merge = variant.splits == 2 and can_cluster and "cluster" or "kernel"
+  variant.merge_blocks = variant.splits > 1 and variant.merge == "kernel" and 4 or 16
+  return split_chunks
+end
+
+function variants.default(p, bucket, given)
+  local tokens = bucket.max
   if p.batch_invariant then
     return invariant(p)
   end
+  local is_prefill, has_wgmma = tokens > PREFILL_TOKENS, target.arch == "sm_90a"
+  local schedule = given.schedule or ((given.family or "wgmma") == "wgmma" and suits_uniting(p, tokens) and "united")
   local has_many_heads = p.heads > 16 and tokens * p.heads > 128
-  local name = given.family or (target.arch == "sm_90a" and has_many_heads and "wgmma" or "mma")
+  local name = given.family or (has_wgmma and (has_many_heads or schedule == "united") and "wgmma" or "mma")
   local family = families[name]
   local groups = cdiv(p.heads, family.group_heads)
-  local room = family.residents(p, tokens * groups) * target.sm_count // (tokens * groups)
-  local split_chunks = min(cdiv(p.chunks, max(1, min(min(64, p.chunks), room))), 128)
-  local variant = { family = name, splits = cdiv(p.chunks, split_chunks) }
-  local is_prefill = tokens > 512
-  local can_cluster = target.sm >= 90 and room > 0 and not p.max_logits
+  local items, variant = tokens * groups, { family = name }
+  local split_chunks = choose_splits(variant, p, items)
+  local is_uneven = p.lengths or divides_badly(p, bucket, groups, variant.splits)
+
+  schedule = schedule or (is_uneven and planned.suits(p, items) and "balanced" or "fixed")
+  if schedule ~= "fixed" then
+    variant, split_chunks = planned.default(p, name, schedule, family.residents(p, items)), p.chunks
+  end
   variant.evict = (is_prefill or groups > 1) and "normal" or "first"
-  variant.merge = variant.splits == 2 and can_cluster and "cluster" or "kernel"
-  variant.merge_blocks = variant.splits > 1 and variant.merge == "kernel" and 4 or 16
-  family.default(variant, p, split_chunks, is_prefill, tokens * groups, given)
+  family.default(variant, p, split_chunks, is_prefill, items, given)
   return variant
 end
 

@@ -3,6 +3,8 @@
 #include "../merge.cuh"
 #include "multiply.cuh"
 
+namespace mma {
+
 template <typename V>
 KW_DEVICE void write_whole(const Running<V>& running, const Place<V>& at, const Output<V>& output) {
   uint32_t* first = output.place(at.row(at.head(0)), running.first_vector());
@@ -55,3 +57,5 @@ KW_DEVICE void merge_in_cluster(Shared<V>& shared, const Running<V>& running, co
                 share.first_log(shared.inbox_logs + owned * SPLITS), share, at.row(at.first_head + in_block), output);
   }
 }
+
+}  // namespace mma

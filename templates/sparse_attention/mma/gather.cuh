@@ -3,6 +3,8 @@
 #include "../packed.cuh"
 #include "tiles.cuh"
 
+namespace mma {
+
 // Eight lanes take a head, 128 bytes at a time. A head past the last repeats it, and its results are dropped.
 template <typename V>
 struct QueryCopy {
@@ -43,7 +45,7 @@ class Gather {
   KW_DEVICE void refill(int stage, bool is_first_use) {
     if ((is_first_use || V::TILES > V::STAGES) && waiting) {
       if constexpr (V::BULK) {
-        if (!is_first_use) fence_before_bulk_copy();
+        if (!is_first_use || V::IS_PLANNED) fence_before_bulk_copy();
       }
       const int tile = lowest_tile<V>(waiting);
       const int* slots = shared.named.slots + tile * V::TILE_KEYS;
@@ -147,3 +149,5 @@ class Gather {
   uint64_t waiting;    // the live tiles not yet asked for
   int named_slot = 0;  // one that the row does name, to read in place of a masked one
 };
+
+}  // namespace mma

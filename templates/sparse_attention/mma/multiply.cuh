@@ -3,6 +3,8 @@
 #include "../output.cuh"
 #include "tiles.cuh"
 
+namespace mma {
+
 // A pair of warps shares each dot product: of every 64 columns, each takes 32.
 KW_DEVICE int scoring_half() { return warp_number() % 2; }
 
@@ -56,7 +58,8 @@ KW_DEVICE void score(const Shared<V>& shared, int stage, const int* slots, const
   }
 }
 
-// This warp's columns of a tile's values. Taken into registers before the softmax, they free the stage that much sooner.
+// This warp's columns of a tile's values. Taken into registers before the softmax, they free the stage that much
+// sooner.
 template <typename V>
 struct ValueFragments {
   static constexpr int WARP_VECTORS = VECTORS / V::WARPS;
@@ -91,7 +94,7 @@ struct Running {
       logits[octet] = {a.x + b.x, a.y + b.y, a.z + b.z, a.w + b.w};
     }
     const Weights<V> weights = softmax.take(logits);
-    if (V::TILES == 1) return weights;  // the sums are still zero
+    if (V::TILES == 1 && !V::HAS_BATCHES) return weights;  // the sums are still zero
     decay_sums(sums, weights.decay[0], weights.decay[1]);
     return weights;
   }
@@ -111,8 +114,8 @@ struct Running {
 
   static KW_DEVICE int first_vector() { return warp_number() * WARP_VECTORS + lane_number() % 4; }
 
-  // If `with_values`, calls write_pairs(half, vectors after the first, normalised values) for this lane's share. Then one
-  // lane for each head calls write_summary(head, its keys). `whole` is the output, if this split is the whole row.
+  // If `with_values`, calls write_pairs(half, vectors after the first, normalised values) for this lane's share. Then
+  // one lane for each head calls write_summary(head, its keys). `whole` is the output, if this split is the whole row.
   template <typename WriteSummary, typename WritePairs>
   KW_DEVICE void finish(const Place<V>& at, bool with_values, const Output<V>* whole, WriteSummary write_summary,
                         WritePairs write_pairs) const {
@@ -129,3 +132,5 @@ struct Running {
       write_summary(at.head(half), totals.summary(half));
   }
 };
+
+}  // namespace mma

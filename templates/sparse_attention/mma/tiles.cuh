@@ -1,8 +1,11 @@
 // How shared memory is laid out. scripts/kernels/common/attention_mma.lua adds up the same sizes.
 #pragma once
+#include "../planned/run.cuh"
 #include "../slots.cuh"
 #include "common/copy.cuh"
 #include "common/launch.cuh"
+
+namespace mma {
 
 // Where one of a key's vectors is. Padding or permuting puts the same vector of 8 keys in 8 different banks.
 template <typename V>
@@ -32,6 +35,7 @@ struct Shared {
   uint4 inbox_values[V::INBOX_ROWS][VECTORS];
   uint64_t arrived[V::STAGES], inbox_full;  // barriers
   float inbox_logs[V::INBOX_ROWS];
+  RunScratch scratch;
   Slots<V> named;
 };
 
@@ -49,3 +53,5 @@ KW_DEVICE void prepare_shared(Shared<V>& shared) {
   if constexpr (V::BULK || V::MERGE == Merge::cluster) barrier_publish();
   if constexpr (V::MERGE == Merge::cluster) cluster_arrive();
 }
+
+}  // namespace mma

@@ -1,12 +1,11 @@
 // Adds each tile's values, weighted, to one half of the output's columns.
 #pragma once
-#include "../merge.cuh"
-#include "ring.cuh"
+#include "relay.cuh"
+
+namespace wgmma {
 
 // 128 for the sums, which the tensor cores cannot take from a thread's first 24.
 constexpr int ACCUMULATOR_REGISTERS = 160;
-
-using Sums = float4[2][16];
 
 template <typename V>
 KW_DEVICE void add_tile(Sums& sums, const Shared<V>& shared, uint32_t stage, uint32_t turn, int side) {
@@ -34,7 +33,7 @@ KW_DEVICE void write_sums(const Sums& sums, const Call<V>& call, const Place<V>&
   for (int half = 0; half < V::HALVES; half++) {
     const float scale = half ? scales.y : scales.x;
     const bool exists = at.has(at.head(half));
-    if constexpr (V::MERGE == Merge::none) {
+    if (V::RELAYS || at.is_whole()) {
       uint32_t* first = call.output.place(at.row(at.head(half)), first_vector);
 #pragma unroll
       for (int i = 0; i < VECTORS / 2; i += 4)
@@ -48,8 +47,8 @@ KW_DEVICE void write_sums(const Sums& sums, const Call<V>& call, const Place<V>&
   }
 }
 
-// Of two splits, each finishes the side of the columns that has its number, and sends the other side across. A block has
-// only one item, so its ring is free to be the inbox.
+// Of two splits, each finishes the side of the columns that has its number, and sends the other side across. A block
+// has only one item, so its ring is free to be the inbox.
 template <typename V>
 KW_DEVICE void merge_in_cluster(Shared<V>& shared, const Sums& sums, const Call<V>& call, const Place<V>& at, int side,
                                 float2 scales) {
@@ -99,28 +98,42 @@ KW_DEVICE void merge_in_cluster(Shared<V>& shared, const Sums& sums, const Call<
 }
 
 template <typename V>
+KW_DEVICE void finish_sums(Shared<V>& shared, Sums& sums, const Call<V>& call, const Place<V>& at, int side,
+                           float2 scales, const Turn<V::RING>& ring) {
+  if constexpr (V::MERGE == Merge::cluster) {
+    merge_in_cluster(shared, sums, call, at, side, scales);
+  } else {
+    if (V::RELAYS && at.piece == 0) return hand_on(shared, sums, call, side, scales);
+    if (V::RELAYS && at.piece > 0) scales = take_in(shared, sums, call, at, side, scales, ring);
+    write_sums(sums, call, at, side, scales);
+  }
+}
+
+template <typename V>
 KW_DEVICE void accumulate(Shared<V>& shared, const Call<V>& call, int side) {
   Turn<V::RING> ring;
   Turn<2> turn;
-  for_each_item(call, [&](const Place<V>& at) {
+#pragma unroll 1
+  for (Items<V> items(call); items.has_more();) {
 #pragma unroll
     for (int part = 0; part < Tile<V>::OF_QUERIES; part++) ring.advance();
     Sums sums = {};
     float4 factors;
+    Label label = {};
 #pragma unroll 1
-    for (bool is_last = false; !is_last; ring.advance(), turn.advance()) {
+    for (; !label.is_last; ring.advance(), turn.advance()) {
       turn.wait_until_full(shared.weighed);
       factors = shared.factors[turn.at][threadIdx.x % 128 / 4];
-      is_last = shared.labels[ring.at].is_last;
+      label = shared.labels[ring.at];
       if (__any_sync(ALL_LANES, factors.x != 1 || factors.y != 1))
         decay_sums(sums[0], factors.x, factors.y), decay_sums(sums[1], factors.x, factors.y);
       add_tile(sums, shared, ring.at, turn.at, side);
       release(shared, ring.at);
       if (lane_number() == 0) barrier_arrive(shared_address(&shared.used[turn.at]));
     }
-    if constexpr (V::MERGE == Merge::cluster)
-      merge_in_cluster(shared, sums, call, at, side, {factors.z, factors.w});
-    else
-      write_sums(sums, call, at, side, {factors.z, factors.w});
-  });
+    finish_sums(shared, sums, call, items.current(label), side, {factors.z, factors.w}, ring);
+    items.advance(label);
+  }
 }
+
+}  // namespace wgmma

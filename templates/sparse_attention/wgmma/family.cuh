@@ -5,25 +5,22 @@
 //   warpgroup 1   scores each tile, with most of the queries in its registers, and takes the softmax
 //   warpgroups    2 and 3 each accumulate half of the output's columns, while the next tile is scored
 //
-// With two SHARERS, the two groups of a token's heads form a cluster. Each gathers every second tile, and one more warp
-// of the producers' forwards it to the other.
+// Where tokens are UNITED, the 64 rows are the heads of several, and each row masks the keys that are not its token's.
 #pragma once
 #include "accumulator.cuh"
 #include "producer.cuh"
 #include "scorer.cuh"
 
-template <typename V>
-KW_DEVICE void attend(const Call<V>& call) {
-  static_assert(V::PRODUCER_REGISTERS + V::SCORER_REGISTERS + 2 * ACCUMULATOR_REGISTERS <= 65536 / 128);
-  Shared<V>& shared = dynamic_shared<Shared<V>>();
-  const int warp = __shfl_sync(ALL_LANES, warp_number(), 0);
+namespace wgmma {
 
-  prepare_shared(shared);
-  begin_after_previous_kernel<V>();
+// `work` is the producers' Run, or their Items.
+template <typename V, typename Work>
+KW_DEVICE void take_roles(Shared<V>& shared, const Call<V>& call, Work work) {
+  static_assert(V::PRODUCER_REGISTERS + V::SCORER_REGISTERS + 2 * ACCUMULATOR_REGISTERS <= 65536 / 128);
+  const int warp = __shfl_sync(ALL_LANES, warp_number(), 0);
   if (warp < 4) {
     shrink_registers<V::PRODUCER_REGISTERS>();
-    if (warp < V::GATHER_THREADS / 32) produce(shared, call);
-    if (V::SHARERS > 1 && warp == 3) forward(shared, call);
+    if (warp < V::GATHER_THREADS / 32) produce(shared, call, work);
   } else if (warp < 8) {
     grow_registers<V::SCORER_REGISTERS>();
     score(shared, call);
@@ -31,6 +28,20 @@ KW_DEVICE void attend(const Call<V>& call) {
     grow_registers<ACCUMULATOR_REGISTERS>();
     accumulate(shared, call, warp / 4 - 2);
   }
-  if (V::OVERLAP == Overlap::late) let_next_kernel_start();
-  if (V::SHARERS > 1) cluster_arrive(), cluster_wait();  // the other block may still arrive at this one's barriers
 }
+
+template <typename V>
+KW_DEVICE void attend(const Call<V>& call) {
+  Shared<V>& shared = dynamic_shared<Shared<V>>();
+  prepare_shared(shared);
+  begin_after_previous_kernel<V>();
+  if constexpr (V::IS_PLANNED) {
+    const Run<V> run(call, shared.scratch);
+    if (run.has_more()) take_roles(shared, call, run);
+  } else {
+    take_roles(shared, call, Items<V>(call));
+  }
+  if (V::OVERLAP == Overlap::late) let_next_kernel_start();
+}
+
+}  // namespace wgmma

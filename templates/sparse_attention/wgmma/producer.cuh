@@ -1,7 +1,10 @@
 // Fills the ring. Eight lanes take a row, 128 bytes at a time; a masked key's row becomes zeros.
 #pragma once
 #include "../packed.cuh"
-#include "ring.cuh"
+#include "../prefetch.cuh"
+#include "relay.cuh"
+
+namespace wgmma {
 
 // Takes the first tile out of a set of them.
 template <typename V>
@@ -16,13 +19,31 @@ class Producer {
  public:
   KW_DEVICE Producer(Shared<V>& shared, const Call<V>& call) : shared(shared), call(call) {}
 
-  KW_DEVICE void produce(const Place<V>& at) {
-    const uint64_t live = stage(at);
-    const bool goes_first = blockIdx.x % V::SHARERS == 0;
+  // `near_end` is called a few tiles before the last.
+  template <typename NearEnd>
+  KW_DEVICE void produce(Place<V> at, bool ends_run, NearEnd near_end) {
+    bool is_first = true;
+#pragma unroll 1
+    do {
+      const uint64_t live = stage(at, is_first);
+      produce_batch(at, live, {0, (int)at.number / V::UNITED, at.is_last_batch(), ends_run, (short)at.piece}, near_end);
+      is_first = false;
+    } while (at.next_batch());
+#pragma unroll 1
+    for (int i = 0; V::RELAYS && i < 2 * at.piece; i++, ring.advance()) {
+      open({});
+      fetch_handed(shared, call, 1 + i / 2, i % 2, ring.at);
+      barrier_arrive_after_copies(filled());
+    }
+  }
 
+ private:
+  static constexpr int PASS_ROWS = V::GATHER_THREADS / 8, PASSES = V::TILE_KEYS / PASS_ROWS;
+
+  template <typename NearEnd>
+  KW_DEVICE void produce_batch(const Place<V>& at, uint64_t live, const Label& last, NearEnd near_end) {
     uint64_t to_fetch = live;
     if constexpr (V::IS_PACKED) {
-      if (!goes_first) take_tile<V>(to_fetch);
       Turn<V::STAGES> ahead = packed;
 #pragma unroll 1
       for (int i = 0; i < V::STAGES && (to_fetch || !V::BULK); i++, ahead.advance())
@@ -32,16 +53,13 @@ class Producer {
         named_barrier_wait(PRODUCERS, V::GATHER_THREADS);
       }
     }
-    bool is_own = goes_first;
 #pragma unroll 1
-    for (uint64_t left = live; left; ring.advance(), is_own ^= V::SHARERS > 1) {
+    for (uint64_t left = live; left; ring.advance()) {
       const int tile = take_tile<V>(left);
       const uint64_t valid = shared.named.valid_bits_of_tile(tile);
       const bool is_fetched = V::BULK && packed.is_full(shared.fetched);  // asked now, so that the two waits overlap
-      open({valid, !left, is_own}, is_own ? 0 : Tile<V>::BYTES);
-      if (!is_own) {
-        barrier_arrive(filled());
-      } else if constexpr (V::IS_PACKED) {
+      open({valid, last.list, last.is_last && !left, last.ends_run, last.piece}, tile);
+      if constexpr (V::IS_PACKED) {
         if constexpr (!V::BULK) copy_wait<V::STAGES - 1>(), __syncwarp();
         if (V::BULK && !is_fetched) packed.wait_until_full(shared.fetched);
         widen(at, tile, valid);
@@ -50,40 +68,58 @@ class Producer {
       } else {
         gather(tile);
       }
+      if (V::AHEAD && V::TILES > V::AHEAD && last.is_last && left >> tile >> V::AHEAD == 1) near_end();
     }
   }
 
- private:
-  static constexpr int PASS_ROWS = V::GATHER_THREADS / 8, PASSES = V::TILE_KEYS / PASS_ROWS;
-
-  // Sends the queries on their way while the indices arrive. Returns the tiles to work on.
-  KW_DEVICE uint64_t stage(const Place<V>& at) {
+  // Sends an item's queries on their way while its first indices arrive. Returns the tiles to work on.
+  KW_DEVICE uint64_t stage(const Place<V>& at, bool with_queries) {
     constexpr int EACH = cdiv(32 * V::SLOT_WORDS, V::GATHER_THREADS), BATCH = EACH < 8 ? EACH : 8;
     const IndexReader<V> reader(call.inputs, at);
     auto indices = reader.template load<BATCH>(0);
     if constexpr (EACH > BATCH) reader.prefetch();
+    if constexpr (V::UNITED > 1) for_each_owner_vector(at, [](int, const uint4* from) { prefetch_to_l1(from); });
 #pragma unroll 1
-    for (int part = 0; part < Tile<V>::OF_QUERIES; part++, ring.advance()) gather_queries(at, part);
+    for (int part = 0; with_queries && part < Tile<V>::OF_QUERIES; part++, ring.advance()) gather_queries(at, part);
 
-    named_barrier_wait(PRODUCERS, V::GATHER_THREADS);  // the last item's slots are no longer read
+    named_barrier_wait(PRODUCERS, V::GATHER_THREADS);  // the last batch's slots are no longer read
 #pragma unroll 1
     for (int from = 0;; indices = reader.template load<BATCH>(from)) {
       reader.template stage<true>(shared.named, indices, from);
       if ((from += BATCH * V::GATHER_THREADS) >= 32 * V::SLOT_WORDS) break;
     }
+    if constexpr (V::UNITED > 1)
+      for_each_owner_vector(at, [&](int i, const uint4* from) { shared.batch_owners[i] = load_global(from); });
     named_barrier_wait(PRODUCERS, V::GATHER_THREADS);
     const uint64_t live = shared.named.live_tiles();
     return live ? live : 1;
   }
 
+  template <typename Use>
+  KW_DEVICE void for_each_owner_vector(const Place<V>& at, Use use) const {
+    const uint4* first = reinterpret_cast<const uint4*>(call.lists.owners + (at.stretch.slots - call.lists.slots));
+#pragma unroll 1
+    for (int i = threadIdx.x; 16 * i < min(at.stretch.entries, at.BATCH); i += V::GATHER_THREADS) use(i, first + i);
+  }
+
   KW_DEVICE uint32_t filled() const { return shared_address(&shared.filled[ring.at]); }
 
-  // Waits for the next stage and labels it. `forwarded_bytes` will come from the other sharer.
-  KW_DEVICE void open(const Label& label, uint32_t forwarded_bytes) {
+  // Waits for the next stage, and labels it for this tile of the batch, or with none for queries.
+  KW_DEVICE void open(const Label& label, int tile = -1) {
     ring.wait_until_free(shared.emptied);
+    if (V::UNITED > 1 && tile >= 0) label_owners(tile);
     if (threadIdx.x != 0) return;
     shared.labels[ring.at] = label;
-    V::SHARERS > 1 ? barrier_expect(filled(), forwarded_bytes) : barrier_arrive(filled());
+    barrier_arrive(filled());
+  }
+
+  // Puts together the owners of the keys whose logits one lane holds: two of every eight.
+  KW_DEVICE void label_owners(int tile) {
+    const uint16_t* pairs = reinterpret_cast<const uint16_t*>(shared.batch_owners) + tile * (V::TILE_KEYS / 2);
+    uint16_t* by_lane = reinterpret_cast<uint16_t*>(shared.owners[ring.at]);
+    if (threadIdx.x < V::TILE_KEYS / 2)
+      by_lane[threadIdx.x % 4 * (V::TILE_KEYS / 8) + threadIdx.x / 4] = pairs[threadIdx.x];
+    __syncwarp();
   }
 
   template <bool IS_KEY>
@@ -97,12 +133,15 @@ class Producer {
   }
 
   KW_DEVICE void gather_queries(const Place<V>& at, int part) {
-    open({}, 0);
+    open({});
 #pragma unroll 1
     for (int row = threadIdx.x / 8; row < V::TILE_KEYS; row += PASS_ROWS) {
-      const int wanted = at.first_head + part * V::TILE_KEYS + row, head = min(wanted, V::HEADS - 1);
-      copy_row<false>(row, call.inputs.queries.latent.of(at.token, head), call.inputs.queries.rope.of(at.token, head),
-                      head == wanted);
+      const uint32_t wanted = at.first_head + part * V::TILE_KEYS + row;
+      const uint32_t taken = min(wanted, (V::UNITED > 1 ? at.united_heads : V::HEADS) - 1);
+      const Token token = V::UNITED > 1 ? Token(at.number + taken / V::HEADS, call.inputs.steps) : at.token;
+      const int head = V::UNITED > 1 ? taken % V::HEADS : taken;
+      copy_row<false>(row, call.inputs.queries.latent.of(token, head), call.inputs.queries.rope.of(token, head),
+                      taken == wanted);
     }
     barrier_arrive_after_copies(filled());
   }
@@ -121,12 +160,11 @@ class Producer {
     return shared.packed + (stage * V::TILE_KEYS + key) * V::STAGED_VECTORS;
   }
 
-  // Asks for this block's next packed tile, if it has one.
+  // Asks for the next packed tile, if there is one.
   KW_DEVICE void fetch_packed(const Place<V>& at, int stage, uint64_t& tiles) const {
     if (tiles) {
       const int tile = take_tile<V>(tiles);
       const int* slots = shared.named.slots + tile * V::TILE_KEYS;
-      if (V::SHARERS > 1) take_tile<V>(tiles);
       if constexpr (V::BULK)
         fetch_packed_tile(
             packed_key(stage, 0), call.inputs, at, tile, [&](int key) { return slots[key]; },
@@ -174,28 +212,32 @@ class Producer {
 };
 
 template <typename V>
-KW_DEVICE void produce(Shared<V>& shared, const Call<V>& call) {
-  Producer<V> producer(shared, call);
-  for_each_item(call, [&](const Place<V>& at) { producer.produce(at); });
-  copy_commit(), copy_wait<0>();
+KW_DEVICE void prefetch_queries_of(const Call<V>& call, const Place<V>& at) {
+  const int heads = V::UNITED > 1 ? at.united_heads : at.heads();
+  prefetch_queries<V, V::GATHER_THREADS / 32>(call.inputs, at.number, at.first_head, at.first_head + heads);
 }
 
-// The other sharer's stage is free, or this block could not have filled its own.
-template <typename V>
-KW_DEVICE void forward(Shared<V>& shared, const Call<V>& call) {
-  const uint32_t other = blockIdx.x % 2 ^ 1;
-  Turn<V::RING> ring;
-  for_each_item(call, [&](const Place<V>&) {
-    for (bool is_last = false; !is_last; ring.advance()) {
-      ring.wait_until_full(shared.filled);
-      const Label label = shared.labels[ring.at];
-      const uint32_t tile = shared_address(shared.tiles[ring.at]), filled = shared_address(&shared.filled[ring.at]);
-      if (label.is_forwarded && lane_number() == 0) {
-        publish_operand();
-        copy_bulk_across(in_cluster_block(tile, other), tile, Tile<V>::BYTES, in_cluster_block(filled, other));
-      }
-      release(shared, ring.at);
-      is_last = label.is_last;
+template <typename V, typename Work>
+KW_DEVICE void produce(Shared<V>& shared, const Call<V>& call, Work work) {
+  Producer<V> producer(shared, call);
+#pragma unroll 1
+  while (work.has_more()) {
+    if constexpr (V::IS_PLANNED) {
+      const Place<V> at = work.next();
+      producer.produce(at, !work.has_more(), [&] {
+        if (work.has_more())
+          prefetch_queries_of(call, {Piece{(int)at.number / V::UNITED + 1}, call.tokens, call.inputs.steps});
+      });
+    } else {
+      const Place<V> at = work.current();
+      work.advance();
+      producer.produce(at, false, [&] {
+        if (work.has_more()) prefetch_queries_of(call, work.current());
+      });
     }
-  });
+  }
+  copy_commit();
+  copy_wait<0>();
 }
+
+}  // namespace wgmma

@@ -1,10 +1,13 @@
 // What the warpgroups hand to one another in shared memory, and the barriers that they do it by.
 #pragma once
-#include "../launch.cuh"
+#include "../planned/run.cuh"
 #include "../slots.cuh"
+#include "../softmax.cuh"
 #include "common/copy.cuh"
 #include "common/named_barrier.cuh"
 #include "common/wgmma.cuh"
+
+namespace wgmma {
 
 // A tile is cut into panels of 64 columns, each an operand as common/wgmma.cuh lays it out.
 template <typename V>
@@ -12,6 +15,7 @@ struct Tile {
   static constexpr int PANEL_VECTORS = 8 * V::TILE_KEYS, PANEL_BYTES = 16 * PANEL_VECTORS;
   static constexpr int BYTES = V::PANELS * PANEL_BYTES;
   static constexpr int OF_QUERIES = V::GROUP_HEADS / V::TILE_KEYS;  // they pass through the ring as keys do
+  static constexpr int OWNER_VECTORS = V::TILE_KEYS / 16;
 };
 
 constexpr int ACCUMULATOR_WARPS = 8;
@@ -21,8 +25,15 @@ enum NamedBarrier { PRODUCERS = 1, SCORERS };
 // Every item has at least one tile of keys, though all of them may be masked.
 struct alignas(16) Label {
   uint64_t valid;
-  int is_last;
-  int is_forwarded;
+  int list;  // this and the last two are for a planned item
+  bool is_last;
+  bool ends_run;
+  short piece;
+};
+
+// Of the heads that four lanes hold.
+struct alignas(16) TwoSummaries {
+  Summary of[2];
 };
 
 // scripts/kernels/common/attention_wgmma.lua adds up the same sizes.
@@ -31,8 +42,7 @@ struct Shared {
   static_assert(V::TILE_KEYS == 32 || (V::TILE_KEYS == 64 && !V::IS_PACKED));
   static_assert(V::RING >= Tile<V>::OF_QUERIES && V::RING >= 2,
                 "the scorers hold all the queries, and run a tile ahead");
-  static_assert(V::SHARERS == 1 || (V::HEAD_GROUPS == 2 && V::GATHER_THREADS < 128), "the last warp forwards");
-  static_assert(V::MERGE != Merge::cluster || (V::SPLITS == 2 && V::SHARERS == 1 && !V::HAS_MAX_LOGITS));
+  static_assert(V::MERGE != Merge::cluster || (V::SPLITS == 2 && !V::HAS_MAX_LOGITS));
 
   uint4 tiles[V::RING][V::PANELS][Tile<V>::PANEL_VECTORS];
   uint4 queries[V::PANELS - V::HELD_PANELS][8 * V::GROUP_HEADS];  // the panels that the scorers have no registers for
@@ -41,7 +51,13 @@ struct Shared {
   uint4 packed[V::IS_PACKED ? V::STAGES * V::TILE_KEYS * V::STAGED_VECTORS : 1];
   uint4 zeros[V::IS_PACKED ? V::STAGED_VECTORS : 1];  // widened in place of a masked token
   float logs[V::GROUP_HEADS / 2][2];                  // for a merge in the cluster
+  TwoSummaries own_summaries[2]
+                            [V::RELAYS ? 32 : 1];  // of the run's piece that is handed on, and of the one that takes in
+  TwoSummaries handed_summaries[V::RING][V::RELAYS ? 32 : 1];
   Label labels[V::RING];
+  uint4 owners[V::RING][Tile<V>::OWNER_VECTORS];  // in place of a label's `valid`, where tokens are united
+  uint4 batch_owners[V::UNITED > 1 ? V::TILES* Tile<V>::OWNER_VECTORS : 1];
+  RunScratch scratch;
   uint64_t filled[V::RING], emptied[V::RING], weighed[2], used[2];  // barriers
   uint64_t fetched[V::STAGES], inbox_free, inbox_full;
   Slots<V> named;
@@ -53,7 +69,7 @@ KW_DEVICE void prepare_shared(Shared<V>& shared) {
   if (V::IS_PACKED && threadIdx.x < V::STAGED_VECTORS) shared.zeros[threadIdx.x] = {};
   if (threadIdx.x < V::RING) {
     barrier_init(shared_address(&shared.filled[threadIdx.x]), V::GATHER_THREADS + 1);
-    barrier_init(shared_address(&shared.emptied[threadIdx.x]), V::SHARERS * (ACCUMULATOR_WARPS + V::SHARERS - 1));
+    barrier_init(shared_address(&shared.emptied[threadIdx.x]), ACCUMULATOR_WARPS);
   }
   if (threadIdx.x < 2) {
     barrier_init(shared_address(&shared.weighed[threadIdx.x]), 4);
@@ -65,7 +81,7 @@ KW_DEVICE void prepare_shared(Shared<V>& shared) {
     barrier_init(shared_address(&shared.inbox_free), ACCUMULATOR_WARPS),
         barrier_init(shared_address(&shared.inbox_full), 1);
   barrier_publish();
-  if (V::SHARERS > 1 || V::MERGE == Merge::cluster) cluster_arrive(), cluster_wait();
+  if (V::MERGE == Merge::cluster) cluster_arrive(), cluster_wait();
   __syncthreads();
 }
 
@@ -89,22 +105,36 @@ struct Turn {
   }
 };
 
-// A warp is done with a stage, and speaks for WARPS of them. A stage is free once both sharers are done with it.
+// A warp is done with a stage, and speaks for WARPS of them.
 template <int WARPS = 1, typename V>
 KW_DEVICE void release(Shared<V>& shared, uint32_t stage) {
-  const uint32_t barrier = shared_address(&shared.emptied[stage]);
   __syncwarp();
-  if (lane_number() < WARPS * V::SHARERS)
-    V::SHARERS > 1 ? barrier_arrive_across(in_cluster_block(barrier, lane_number() % V::SHARERS))
-                   : barrier_arrive(barrier);
+  if (lane_number() < WARPS) barrier_arrive(shared_address(&shared.emptied[stage]));
 }
 
-template <typename V, typename Work>
-KW_DEVICE void for_each_item(const Call<V>& call, Work work) {
-#pragma unroll 1
-  for (uint32_t item = blockIdx.x; item < call.tokens * (uint32_t)(V::SPLITS * V::HEAD_GROUPS); item += gridDim.x)
-    work(Place<V>(item, call.inputs.steps));
-}
+// A block's items, for the warps that take them from the ring. Those learn of a planned one from its last label.
+template <typename V>
+class Items {
+ public:
+  KW_DEVICE explicit Items(const Call<V>& call) : call(call) {}
+
+  KW_DEVICE bool has_more() const {
+    return V::IS_PLANNED ? !has_ended : item < call.tokens * (uint32_t)(V::SPLITS * V::HEAD_GROUPS);
+  }
+  KW_DEVICE Place<V> current(const Label& last = {}) const {
+    if constexpr (V::IS_PLANNED) return {Piece{last.list, last.piece}, call.tokens, call.inputs.steps};
+    return {item, call.inputs.steps};
+  }
+  KW_DEVICE void advance(const Label& last = {}) {
+    item += gridDim.x;
+    has_ended = last.ends_run;
+  }
+
+ private:
+  const Call<V>& call;
+  uint32_t item = blockIdx.x;
+  bool has_ended = false;
+};
 
 // The operand that holds a turn's weights, and their first chunk in each of its rows.
 template <typename V>
@@ -115,3 +145,5 @@ template <typename V>
 KW_DEVICE uint32_t weights_chunk(uint32_t turn) {
   return turn * V::TILE_KEYS / 8 % 8;
 }
+
+}  // namespace wgmma

@@ -1,24 +1,30 @@
 // Multiplies each tile of keys by the queries, and hands the softmax's weights to the accumulators.
 //
-// This one chain of work sets the block's pace, and a warp cannot run ahead of the multiplies that it starts. So it asks
-// its barriers while it waits for the last of those, and holds a tile's weights back until the next tile's multiplies are
-// nearly through, so that the accumulators have the tensor cores during that tile's softmax.
+// This one chain of work sets the block's pace, and a warp cannot run ahead of the multiplies that it starts. So it
+// asks its barriers while it waits for the last of those, and holds a tile's weights back until the next tile's
+// multiplies are nearly through, so that the accumulators have the tensor cores during that tile's softmax.
 #pragma once
+#include "quarantine.cuh"
 #include "ring.cuh"
+
+namespace wgmma {
 
 template <typename V>
 class Scorer {
  public:
   KW_DEVICE Scorer(Shared<V>& shared, const Call<V>& call) : shared(shared), call(call) {}
 
-  KW_DEVICE void score(const Place<V>& at) {
+  KW_DEVICE void score_next(Items<V>& items) {
     Softmax<V, true> softmax;
-    if (V::MERGE != Merge::kernel) call.output.prefetch_sink(at.head(threadIdx.x % 2));
+    Label label;
+    if (V::MERGE != Merge::kernel) call.output.prefetch_sink(items.current().head(threadIdx.x % 2));
     take_queries();
     ring.wait_until_full(shared.filled);
 #pragma unroll 1
     for (bool holds_weights = false;;) {
-      const Label label = shared.labels[ring.at];
+      const uint32_t stage = ring.at;
+      label = shared.labels[stage];
+      const Owners owners = reinterpret_cast<const Owners*>(shared.owners[stage])[threadIdx.x % 4];
       start_multiplies(holds_weights);
       ring.advance();
       const bool next_is_there = ring.is_full(shared.filled);
@@ -26,16 +32,25 @@ class Scorer {
       multiplies_wait<0>();
       pin(dots);
 
-      write(softmax.take_lazily(dots, call.inputs.scale(), [&](Logits<V>& logits) { mask(logits, label.valid); }));
+      if constexpr (V::UNITED > 1) quarantine<V>(shared.tiles[stage][0], dots);
+      write(softmax.take_lazily(dots, call.inputs.scale(), [&](Logits<V>& logits) {
+        V::UNITED > 1 ? mask(logits, owners) : mask(logits, label.valid);
+      }));
       if (label.is_last) break;
       holds_weights = __all_sync(ALL_LANES, next_is_there);
       if (!holds_weights) publish(), hand_over_if(true), ring.wait_until_full(shared.filled);
     }
-    finish(at, softmax.totals());
+    finish(items.current(label), softmax.totals());
+    items.advance(label);
   }
 
  private:
   static constexpr int QUERY_TILES = Tile<V>::OF_QUERIES, PANEL_VECTORS = Tile<V>::PANEL_VECTORS;
+
+  // Of a lane's keys, a byte each.
+  struct alignas(V::TILE_KEYS / 4) Owners {
+    uint32_t words[V::TILE_KEYS / 16];
+  };
 
   static KW_DEVICE int first_row() { return warp_number() % 4 * 16; }
   KW_DEVICE float4& factors() const { return shared.factors[turn.at][threadIdx.x % 128 / 4]; }
@@ -91,12 +106,29 @@ class Scorer {
     }
   }
 
+  // The bit of the token whose head this is, in every byte.
+  static KW_DEVICE uint32_t owner_bits(int half) {
+    return in_register(0x01010101 << min((first_row() + 8 * half + lane_number() / 4) / V::HEADS, 7));
+  }
+
+  KW_DEVICE void mask(Logits<V>& logits, const Owners& owners) const {
+    const auto owns = [&](int half, int octet, int key) {
+      return owners.words[octet / 2] & own_bits[V::HEADS % 16 ? half : 0] & 0xff << 8 * (octet % 2 * 2 + key);
+    };
+#pragma unroll
+    for (int octet = 0; octet < V::TILE_KEYS / 8; octet++) {
+      if (!owns(0, octet, 0)) logits[octet].x = -KW_INFINITY;
+      if (!owns(0, octet, 1)) logits[octet].y = -KW_INFINITY;
+      if (!owns(1, octet, 0)) logits[octet].z = -KW_INFINITY;
+      if (!owns(1, octet, 1)) logits[octet].w = -KW_INFINITY;
+    }
+  }
+
   KW_DEVICE void write(const Weights<V>& weights) const {
     const uint32_t panel = shared_address(shared.weights[weights_panel<V>(turn.at)]);
-    const uint32_t own = swizzled_offset(first_row() + lane_number() % 16, lane_number() / 16);
 #pragma unroll
     for (int octet = 0; octet < V::TILE_KEYS / 8; octet += 2)
-      store_matrices(panel + (own ^ 16 * (weights_chunk<V>(turn.at) + octet)),
+      store_matrices(panel + (own_weights ^ 16 * (weights_chunk<V>(turn.at) + octet)),
                      {weights.at[octet][0], weights.at[octet][1], weights.at[octet + 1][0], weights.at[octet + 1][1]});
     if (threadIdx.x % 4 == 0) factors().x = weights.decay[0], factors().y = weights.decay[1];
   }
@@ -112,21 +144,26 @@ class Scorer {
     const int half = threadIdx.x % 4;
     const Summary keys = totals.summary(half);
     const auto scale = [&](int which) {
-      return totals.scale(which) *
-             (V::MERGE == Merge::none ? call.output.keys_share(at.head(which), totals.log(which)) : 1);
+      return totals.scale(which) * (at.is_whole() ? call.output.keys_share(at.head(which), totals.log(which)) : 1);
     };
     if (half == 0) factors().z = scale(0), factors().w = scale(1);
     if (half < 2 && V::MERGE == Merge::cluster) shared.logs[threadIdx.x % 128 / 4][half] = keys.log;
+    if (half < 2 && V::RELAYS && !at.is_whole())
+      shared.own_summaries[at.piece > 0][threadIdx.x % 128 / 4].of[half] = keys;
     publish(), hand_over_if(true);
     if (half >= V::HALVES || !at.has(at.head(half))) return;
-    if (V::MERGE == Merge::none) call.output.write_summary(at.row(at.head(half)), keys);
-    if (V::MERGE == Merge::kernel) call.partials.write_summary(at, at.head(half), keys);
+    if (at.is_whole())
+      call.output.write_summary(at.row(at.head(half)), keys);
+    else if (V::MERGE != Merge::cluster && !V::RELAYS)
+      call.partials.write_summary(at, at.head(half), keys);
   }
 
   Shared<V>& shared;
   const Call<V>& call;
   Turn<V::RING> ring;
   Turn<2> turn;
+  const uint32_t own_weights = in_register(swizzled_offset(first_row() + lane_number() % 16, lane_number() / 16));
+  const uint32_t own_bits[2] = {V::UNITED > 1 ? owner_bits(0) : 0, V::UNITED > 1 && V::HEADS % 16 ? owner_bits(1) : 0};
   uint4 held[4 * V::HELD_PANELS];
   Logits<V> dots = {};
 };
@@ -134,5 +171,8 @@ class Scorer {
 template <typename V>
 KW_DEVICE void score(Shared<V>& shared, const Call<V>& call) {
   Scorer<V> scorer(shared, call);
-  for_each_item(call, [&](const Place<V>& at) { scorer.score(at); });
+#pragma unroll 1
+  for (Items<V> items(call); items.has_more();) scorer.score_next(items);
 }
+
+}  // namespace wgmma
