@@ -30,6 +30,12 @@ def test_the_default_schedule(compiler, kernel, shape, schedule):
     assert emit(compiler, kernel, shape)["variant"]["schedule"] == schedule
 
 
+@pytest.mark.parametrize(("tokens", "schedule"), [(64, "fixed"), (96, "balanced"), (132, "fixed"), (160, "balanced")])
+def test_rows_without_lengths_are_balanced_only_where_they_divide_badly(compiler, tokens, schedule):
+    variant = compiler.json("emit", PLAIN, "--shape", f"tokens={tokens},heads=128")["variant"]
+    assert (variant["schedule"], variant["relay"]) == (schedule, schedule == "balanced")
+
+
 def test_asking_for_splits_asks_for_the_fixed_schedule(compiler):
     variant = emit(compiler, PLAIN, "tokens=150,heads=16", "--set", "splits=3")["variant"]
     assert (variant["schedule"], variant["splits"]) == ("fixed", 3)

@@ -209,7 +209,7 @@ function variants.default(p, bucket, given)
   local name = given.family or (has_wgmma and (has_many_heads or schedule == "united") and "wgmma" or "mma")
   local family = families[name]
   local groups = cdiv(p.heads, family.group_heads)
-  local items, variant = tokens * groups, { family = name }
+  local items, variant = tokens * groups, { family = name, schedule = "fixed" }
   local split_chunks = choose_splits(variant, p, items)
   local is_uneven = p.lengths or divides_badly(p, bucket, groups, variant.splits)
 
