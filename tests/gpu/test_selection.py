@@ -45,7 +45,7 @@ def test_the_hostile_scores_catch_a_mistake_that_normal_ones_hide(gpu, tmp_path,
     assert gpu.sql("SELECT outcome FROM trial WHERE stage = 'search'") == [("ok",)]
 
 
-@pytest.mark.parametrize("operator", ["topk", "topk_indices"])
+@pytest.mark.parametrize("operator", ["topk", "topk_indices", "indexer"])
 def test_a_k_that_follows_the_length_costs_at_most_12_compiles(gpu, operator):
     pytest.importorskip("torch")
     gpu.execute(sys.executable, ROOT / "tests/python/growing_k.py", operator, PYTHONPATH=BUILD / "python")

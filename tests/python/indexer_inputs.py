@@ -9,22 +9,23 @@ from torch.nn.functional import pad
 I32 = {"device": "cuda", "dtype": torch.int32}
 
 
-def ints(values):
-    return torch.as_tensor(values, **I32)
+def ints(values, device="cuda"):
+    return torch.as_tensor(values, device=device, dtype=torch.int32)
 
 
-def last_positions(ends, steps):
+def last_positions(ends, steps, device="cuda"):
     """(lengths, requests), where request r has `steps[r]` queries, at its last positions."""
     lengths = [length for end, count in zip(ends, steps) for length in range(end - count + 1, end + 1)]
-    return ints(lengths), ints([r for r, count in enumerate(steps) for _ in range(count)])
+    return ints(lengths, device), ints([r for r, count in enumerate(steps) for _ in range(count)], device)
 
 
 class Requests:
     """With `whole`, keys and queries are small whole numbers. A score is then rounded once, in any order of the sum."""
 
-    def __init__(self, sizes, whole=True, seed=0):
-        self.sizes, self.whole, self.generator = sizes, whole, torch.Generator("cuda").manual_seed(seed)
-        self.on = {"generator": self.generator, "device": "cuda"}
+    def __init__(self, sizes, whole=True, seed=0, device="cuda"):
+        self.sizes, self.whole, self.device = sizes, whole, device
+        self.generator = torch.Generator(device).manual_seed(seed)
+        self.on = {"generator": self.generator, "device": device}
         self.keys = [torch.randn(size, 128, **self.on) for size in sizes]
         self.keys = [(keys.round() if whole else keys).to(torch.float8_e4m3fn).view(torch.uint8) for keys in self.keys]
         self.scales = [torch.rand(size, **self.on) + 0.5 for size in sizes]
@@ -41,14 +42,16 @@ class Requests:
             scales = pad(scales, (0, unused), value=math.nan).view(torch.uint8).view(-1, 4 * page_size)
             pages.append(torch.cat([codes, scales], 1))
         order = torch.randperm(sum(counts), **self.on)
-        table = torch.full((len(counts), max(*counts, most_length // page_size)), 2**31 - 1, **I32)
+        table = torch.full(
+            (len(counts), max(*counts, most_length // page_size)), 2**31 - 1, device=self.device, dtype=torch.int32
+        )
         for row, own in zip(table, order.split(counts)):
             row[: len(own)] = own
         return torch.cat(pages)[order.argsort()].view(-1, page_size, 1, 132), table
 
     def unpaged(self):
         """(keys, scales, each request's start)."""
-        starts = ints([0, *self.sizes[:-1]]).cumsum(0).int()
+        starts = ints([0, *self.sizes[:-1]], self.device).cumsum(0).int()
         return torch.cat(self.keys).view(torch.float8_e4m3fn), torch.cat(self.scales), starts
 
     def scores(self, request, q, weights):
@@ -68,8 +71,8 @@ class Requests:
                 scores = pad(
                     self.scores(request, q.view(torch.uint8)[rows].view(q.dtype), weights[rows]), (0, width - size)
                 )
-                scores = (scores + 0).masked_fill_(torch.arange(width, device="cuda") >= length, -math.inf)
-                is_padding = torch.arange(k, device="cuda") >= length
+                scores = (scores + 0).masked_fill_(torch.arange(width, device=self.device) >= length, -math.inf)
+                is_padding = torch.arange(k, device=self.device) >= length
                 best = scores.sort(descending=True, stable=True).indices[:, :k].masked_fill(is_padding, -1)
                 got = positions[rows].long()
                 wrong = (got.sort().values != best.sort().values).any(1) | ((got < 0) != is_padding).any(1)
