@@ -41,6 +41,18 @@ KW_DEVICE uint4 load_global(const uint4* from) {
   return v;
 }
 
+// If COHERENT, never from L1, which may hold what an earlier kernel has since changed.
+template <bool COHERENT>
+KW_DEVICE int load_word(const int* from) {
+  if constexpr (!COHERENT) return load_global(from);
+  int value;
+  asm volatile("ld.relaxed.gpu.global.b32 %0, [%1];" : "=r"(value) : "l"(from) : "memory");
+  return value;
+}
+
+// This cannot change what a later load gives, so it may come before wait_for_previous_kernel.
+KW_DEVICE void prefetch_to_l2(const void* from) { asm volatile("prefetch.global.L2 [%0];" ::"l"(from) : "memory"); }
+
 KW_DEVICE void prefetch_to_l1(const void* from) { asm volatile("prefetch.global.L1 [%0];" ::"l"(from) : "memory"); }
 
 KW_DEVICE void store_global(uint32_t* to, uint32_t value) {

@@ -44,8 +44,10 @@ struct BatchOf {
   KW_DEVICE bool exists(int source) const { return !PAGED || (uint32_t)source < table_rows; }
 
   // Neither load waits for the other.
+  template <bool COHERENT = false>
   KW_DEVICE Extent extent(int row) const {
-    const int source = HAS_SOURCES ? load_global(sources + row) : row, end = max(load_global(lengths + row), 0);
+    const int source = HAS_SOURCES ? load_word<COHERENT>(sources + row) : row;
+    const int end = max(load_word<COHERENT>(lengths + row), 0);
     if constexpr (PAGED) return {source, exists(source) ? min(end, most_length) : 0};
     const int start = min(max(source, 0), stored);
     return {start, min(max(min(end, stored) - start, 0), most_length)};
@@ -55,6 +57,13 @@ struct BatchOf {
   KW_DEVICE void prefetch_extent(int row) const {
     prefetch_to_l1(lengths + row);
     if (HAS_SOURCES) prefetch_to_l1(sources + row);
+  }
+
+  // Lines of the table are numbered down its columns, since rows are used from their starts.
+  KW_DEVICE void prefetch_table(uint32_t line) const {
+    if (!PAGED || table_rows == 0) return;
+    const uint32_t position = line / table_rows * 32 * PAGE_SIZE;
+    if (position < most_length) prefetch_to_l2(entry(line % table_rows, position));
   }
 
   // A row that is no longer than k gives all its positions, whatever they score.

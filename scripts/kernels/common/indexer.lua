@@ -148,7 +148,11 @@ local function default(layout, s, bounds)
   local form, _, length = layout.form(s), layout.lengths(s, bounds)
   local variant = selection.default(bounds.rows.max, length, true)
   variant.stages, variant.blocks, variant.evict = 2, 4, "first"
-  variant.handover = length > 2048 and length <= 8192 and "late" or "early"
+  if length <= 2048 or (length > 8192 and bounds.rows.max > 66) then
+    variant.handover = "early"
+  else
+    variant.handover = (length > 8192 or bounds.rows.max <= 16) and "ahead" or "late"
+  end
   if layout.has_tiles then
     variant.tiles, variant.warpgroups = 1, 1
   end
@@ -250,7 +254,8 @@ function indexer.kernel(spec, layout)
     { "stages", { 2, 1, 3, 4 } }, -- steps of keys that a scoring block has in flight
     { "blocks", { 4, 3, 5, 2, 1 } }, -- scoring blocks for each multiprocessor
     { "evict", { "first", "normal" } }, -- the keys' priority in L2: `normal` suits keys that several blocks read
-    { "handover", { "early", "late" } } -- when the selecting kernel may start
+    -- When the selecting kernel may start. `ahead` is `early`, and it then reads its row's length without waiting.
+    { "handover", { "early", "late", "ahead" } }
   )
   if layout.has_tiles then
     table.insert(spec.space, { "tiles", { 2, 1 } }) -- of 64 keys, in a step
