@@ -25,11 +25,11 @@ def imported_syscalls(machine):
     return {name for (code,) in cubins for name in re.findall(rb"__cuda_syscall\w*", code)}
 
 
-def unfenced_bulk_copies(listing):
+def unfenced_bulk_copies(listing, reads=r"\bLDSM|\bLDS\.128"):
     """The bulk copies that some path reaches from a load of a tile, with no proxy fence on the way."""
     lines = re.findall(r"^(\.L_x_\d+):|\*/\s+([^/\s].*?) ?;", listing, re.M)
     places = {label: at for at, (label, _) in enumerate(lines) if label}
-    waiting = [at for at, (_, text) in enumerate(lines) if re.search(r"\bLDSM|\bLDS\.128", text)]
+    waiting = [at for at, (_, text) in enumerate(lines) if re.search(reads, text)]
     assert waiting and "UBLKCP" in listing
     reached = set()
     while waiting:

@@ -7,6 +7,7 @@
 //   APART_BYTES    0, or 8 more that lie after all of the page's BYTES
 //   ROPE           how many values after the LATENT ones are key only
 //   widen          a share of a token in shared memory, as bfloat16: see widen.cuh
+//   widen_run      16 of its values, into registers. A format with ROPE also says where that part is: ROPE_AT
 //   store          a warp quantizes a token: see quantize.cuh
 //   pair, store_plainly    the same two by one thread, as their definition
 #pragma once

@@ -28,6 +28,14 @@ struct Packed288 {
     });
   }
 
+  static KW_DEVICE WideRun widen_run(const uint4* staged, const uint2*, uint32_t panel, uint32_t quarter) {
+    const uint2 codes = reinterpret_cast<const uint2*>(staged)[4 * panel + quarter];
+    const uint8_t scale_code = reinterpret_cast<const uint8_t*>(staged)[SCALES_AT + 4 * panel + quarter];
+    const float scale = Float16::unpack(E4M3::widen(scale_code)).x;
+    const uint32_t scales = BFloat16::pack(scale, scale);
+    return WideRun::of(widen_eight(codes.x, scales), widen_eight(codes.y, scales));
+  }
+
   static KW_DEVICE void store(const LaneValues& values, uint8_t* together, uint8_t*) {
     const uint32_t lane = lane_number(), scale_code = E4M3::narrow(scale_for(__uint_as_float(values.largest<1>())), 0);
     const float scale = Float16::unpack(E4M3::widen(scale_code)).x;

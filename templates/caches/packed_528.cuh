@@ -21,6 +21,11 @@ struct Packed528 {
     });
   }
 
+  static KW_DEVICE WideRun widen_run(const uint4* staged, const uint2*, uint32_t panel, uint32_t quarter) {
+    const uint8_t* exponents = reinterpret_cast<const uint8_t*>(staged + LATENT / 16);
+    return widen_by_exponent(staged[4 * panel + quarter], exponents[2 * panel + quarter / 2]);
+  }
+
   static KW_DEVICE void store(const LaneValues& values, uint8_t* together, uint8_t*) {
     const uint32_t lane = lane_number(), exponent = covering_exponent(values.largest<2>());
     store_vector(together + 16 * lane, values.e4m3_codes(scale_of_exponent(exponent)));

@@ -28,6 +28,16 @@ struct Packed584 {
       for_each_vector<4, GROUPS + 2>(address, use);
   }
 
+  static KW_DEVICE WideRun widen_run(const uint4* staged, const uint2* apart, uint32_t panel, uint32_t quarter) {
+    if (panel != GROUPS)
+      return widen_by_exponent(staged[4 * panel + quarter], reinterpret_cast<const uint8_t*>(apart)[panel]);
+    // Times 1, the pairs can go to any registers. As they are read, they would tie the other panels' to their order.
+    WideRun run = WideRun::of(staged[CODES / 16 + 2 * quarter], staged[CODES / 16 + 2 * quarter + 1]);
+#pragma unroll
+    for (uint32_t& pair : run.pairs) pair = BFloat16::multiply(pair, 0x3f803f80);
+    return run;
+  }
+
   static KW_DEVICE void store(const LaneValues& values, uint8_t* together, uint8_t* apart) {
     const uint32_t lane = lane_number(), exponent = covering_exponent(values.largest<4>()), *pairs = values.pairs;
     if (lane % 4 == 0) apart[lane / 4] = lane < CODES / 16 ? exponent : 0;

@@ -25,6 +25,12 @@ struct Packed656 {
     });
   }
 
+  static KW_DEVICE WideRun widen_run(const uint4* staged, const uint2*, uint32_t panel, uint32_t quarter) {
+    const uint4 codes = staged[4 * panel + quarter];
+    const float scale = reinterpret_cast<const float*>(staged + SCALES_AT / 16)[panel / 2];
+    return WideRun::of(widen_eight(codes.x, codes.y, scale), widen_eight(codes.z, codes.w, scale));
+  }
+
   static KW_DEVICE void store(const LaneValues& values, uint8_t* together, uint8_t*) {
     const uint32_t lane = lane_number(), largest = values.largest<8>();
     // PyTorch divides a tensor on a GPU by a number as a product with its reciprocal.

@@ -18,6 +18,15 @@ struct WideRow {
   }
 };
 
+// The 16 values from column 64 panel + 16 quarter on, as bfloat16. A whole warp widens the same panel.
+struct WideRun {
+  uint32_t pairs[8];
+
+  static KW_DEVICE WideRun of(const uint4& low, const uint4& high) {
+    return {{low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w}};
+  }
+};
+
 // Calls use(i, the vector at address(i)) for i from FIRST up to END, with as many reads ahead as there are registers for.
 template <int FIRST, int END, typename Address, typename Use>
 KW_DEVICE void for_each_vector(Address address, Use use) {
@@ -45,6 +54,12 @@ KW_DEVICE uint4 widen_by_power(uint32_t low, uint32_t high, uint32_t powers) {
   };
   const uint2 first = E4M3::widen_four(low), second = E4M3::widen_four(high);
   return {scaled(first.x), scaled(first.y), scaled(second.x), scaled(second.y)};
+}
+
+// The same for a run, and a biased exponent.
+KW_DEVICE WideRun widen_by_exponent(const uint4& codes, uint32_t exponent) {
+  const uint32_t powers = exponent * 0x00800080;
+  return WideRun::of(widen_by_power(codes.x, codes.y, powers), widen_by_power(codes.z, codes.w, powers));
 }
 
 // For the definitions: the two e4m3 codes in the low 16 bits, each times the scale and rounded once.

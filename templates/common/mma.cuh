@@ -75,3 +75,10 @@ KW_DEVICE uint4 load_matrices_transposed(uint32_t row_address) {
                : "memory");
   return m;
 }
+
+// An 8 x 8 matrix in registers.
+KW_DEVICE uint32_t transpose_matrix(uint32_t pair) {
+  uint32_t moved;
+  asm volatile("movmatrix.sync.aligned.m8n8.trans.b16 %0, %1;" : "=r"(moved) : "r"(pair));
+  return moved;
+}

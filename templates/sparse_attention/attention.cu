@@ -18,6 +18,9 @@
 //% if c.families.mma then
 #include "mma/family.cuh"
 //% end
+//% if c.families.sliced then
+#include "sliced/family.cuh"
+//% end
 //% if c.families.wgmma then
 #include "wgmma/family.cuh"
 //% end

@@ -16,7 +16,7 @@ def emit(machine, kernel, shape, *words):
         (PLAIN, "tokens=150,heads=16,topk=32768", "fixed"),
         (PLAIN, "tokens=150,heads=16", "balanced"),
         (PLAIN, "tokens=101,heads=128,topk=1024", "balanced"),
-        (FP8, "tokens=150,heads=8", "balanced"),
+        (FP8, "tokens=150,heads=8", "fixed"),
         (FP8, "tokens=101,heads=128,topk=1024", "balanced"),
         (PACKED, "tokens=150,heads=64,topk=1024", "balanced"),
         (PLAIN, "tokens=603,heads=16,topk=512", "united"),

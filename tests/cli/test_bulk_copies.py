@@ -28,6 +28,12 @@ def test_a_fence_lies_between_reading_a_stage_and_refilling_it(compiler, kernel,
     assert not unfenced_bulk_copies(listing)
 
 
+def test_sliced_fences_too(compiler):
+    build(compiler, "sparse_attention_fp8", "family=sliced,splits=4,occupants=3", "sm_90a")
+    (listing,) = listings(compiler)
+    assert not unfenced_bulk_copies(listing, r"F2FP\.F16\.E4M3")  # its other wide loads are of the keys' addresses
+
+
 def test_a_stage_that_is_filled_once_pays_for_no_fence(compiler):
     build(compiler, "sparse_attention", f"{BULK},splits=32,stages=2", "sm_90a")
     (listing,) = listings(compiler)

@@ -12,6 +12,8 @@ PACKED, TWO = "sparse_attention_packed", "topk=128,extra_topk=512"
     [
         (PACKED, f"tokens=4,heads=8,{TWO},extra_slot_bytes=288,sink=true,flash_mla=true", "sm_80"),
         (PACKED, f"tokens=64,heads=64,{TWO},slot_bytes=528,extra_slot_bytes=584,extra_lengths=true", "sm_90a"),
+        (PACKED, f"tokens=64,heads=16,{TWO},slot_bytes=528,extra_slot_bytes=288,sink=true", "sm_90a"),
+        (PACKED, f"tokens=256,heads=8,{TWO},extra_slot_bytes=584,lengths=true", "sm_90a"),
         (PACKED, "tokens=64,slot_bytes=656,batch_invariant=true", "sm_120"),
         ("sparse_attention_plain", "tokens=4,max_logits=true,dtype=f16,batch_invariant=true", "sm_89"),
         ("store_packed_cache", "tokens=4,slot_bytes=288", "sm_80"),
@@ -22,6 +24,25 @@ def test_the_default_variant_compiles(compiler, kernel, shape, arch):
     assert compiler.sql("SELECT arch, length(code) > 1000 FROM cubin") == [(arch, 1)]
     assert not illegal_copies(compiler)
     assert not imported_syscalls(compiler)
+
+
+@pytest.mark.parametrize(
+    ("shape", "arch", "settings", "family"),
+    [
+        ("tokens=4,heads=8", "sm_90a", "stages=2", "mma"),
+        ("tokens=4,heads=64", "sm_90a", "stages=2", "sliced"),
+        ("tokens=64,heads=64", "sm_90a", "stages=2", "wgmma"),
+        ("tokens=500,heads=3", "sm_90a", "stages=2", "sliced"),
+        ("tokens=64,heads=16", "sm_90a", "splits=8", "sliced"),
+        ("tokens=64,heads=16", "sm_90a", "splits=8,merge=cluster", "mma"),
+        ("tokens=64,heads=16", "sm_90a", "tile=32", "mma"),
+        ("tokens=64,heads=16", "sm_90a", "warps=8", "mma"),
+        ("tokens=64,heads=16", "sm_120", "stages=2", "mma"),
+    ],
+)
+def test_the_default_family_suits_the_work_and_the_settings(compiler, shape, arch, settings, family):
+    words = ("--shape", f"{shape},{TWO},extra_slot_bytes=584", "--arch", arch, "--set", settings)
+    assert compiler.json("emit", PACKED, *words)["variant"]["family"] == family
 
 
 @pytest.mark.parametrize("heads", [16, 128])

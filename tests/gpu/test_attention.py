@@ -26,7 +26,7 @@ SHAPES = [
 ]
 
 
-@pytest.fixture(params=["mma", "wgmma"])
+@pytest.fixture(params=["mma", "wgmma", "sliced"])
 def family(request):
     return request.param
 
@@ -95,8 +95,8 @@ TWO_CACHES = "topk=100,pages=20,page_size=53,extra_topk=300,extra_width=290,extr
 
 @pytest.mark.parametrize(("first", "extra"), [(584, 288), (528, 584), (656, 656)])
 def test_memcheck_is_clean_for_each_format(gpu, family, first, extra):
-    if family == "wgmma" and gpu_capability() != 90:
-        pytest.skip("this GPU cannot run wgmma")
+    if family != "mma" and gpu_capability() != 90:
+        pytest.skip(f"this GPU cannot run {family}")
     shape = f"tokens=6,heads=20,{TWO_CACHES},slot_bytes={first},extra_slot_bytes={extra},extra_lengths=true"
     check = (
         gpu.build / "bin/autotune",
@@ -131,6 +131,21 @@ def test_memcheck_is_clean_for_each_format(gpu, family, first, extra):
 def test_no_variant_fails_the_tuners_checks(gpu, kernel, shape):
     (result,) = gpu.json(kernel, "--shape", shape, "--trials", 6)
     assert {name for name, count in result["outcomes"].items() if count} == {"ok"}, result["first_failure"]
+
+
+@pytest.mark.parametrize(
+    ("shape", "settings"),
+    [
+        (f"heads=16,{TWO_CACHES},extra_slot_bytes=288,sink=true,flash_mla=true", "splits=2,merge=cluster,occupants=1"),
+        (f"heads=7,{TWO_CACHES},slot_bytes=528,extra_slot_bytes=584,max_logits=true", "splits=3,occupants=2"),
+        ("heads=27,topk=1000,pages=50,slot_bytes=288,lengths=true,sink=true", "splits=1,occupants=3"),
+    ],
+)
+def test_sliced_passes_the_tuners_checks(gpu, shape, settings):
+    if gpu_capability() != 90:
+        pytest.skip("this GPU cannot run sliced")
+    words = ("check", "sparse_attention_packed", "--shape", f"tokens=6,{shape}", "--set", f"family=sliced,{settings}")
+    assert "hostile input huge_logits" in gpu.autotune(*words).stdout
 
 
 def test_each_generated_profile_looks_like_its_name(gpu, tmp_path):

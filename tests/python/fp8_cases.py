@@ -61,13 +61,19 @@ def check(result, q, cache, indices):
         (100, 1000, "family = 'wgmma', splits = 11, stages = 2, producers = 2, share = true"),
         (72, 500, "family = 'wgmma', splits = 2, merge = 'cluster'"),
         (128, 2048, "family = 'wgmma', splits = 8, stages = 3, deal = 'blocked'"),
+        (16, 2048, "family = 'sliced', tile = 16, splits = 2, merge = 'cluster', occupants = 1"),
+        (5, 333, "family = 'sliced', tile = 16, splits = 1, stages = 1, occupants = 1"),
+        (20, 1000, "family = 'sliced', tile = 16, splits = 1, stages = 3, occupants = 3"),
+        (8, 130, "family = 'sliced', tile = 16, splits = 2, merge = 'cluster', occupants = 2"),
+        (13, 500, "family = 'sliced', tile = 16, splits = 7, deal = 'blocked', occupants = 2"),
     ],
 )
 def test_each_family_passes_the_hard_cases(heads, topk, variant):
-    if "wgmma" in variant and torch.cuda.get_device_capability() != (9, 0):
+    family = next((name for name in ("wgmma", "sliced") if name in variant), "mma")
+    if family != "mma" and torch.cuda.get_device_capability() != (9, 0):
         pytest.skip("needs sm_90a")
     kernel, inputs = load_variant("sparse_attention_fp8", variant), hard(heads, topk)
-    assert ("family=wgmma" in kernel.resolve(*inputs, SCALE).variant) == ("wgmma" in variant)
+    assert f"family={family}" in kernel.resolve(*inputs, SCALE).variant
     first = kernel(*inputs, SCALE)
     check(first, *inputs)
     assert all(map(torch.equal, first, kernel(*inputs, SCALE, out=torch.full_like(first[0], math.nan))))

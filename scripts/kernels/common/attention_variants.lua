@@ -13,7 +13,11 @@
 --   residents(p, items)       the blocks for each multiprocessor that the default aims at
 --   default(variant, p, ...)  fills in its part of the default variant
 --   invariant(variant, p)     the same for a batch-invariant shape, if `invariant` below can choose the family
-local families = { mma = require("common/attention_mma"), wgmma = require("common/attention_wgmma") }
+local families = {
+  mma = require("common/attention_mma"),
+  wgmma = require("common/attention_wgmma"),
+  sliced = require("common/attention_sliced"),
+}
 local planned = require("common/attention_planned")
 
 local MOST_TILES, FIXED = 64, { "schedule", "fixed" }
@@ -24,7 +28,7 @@ local PREFILL_TOKENS = 512 -- more are taken for a prefill, whose rows share slo
 local variants = {}
 
 variants.space = {
-  { "family", { "mma", "wgmma" } }, -- how a block works; each family's module has more parameters
+  { "family", { "mma", "wgmma", "sliced" } }, -- how a block works; each family's module has more parameters
   -- How the work is divided. `fixed`: each row into `splits`, by position. `balanced`: all valid keys into equal runs,
   -- which costs a few microseconds to plan. `united`: the same, and a slot that neighbouring tokens name is read once.
   { "schedule", { "fixed", "balanced", "united" } },
@@ -124,7 +128,7 @@ end
 
 -- The one variant that serves every number of tokens, since any other might round otherwise.
 local function invariant(p)
-  local name = target.arch == "sm_90a" and p.heads > 16 and "wgmma" or "mma"
+  local name = target.arch == "sm_90a" and (p.heads > 16 and "wgmma" or p.is_packed and "sliced") or "mma"
   local variant = { family = name, splits = cdiv(p.chunks, 2 * MOST_TILES), evict = "normal" }
   families[name].invariant(variant, p)
   return with_first_values(variant)
@@ -161,6 +165,7 @@ end
 function variants.prune(p, v, bucket)
   local g, tokens = variants.geometry(p, v), bucket.max
   local blocks = tokens * g.groups * v.splits
+  local can_balance = v.family ~= "sliced" and planned.suits(p, tokens * g.groups)
   local too_many = blocks > 4.5 * target.sm_count and v.splits >= 2 * cdiv(p.width, MOST_TILES * v.tile)
   if p.batch_invariant then
     return nil
@@ -168,7 +173,9 @@ function variants.prune(p, v, bucket)
     return "a prompt's rows share slots, and uniting them costs little where they do not"
   elseif g.is_planned then
     return planned.prune(g, p, tokens) or g.family.prune(g, p, v, tokens)
-  elseif planned.suits(p, tokens * g.groups) and divides_badly(p, bucket, g.groups, v.splits) then
+  elseif v.family == "mma" and tokens <= PREFILL_TOKENS and families.sliced.outruns_mma(p, tokens) then
+    return "sliced reads a packed cache faster"
+  elseif can_balance and divides_badly(p, bucket, g.groups, v.splits) then
     return "a balanced schedule would keep more of the GPU busy"
   elseif too_many or (v.splits > 1 and cdiv(p.chunks, v.splits - 1) == cdiv(p.chunks, v.splits)) then
     return "fewer splits would do the same work"
@@ -206,12 +213,14 @@ function variants.default(p, bucket, given)
   local is_prefill, has_wgmma = tokens > PREFILL_TOKENS, target.arch == "sm_90a"
   local schedule = given.schedule or ((given.family or "wgmma") == "wgmma" and suits_uniting(p, tokens) and "united")
   local has_many_heads = p.heads > 16 and tokens * p.heads > 128
-  local name = given.family or (has_wgmma and (has_many_heads or schedule == "united") and "wgmma" or "mma")
+  local name = given.family
+    or (not is_prefill and families.sliced.suits(p, tokens, given) and "sliced")
+    or (has_wgmma and (has_many_heads or schedule == "united") and "wgmma" or "mma")
   local family = families[name]
   local groups = cdiv(p.heads, family.group_heads)
   local items, variant = tokens * groups, { family = name, schedule = "fixed" }
   local split_chunks = choose_splits(variant, p, items)
-  local is_uneven = p.lengths or divides_badly(p, bucket, groups, variant.splits)
+  local is_uneven = name ~= "sliced" and (p.lengths or divides_badly(p, bucket, groups, variant.splits))
 
   schedule = schedule or (is_uneven and planned.suits(p, items) and "balanced" or "fixed")
   if schedule ~= "fixed" then
