@@ -80,3 +80,20 @@ def test_what_is_not_finite_stays_with_the_token_that_names_it(shape):
     out, _ = call()
     assert torch.equal(out[~spoilt], clean[~spoilt])
     assert out[spoilt].isnan().flatten(1).any(1).all()
+
+
+@pytest.mark.parametrize("shape", [BALANCED[1], UNITED[0]])
+def test_calls_that_share_the_gpu_give_what_each_gives_alone(shape):
+    """Their blocks cannot all be resident at once, and some wait for others' pieces."""
+    calls = []
+    for more in range(3):
+        dice, _, keys, call = make(shape[0], shape[1] + more, *shape[2:])
+        keys.indices.copy_(drawn_from(dice, 2 * shape[3], shape[1] + more, shape[3]))
+        calls.append((call, call()[0], torch.cuda.Stream(priority=-(more % 2))))
+    torch.cuda.synchronize()
+    results = []
+    for call, alone, stream in calls * 20:
+        with torch.cuda.stream(stream):
+            results.append((call()[0], alone))
+    torch.cuda.synchronize()
+    assert all(torch.equal(*pair) for pair in results)
