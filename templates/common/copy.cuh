@@ -69,13 +69,6 @@ KW_DEVICE void copy_bulk(uint32_t to, const void* from, uint32_t bytes, uint32_t
                : "memory");
 }
 
-// Only as far as L2.
-KW_DEVICE void prefetch_bulk(const void* from, uint32_t bytes) {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes) : "memory");
-#endif
-}
-
 // A barrier alone does not keep a bulk copy from overtaking ordinary loads and stores of the bytes that it replaces.
 // The thread that starts the copy calls this after that barrier.
 KW_DEVICE void fence_before_bulk_copy() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }

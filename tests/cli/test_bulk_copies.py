@@ -12,13 +12,12 @@ REFILLS = {
     "wgmma-fp8-next-item": ("sparse_attention_fp8", "family=wgmma,fetch=bulk,splits=64,merge=kernel"),
     "mma-fp8-balanced": ("sparse_attention_fp8", "family=mma,copy=bulk,schedule=balanced"),
     "wgmma-fp8-united": ("sparse_attention_fp8", "family=wgmma,fetch=bulk,schedule=united"),
-    "wgmma-fp8-shared": ("sparse_attention_fp8", "family=wgmma,fetch=bulk,schedule=balanced,share=true"),
+    "wgmma-fp8-relay": ("sparse_attention_fp8", "family=wgmma,fetch=bulk,schedule=balanced,relay=true"),
 }
 
 
 def build(machine, kernel, settings, arch):
-    shape = f"tokens=8,heads={128 if 'share' in settings else 16}"
-    machine.autotune("build", kernel, "--shape", shape, "--set", settings, "--arch", arch)
+    machine.autotune("build", kernel, "--shape", "tokens=8,heads=16", "--set", settings, "--arch", arch)
 
 
 @pytest.mark.parametrize(("kernel", "settings"), REFILLS.values(), ids=REFILLS)

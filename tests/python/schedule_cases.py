@@ -82,7 +82,7 @@ def test_what_is_not_finite_stays_with_the_token_that_names_it(shape):
     assert out[spoilt].isnan().flatten(1).any(1).all()
 
 
-@pytest.mark.parametrize("shape", [BALANCED[1], UNITED[0]])
+@pytest.mark.parametrize("shape", [BALANCED[1], UNITED[2]])
 def test_calls_that_share_the_gpu_give_what_each_gives_alone(shape):
     """Their blocks cannot all be resident at once, and some wait for others' pieces."""
     calls = []

@@ -83,6 +83,8 @@ function mma.prune(g, p, v, tokens)
     return "it is the same code as another variant"
   elseif g.is_planned and v.mask ~= "skip" then
     return "it would work through the empty tiles after an item's end"
+  elseif g.is_planned and (v.tile < 32 or v.warps > 4 or v.queries ~= "first") then
+    return "it suits short splits, and a run is long"
   elseif (v.blocks == 1) ~= is_one_wave(g.merge, v.splits, tokens * g.groups) then
     return "blocks are kept apart just when they fill the GPU once"
   elseif v.blocks == 1 and g.reserved_bytes > g.smem_bytes and v.overlap ~= "late" then

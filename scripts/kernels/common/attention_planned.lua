@@ -15,10 +15,9 @@ planned.COST_KEYS = 300 -- that a multiprocessor could take in the time that pla
 
 planned.parameters = {
   -- Blocks for each multiprocessor.
-  { "residents", { 1, 2, 3, 4 }, only = { "schedule", "balanced" } },
+  { "residents", { 1, 2 }, only = { "schedule", "balanced" } },
   -- Neighbouring tokens whose slots are gathered together.
   { "unite", { 2, 3, 4, 5, 6, 8 }, only = { "schedule", "united" } },
-  { "early", { true, false }, only = { "schedule", "balanced" } }, -- whether the planning kernel sends for the queries
 }
 
 local function warps_to_read(p, united, each)
@@ -52,7 +51,7 @@ function planned.complete(g, p, v, most_tiles)
   code.LIST_TILES, code.RUNS = g.list_tiles, g.runs
   code.PLAN_EACH, code.PLAN_WARPS, code.PLAN_BYTES, code.TABLE_BITS = each, g.plan_warps, g.plan_bytes, table_bits
   code.MERGE_DEPTH = v.merge_depth
-  code.PLAN_BLOCKS, code.EARLY = each <= 8 and 2 or 1, v.early
+  code.PLAN_BLOCKS = each <= 8 and 2 or 1
 end
 
 function planned.launches(g, p, v, passed)
@@ -118,11 +117,15 @@ function planned.pays(p, items)
   return items * p.width >= 2 * planned.COST_KEYS * target.sm_count
 end
 
-function planned.prune(g, p, tokens)
+function planned.prune(g, p, v, tokens)
   if not planned.pays(p, tokens * g.groups) then
     return "there is too little work to pay for planning"
   elseif g.united > 1 and tokens < g.united then
     return "there are fewer tokens than that"
+  elseif g.united > 1 and g.united < planned.most_united(p) and tokens >= PARTING_TOKENS * target.sm_count then
+    return "a prompt gains most from the most tokens"
+  elseif v.merge_depth ~= 4 or (v.overlap ~= "eager" and target.sm >= 90) then
+    return "it would gain nothing over the default's"
   elseif g.residents * g.reserved_bytes > target.smem_bytes then
     return "that many blocks do not fit on a multiprocessor"
   end

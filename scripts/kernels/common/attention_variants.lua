@@ -172,7 +172,7 @@ function variants.prune(p, v, bucket)
   elseif v.schedule ~= "united" and suits_uniting(p, tokens) then
     return "a prompt's rows share slots, and uniting them costs little where they do not"
   elseif g.is_planned then
-    return planned.prune(g, p, tokens) or g.family.prune(g, p, v, tokens)
+    return planned.prune(g, p, v, tokens) or g.family.prune(g, p, v, tokens)
   elseif v.family == "mma" and tokens <= PREFILL_TOKENS and families.sliced.outruns_mma(p, tokens) then
     return "sliced reads a packed cache faster"
   elseif can_balance and divides_badly(p, bucket, g.groups, v.splits) then

@@ -5,9 +5,8 @@ local PANEL_BYTES = 64 * 128
 
 wgmma.parameters = {
   { "producers", { 4, 2, 1 } }, -- warps that gather, and that widen packed tokens
-  { "share", { false, true } }, -- whether a token's two groups of heads run side by side, in one cluster
+  { "share", { false, true } }, -- has no effect, but stored variants name it
   { "relay", { false, true } }, -- whether the block that begins a list that is cut also merges it, in place of a kernel
-  { "ahead", { 8, 0, 4, 16 } }, -- tiles before an item's end at which the next one's queries are sent for, or 0
   { "lead", { 3, 1, 5, 9 } }, -- the next tile's panels of 64 columns that are unscored when a tile's weights go on
   { "fetch", { "bulk", "async" } }, -- a thread copies a whole packed token, or 16 bytes
 }
@@ -16,14 +15,13 @@ wgmma.parameters = {
 function wgmma.complete(g, p, v)
   g.mask = g.needs_mask and "skip" or "none"
   g.threads, g.gatherers, g.least_blocks = 512, v.producers, 1
-  g.cluster = (g.merge == "cluster" or (v.share and g.splits == 1)) and 2 or 1
+  g.cluster = g.merge == "cluster" and 2 or 1
   g.ring = p.is_packed and 3 or v.stages -- packed stages hold tiles that are not widened yet
 
   -- The accumulators take 160 each of the 512 registers that a thread of every warpgroup has between them. The tensor
   -- cores cannot use a scorer's first 24 or last 2, and its logits come before its panels of queries.
   local code = g.code
   code.PRODUCER_REGISTERS = p.is_packed and 56 or 40
-  code.AHEAD = v.ahead
   code.SCORER_REGISTERS = 512 - 2 * 160 - code.PRODUCER_REGISTERS
   code.HELD_PANELS = (code.SCORER_REGISTERS - 26 - v.tile // 2) // 16
   code.RELAYS = g.is_planned and v.relay
@@ -54,22 +52,20 @@ function wgmma.decline(g, p, v)
     return "a warp's keys must be in one cache"
   elseif g.ring < 2 then
     return "the ring needs at least 2 stages"
-  elseif v.share and p.heads <= 64 then
-    return "there is no second group of heads to share with"
-  elseif g.merge == "cluster" and (v.splits > 2 or v.share) then
-    return "a cluster merges two splits, and cannot share a gather too"
+  elseif g.merge == "cluster" and v.splits > 2 then
+    return "a cluster merges two splits"
   end
 end
 
 function wgmma.prune(g, p, v, tokens)
-  if v.share and g.splits > 1 then
-    return "it is the same code as another variant"
-  elseif p.heads <= 16 and tokens <= 16 then
+  if p.heads <= 16 and tokens <= 16 then
     return "most of each multiply would be wasted, and the pipeline takes long to fill"
   elseif v.tile >= 2 * g.split_keys and v.tile > 32 then
     return "part of the shared memory would never be used"
-  elseif (v.fetch ~= "bulk" and not p.is_packed) or (v.relay and not g.is_planned) then
+  elseif v.share or (v.fetch ~= "bulk" and not p.is_packed) or (v.relay and not g.is_planned) then
     return "it is the same code as another variant"
+  elseif g.is_planned and (v.producers < 4 or v.tile > 32 or v.fetch ~= "bulk" or v.lead > 3) then
+    return "it loses on long runs"
   elseif v.tile * v.stages < (p.is_packed and 64 or 128) then
     return "too few keys would be in flight"
   end
@@ -85,11 +81,17 @@ function wgmma.invariant(variant, p)
   variant.fetch = p.is_packed and p.heads <= 64 and "async" or "bulk"
 end
 
--- A block takes a list's pieces in one after another, so a list in many is better left to the merge kernel.
-function wgmma.default(variant, p, _, _, items)
+-- A block takes a list's pieces in one after another, so a list in many is better left to the merge kernel. United
+-- tokens have room for a fifth stage or for a relay, and gain more from the stage.
+function wgmma.default(variant, p, _, is_prefill, items)
   wgmma.invariant(variant, p)
-  if variant.schedule ~= "fixed" then
-    variant.fetch, variant.relay = "bulk", 2 * items >= (variant.unite or 1) * target.sm_count
+  if variant.schedule == "fixed" then
+    return
+  end
+  variant.fetch, variant.relay = "bulk", 2 * items >= (variant.unite or 1) * target.sm_count
+  if not p.is_packed then
+    variant.stages, variant.relay = 5, variant.relay and variant.schedule == "balanced"
+    variant.evict = is_prefill and "normal" or "first" -- a second group of heads still finds the keys in L2
   end
 end
 

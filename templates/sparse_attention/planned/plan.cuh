@@ -4,7 +4,6 @@
 //   lane   every 32nd of those
 #pragma once
 #include "../launch.cuh"
-#include "../prefetch.cuh"
 #include "unite.cuh"
 
 template <typename V>
@@ -13,7 +12,6 @@ struct PlanShared {
   int2 counts[32];  // of each warp's entries, after and before uniting
 };
 
-constexpr int MOST_PREFETCHED_ROWS = 20000;  // of queries, which then fill about half of L2
 constexpr float APART_COST = 0.72f;          // of a key in a family for few heads, where one in wgmma costs 1
 
 // Over a warp.
@@ -96,10 +94,6 @@ KW_DEVICE void plan(const Inputs& inputs, int tokens, bool may_part, const Lists
       lists.handed[block] = 0;
   }
   const int named = count_valid(slots);
-  if (V::EARLY && tokens <= MOST_PREFETCHED_ROWS / V::HEADS) {
-    const int number = blockIdx.x * V::UNITED;
-    prefetch_queries<V, V::PLAN_WARPS>(inputs, number, 0, min(V::UNITED, tokens - number) * V::HEADS);
-  }
   if constexpr (V::UNITED > 1) {
     __syncthreads();
     shared.table.unite(slots, owners, warp.is_extra, 1 << warp.member);

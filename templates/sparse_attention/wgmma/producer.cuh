@@ -1,7 +1,6 @@
 // Fills the ring. Eight lanes take a row, 128 bytes at a time; a masked key's row becomes zeros.
 #pragma once
 #include "../packed.cuh"
-#include "../prefetch.cuh"
 #include "relay.cuh"
 
 namespace wgmma {
@@ -19,14 +18,12 @@ class Producer {
  public:
   KW_DEVICE Producer(Shared<V>& shared, const Call<V>& call) : shared(shared), call(call) {}
 
-  // `near_end` is called a few tiles before the last.
-  template <typename NearEnd>
-  KW_DEVICE void produce(Place<V> at, bool ends_run, NearEnd near_end) {
+  KW_DEVICE void produce(Place<V> at, bool ends_run) {
     bool is_first = true;
 #pragma unroll 1
     do {
       const uint64_t live = stage(at, is_first);
-      produce_batch(at, live, {0, (int)at.number / V::UNITED, at.is_last_batch(), ends_run, (short)at.piece}, near_end);
+      produce_batch(at, live, {0, (int)at.number / V::UNITED, at.is_last_batch(), ends_run, (short)at.piece});
       is_first = false;
     } while (at.next_batch());
 #pragma unroll 1
@@ -40,8 +37,7 @@ class Producer {
  private:
   static constexpr int PASS_ROWS = V::GATHER_THREADS / 8, PASSES = V::TILE_KEYS / PASS_ROWS;
 
-  template <typename NearEnd>
-  KW_DEVICE void produce_batch(const Place<V>& at, uint64_t live, const Label& last, NearEnd near_end) {
+  KW_DEVICE void produce_batch(const Place<V>& at, uint64_t live, const Label& last) {
     uint64_t to_fetch = live;
     if constexpr (V::IS_PACKED) {
       Turn<V::STAGES> ahead = packed;
@@ -68,7 +64,6 @@ class Producer {
       } else {
         gather(tile);
       }
-      if (V::AHEAD && V::TILES > V::AHEAD && last.is_last && left >> tile >> V::AHEAD == 1) near_end();
     }
   }
 
@@ -211,12 +206,6 @@ class Producer {
   Turn<V::STAGES> packed;
 };
 
-template <typename V>
-KW_DEVICE void prefetch_queries_of(const Call<V>& call, const Place<V>& at) {
-  const int heads = V::UNITED > 1 ? at.united_heads : at.heads();
-  prefetch_queries<V, V::GATHER_THREADS / 32>(call.inputs, at.number, at.first_head, at.first_head + heads);
-}
-
 template <typename V, typename Work>
 KW_DEVICE void produce(Shared<V>& shared, const Call<V>& call, Work work) {
   Producer<V> producer(shared, call);
@@ -224,16 +213,10 @@ KW_DEVICE void produce(Shared<V>& shared, const Call<V>& call, Work work) {
   while (work.has_more()) {
     if constexpr (V::IS_PLANNED) {
       const Place<V> at = work.next();
-      producer.produce(at, !work.has_more(), [&] {
-        if (work.has_more())
-          prefetch_queries_of(call, {Piece{(int)at.number / V::UNITED + 1}, call.tokens, call.inputs.steps});
-      });
+      producer.produce(at, !work.has_more());
     } else {
-      const Place<V> at = work.current();
+      producer.produce(work.current(), false);
       work.advance();
-      producer.produce(at, false, [&] {
-        if (work.has_more()) prefetch_queries_of(call, work.current());
-      });
     }
   }
   copy_commit();
