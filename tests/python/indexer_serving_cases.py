@@ -190,6 +190,29 @@ def test_one_graph_serves_any_mix(rows):
         held.expect(positions, q, weights, lengths, requests)
 
 
+@pytest.mark.parametrize("handover", ["ahead", "early", "late"])
+def test_lengths_and_a_table_that_the_kernel_before_is_still_writing(handover):
+    held, topk, kernel = Requests([20000] * 2), kernwright.load("topk"), kernwright.load("indexer_paged")
+    (cache, _), (q, weights), requests = held.paged(), held.queries(6), torch.arange(6, **I32)
+    cache, steering = cache.flatten(1), torch.zeros(7, 320, **I32)
+    sources = [torch.randn(7, 20000, **held.on) for _ in range(2)]
+    ends = ints([20000] + [len(cache)] * 6)  # so the first row holds lengths, and the others pages
+
+    def choose(scores, settle):
+        # Top-k lets the next kernel start long before it writes.
+        topk(scores, k=320, lengths=ends, sorted=True, indices=steering, variant="overlap=early")
+        settle()
+        inputs = q, cache, weights, steering[0, :6], steering[1:]
+        return kernel(*inputs, k=K, requests=requests, variant=f"handover={handover}")
+
+    wanted, graph = [choose(scores, torch.cuda.synchronize) for scores in sources], torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        results = [choose(scores, lambda: None) for scores in sources * 8]
+    graph.replay()
+    assert not torch.equal(*wanted)
+    assert all(torch.equal(got, want) for got, want in zip(results, wanted * 8))
+
+
 def test_two_streams_of_prompts_share_nothing_and_repeat_their_bits():
     jobs = []
     for seed in range(2):
