@@ -213,9 +213,11 @@ function variants.default(p, bucket, given)
   local is_prefill, has_wgmma = tokens > PREFILL_TOKENS, target.arch == "sm_90a"
   local schedule = given.schedule or ((given.family or "wgmma") == "wgmma" and suits_uniting(p, tokens) and "united")
   local has_many_heads = p.heads > 16 and tokens * p.heads > 128
+  -- wgmma's pipeline goes on from one row to the next, which counts once a balanced block has several.
+  local has_long_runs = tokens > WIDE_BUCKETS and not is_prefill and not p.is_packed and planned.suits(p, tokens)
   local name = given.family
     or (not is_prefill and families.sliced.suits(p, tokens, given) and "sliced")
-    or (has_wgmma and (has_many_heads or schedule == "united") and "wgmma" or "mma")
+    or (has_wgmma and (has_many_heads or has_long_runs or schedule == "united") and "wgmma" or "mma")
   local family = families[name]
   local groups = cdiv(p.heads, family.group_heads)
   local items, variant = tokens * groups, { family = name, schedule = "fixed" }
