@@ -14,12 +14,12 @@ from transformers.models.deepseek_v32 import modeling_deepseek_v32 as deepseek
 from transformers.models.glm_moe_dsa import modeling_glm_moe_dsa as glm
 
 from . import ops
+from ._hf_branches import Branches
 from ._hf_change import not_covered
 from ._hf_pages import KEY_WIDTH, LATENT, ROPE, Pages, Placement
+from ._hf_rope import Angles, rotated
 
 _TOKENS_AT_ONCE = 8192  # bounds the memory of the widened queries, and keeps within the indexer's rows
-
-Angles = tuple[Tensor, Tensor]
 
 
 @dataclass(frozen=True)
@@ -28,16 +28,6 @@ class Step:
 
     placement: Placement
     pages: list[Pages] | None
-
-
-def _rotated(x: Tensor, angles: Angles, is_interleaved: bool) -> Tensor:
-    """RoPE on batch x tokens x heads x 64. It rounds as the stock code does, but leaves each pair where it was."""
-    axis = -1 if is_interleaved else -2
-    pairs = x.unflatten(-1, (-1, 2) if is_interleaved else (2, -1))
-    straight, crossed = (pairs * part[:, :, None, : ROPE // 2].unsqueeze(axis) for part in angles)
-    straight.select(axis, 0).sub_(crossed.select(axis, 1))
-    straight.select(axis, 1).add_(crossed.select(axis, 0))
-    return straight.flatten(-2).to(x.dtype)
 
 
 def _multiply_heads(x: Tensor, matrices: Tensor, out: Tensor) -> None:
@@ -78,8 +68,7 @@ class _Indexer(Module):  # type: ignore[misc]
     is_interleaved: bool
 
     def _with_rope(self, x: Tensor, angles: Angles) -> Tensor:
-        x = x.unflatten(-1, (-1, KEY_WIDTH))
-        return torch.cat((_rotated(x[..., :ROPE], angles, self.is_interleaved), x[..., ROPE:]), -1).flatten(0, 1)
+        return rotated(x.unflatten(-1, (-1, KEY_WIDTH)), angles, self.is_interleaved)
 
     @torch.no_grad()  # type: ignore[untyped-decorator]
     def forward(self, hidden_states: Tensor, q_resid: Tensor, angles: Angles, at: Placement, pages: Pages) -> Tensor:
@@ -98,7 +87,17 @@ class _Indexer(Module):  # type: ignore[misc]
 class _Attention(Module):  # type: ignore[misc]
     cache_format: str
 
-    def _attend(self, q_nope: Tensor, q_pe: Tensor, matrix: Tensor, latents: Tensor, slots: Tensor) -> Tensor:
+    def _store(self, x: Tensor, angles: Angles, at: Placement, pages: Pages) -> tuple[Tensor, Tensor, Tensor]:
+        """Returns the cache, and the two parts of the new tokens."""
+        ckv, kpe = self.kv_a_proj_with_mqa(x).split((LATENT, ROPE), -1)
+        ckv = self.kv_a_layernorm(ckv)
+        with torch.no_grad():
+            tokens = torch.cat((ckv.flatten(0, 1), rotated(kpe[:, :, None], angles, True)[:, 0]), -1)
+            return pages.store_latents(tokens.to(bfloat16), at), ckv, kpe
+
+    def _attend(
+        self, q_nope: Tensor, q_pe: Tensor, matrix: Tensor, latents: Tensor, slots: Tensor, branches: Branches
+    ) -> Tensor:
         count, heads, width = q_nope.shape
         of_keys, of_values = matrix.unflatten(0, (heads, -1)).split((width, self.v_head_dim), 1)
         result = q_nope.new_empty((count, heads, self.v_head_dim))
@@ -108,6 +107,8 @@ class _Attention(Module):  # type: ignore[misc]
             _multiply_heads(q_nope[run], of_keys, q[..., :LATENT])
             if is_fp8:
                 q[..., LATENT:] = q_pe[run]
+            branches.join()  # for the cache and the slots
+            if is_fp8:
                 out, _ = ops.sparse_attention_fp8(q, latents, slots[run], self.scaling)
             else:
                 ckv, kpe = latents.split((LATENT, ROPE), -1)
@@ -120,28 +121,27 @@ class _Attention(Module):  # type: ignore[misc]
             raise not_covered("calling a patched layer on its own", "call the model, which places tokens in the cache")
         if self.training and self.attention_dropout:
             raise not_covered(f"attention_dropout={self.attention_dropout} in training mode", "call model.eval()")
-        at = step.placement.on(x.device)
+        if self.indexer is None and slots is None:
+            raise ValueError(f"layer {self.layer_idx} shares indices, but no layer before it has an indexer")
+        at, branches = step.placement.on(x.device), Branches(x)
         pages = Pages(self.cache_format) if step.pages is None else step.pages[self.layer_idx]
 
+        with branches.fork():
+            latents, ckv, kpe = self._store(x, angles, at, pages)
         q_resid = self.q_a_layernorm(self.q_a_proj(x))
-        if self.indexer is not None:
-            slots = self.indexer(x, q_resid, angles, at, pages)
-        elif slots is None:
-            raise ValueError(f"layer {self.layer_idx} shares indices, but no layer before it has an indexer")
+        with branches.fork():
+            chosen = slots if self.indexer is None else self.indexer(x, q_resid, angles, at, pages)
+            assert chosen is not None
+            flat = chosen.to(x.device).flatten(0, 1)
         q = self.q_b_proj(q_resid).unflatten(-1, (-1, self.qk_head_dim))
-        ckv, kpe = self.kv_a_proj_with_mqa(x).split((LATENT, ROPE), -1)
-        ckv = self.kv_a_layernorm(ckv)
         matrix = _matrix_of(self.kv_b_proj, ckv)
 
         with torch.no_grad():
-            q_pe, k_pe = (_rotated(part, angles, True) for part in (q[..., -ROPE:], kpe[:, :, None]))
-            tokens = torch.cat((ckv, k_pe[:, :, 0]), -1)
-            q_nope, q_pe, tokens = (t.flatten(0, 1).to(bfloat16) for t in (q[..., :-ROPE], q_pe, tokens))
-            latents = pages.store_latents(tokens, at)
-            heads = self._attend(q_nope, q_pe, matrix.to(bfloat16), latents, slots.to(x.device).flatten(0, 1))
+            q_nope, q_pe = q[..., :-ROPE].flatten(0, 1), rotated(q[..., -ROPE:], angles, True)
+            heads = self._attend(q_nope.to(bfloat16), q_pe.to(bfloat16), matrix.to(bfloat16), latents, flat, branches)
         if torch.is_grad_enabled():
             heads = _NoGradient.apply(heads, q, ckv, kpe, matrix)
-        return self.o_proj(heads.view(*x.shape[:2], -1).to(q.dtype)), slots
+        return self.o_proj(heads.view(*x.shape[:2], -1).to(q.dtype)), chosen
 
 
 class DeepseekV32SparseIndexer(_Indexer, deepseek.DeepseekV32Indexer):  # type: ignore[misc]

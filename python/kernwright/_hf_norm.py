@@ -1,10 +1,11 @@
-"""transformers' RMSNorm is eight small operations, and a decode step runs four for each layer. This one is two."""
+"""transformers' RMSNorm is eight small operations, and a decode step runs four for each layer. This one is one."""
 
 from functools import partial
 
 import torch
 from torch import Tensor
 from torch.nn import Module
+from torch.nn.functional import rms_norm
 
 from . import _conversion
 from ._hf_change import Change, stock_name
@@ -13,11 +14,13 @@ _SAME_FORMULA = ("BitNetRMSNorm", "DeepseekV32RMSNorm", "GlmMoeDsaRMSNorm", "Lla
 
 
 class FusedRMSNorm(Module):  # type: ignore[misc]
-    """It rounds before it applies the weight, as the stock layer does."""
+    """It rounds once, where the stock layer also rounds before it applies the weight."""
 
     def forward(self, hidden_states: Tensor) -> Tensor:
-        normed = torch.nn.functional.rms_norm(hidden_states, hidden_states.shape[-1:], eps=self.variance_epsilon)
-        return self.weight * normed.to(hidden_states.dtype)
+        shape, dtype = hidden_states.shape[-1:], hidden_states.dtype
+        if self.weight.dtype == dtype:
+            return rms_norm(hidden_states, shape, self.weight, self.variance_epsilon).to(dtype)
+        return self.weight * rms_norm(hidden_states, shape, eps=self.variance_epsilon).to(dtype)
 
     def extra_repr(self) -> str:
         return f"{tuple(self.weight.shape)}, eps={self.variance_epsilon}"

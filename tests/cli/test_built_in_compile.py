@@ -8,6 +8,7 @@ SHAPES = [
     ("sparse_attention_fp8", "tokens=64,heads=128,lengths=true"),
     ("store_fp8_cache", "tokens=8,slot_type=i64"),
     ("topk", "rows=1,cols=1048576,k=4096,dtype=f16,lengths=true"),
+    ("rope", "width=128,interleaved=false,angle_type=f32"),
     ("indexer", "rows=8,width=512,heads=32,scores=true"),
 ]
 

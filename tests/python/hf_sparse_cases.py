@@ -13,8 +13,10 @@ import torch
 import transformers
 from benchmark.hf_support import captured, distance, fp8_latents, recorded_slots, stock_logits
 from kernwright import hf, ops
+from kernwright._hf_rope import rotated
 from plain_kernels import DEVICE, kernels, needs_gpu  # noqa: F401
 from transformers import AutoModelForCausalLM, DynamicCache, StaticCache
+from transformers.models.deepseek_v32 import modeling_deepseek_v32 as deepseek
 
 COUNT, TOPK = 80, 32
 SIZES = {
@@ -103,6 +105,23 @@ def test_the_logits_are_stocks_given_the_same_indices(family, dtype, format, bou
         with fp8_latents(alike := cast(family, dtype)):
             rounded, _ = stock_logits(alike, calls, ids)
         assert distance(logits, want) < 1.2 * distance(rounded, want)
+
+
+@pytest.mark.parametrize("is_interleaved", [True, False])
+@pytest.mark.parametrize(
+    ("dtype", "angle_type", "start", "width"),
+    [(torch.bfloat16, torch.bfloat16, 16, 64), (torch.float16, torch.float32, 0, 128), (torch.float32,) * 2 + (3, 64)],
+)
+def test_rope_is_stocks_in_its_own_order(is_interleaved, dtype, angle_type, start, width):
+    x = torch.randn(2, 37, 3, start + width, device=DEVICE).to(dtype)[..., start:]
+    turns = torch.randn(1, 37, 32, device=DEVICE).repeat(1, 1, 2)
+    angles = turns.cos().to(angle_type), turns.sin().to(angle_type)
+    got = rotated(x, angles, is_interleaved).unflatten(0, (2, 37))
+    apply = deepseek.apply_rotary_pos_emb_interleave if is_interleaved else deepseek.apply_rotary_pos_emb
+    want, _ = apply(x[..., :64].float(), x[..., :64].float(), *(part.float() for part in angles), unsqueeze_dim=2)
+    turned = torch.cat((got[..., :64:2], got[..., 1:64:2]), -1) if is_interleaved else got[..., :64]
+    torch.testing.assert_close(turned, want.to(dtype))
+    assert torch.equal(got[..., 64:], x[..., 64:])
 
 
 def test_the_sets_are_a_plain_indexers_on_the_same_fp8_inputs(monkeypatch):

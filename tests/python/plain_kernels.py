@@ -50,6 +50,14 @@ def indexer(q, cache, weights, lengths, table, k, requests=None, page_size=64, p
     return chosen
 
 
+def rope(x, cos, sin, interleaved):
+    out, cos, sin = x.to(torch.float64, copy=True), cos.double()[:, None], sin.double()[:, None]
+    parts = (slice(0, 64, 2), slice(1, 64, 2)) if interleaved else (slice(0, 32), slice(32, 64))
+    first, second = (out[..., part].clone() for part in parts)
+    out[..., parts[0]], out[..., parts[1]] = first * cos - second * sin, second * cos + first * sin
+    return out.to(x.dtype)
+
+
 def ternary_linear(x, packed, scale, bias, outputs, y_type):
     y = reference_bitnet.ternary_linear(x, unpack(packed, outputs), scale)
     return (y if bias is None else y + bias).to(kernwright._frameworks.torch_dtype(y_type))

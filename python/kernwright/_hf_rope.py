@@ -1,0 +1,33 @@
+"""RoPE in one launch. transformers' takes seven, and a layer needs it four times."""
+
+from typing import Any
+
+from torch import Tensor
+
+from ._arguments import dense
+from ._hf_pages import ROPE
+from ._operator import Kernels, operator
+
+Angles = tuple[Tensor, Tensor]  # cosines and sines, each batch x tokens x 64, with its first half repeated
+
+
+def _aligned(tensor: Tensor) -> Tensor:
+    """The tensor itself if the kernel can read its rows where they lie, or else a copy."""
+    steps = (tensor.storage_offset(), *tensor.stride()[:-1])
+    if tensor.stride(-1) == 1 and all(step * tensor.itemsize % 16 == 0 for step in steps):
+        return tensor
+    return dense(tensor)
+
+
+@operator("(Tensor x, Tensor cos, Tensor sin, bool interleaved) -> Tensor")
+def _rope(kernels: Kernels, x: Tensor, cos: Tensor, sin: Tensor, interleaved: bool) -> Any:
+    return kernels("rope")(_aligned(x), _aligned(cos), _aligned(sin), interleaved=interleaved)
+
+
+def rotated(x: Tensor, angles: Angles, is_interleaved: bool) -> Tensor:
+    """Turns the first 64 values of each head of batch x tokens x heads x width, and flattens the batch.
+
+    Unlike the stock code, it leaves each pair where it was. That changes no product of a query and a key.
+    """
+    cos, sin = (part.expand(x.shape[0], -1, -1).flatten(0, 1)[:, : ROPE // 2] for part in angles)
+    return _rope(x.flatten(0, 1), cos, sin, is_interleaved)
