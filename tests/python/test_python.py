@@ -18,6 +18,7 @@ def run_cases(machine, names, *paths):
         *(sys.executable, "-m", "pytest", "-q", "-rs", *(HERE / name for name in names.split())),
         PYTHONPATH=":".join(map(str, [BUILD / "python", *paths])),
         KERNWRIGHT_BUDGET="3s",
+        TORCHINDUCTOR_COMPILE_THREADS=1,  # a worker that PyTorch 2.4 forks can deadlock
     )
     print(done.stdout)
     assert " passed" in done.stdout
