@@ -110,14 +110,3 @@ KW_DEVICE void store_global_if(bool wanted, uint8_t* to, uint32_t value) {
                "r"((uint32_t)wanted)
                : "memory");
 }
-
-// A thread that sees the count through load_acquired also sees what this thread had written or seen before it counted.
-KW_DEVICE void count_released(uint32_t* count) {
-  asm volatile("red.release.gpu.global.add.u32 [%0], 1;" ::"l"(count) : "memory");
-}
-
-KW_DEVICE uint32_t load_acquired(const uint32_t* count) {
-  uint32_t value;
-  asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(value) : "l"(count) : "memory");
-  return value;
-}

@@ -75,7 +75,7 @@ function wgmma.residents()
   return 1
 end
 
--- Bulk copies need a fence for each tile. They make up for it only on long rows that a second group of heads finds in L2.
+-- Bulk copies need a fence for each tile. They pay only on long rows, which a second group of heads finds in L2.
 function wgmma.invariant(variant, p)
   variant.stages = p.is_packed and 3 or 4
   variant.fetch = p.is_packed and (p.heads <= 64 or p.width <= 1024) and "async" or "bulk"

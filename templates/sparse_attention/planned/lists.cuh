@@ -32,8 +32,8 @@ struct Lists {
   int* slots;       // V::LIST_TILES tiles for each list
   uint8_t* owners;  // for each of those, a bit for each of the united tokens that attends to it
   ListSize* sizes;
-  Cut* cuts;         // for each run
-  uint32_t* handed;  // in their place if V::RELAYS, for each block: how many of its warps have written their piece
+  Cut* cuts;    // for each run
+  int* handed;  // in their place if V::RELAYS, for each block: how many of its warps have written their piece
 };
 
 // A run has room for two partial results: of a list that it continues, and of one that it begins.

@@ -12,7 +12,7 @@ struct PlanShared {
   int2 counts[32];  // of each warp's entries, after and before uniting
 };
 
-constexpr float APART_COST = 0.72f;          // of a key in a family for few heads, where one in wgmma costs 1
+constexpr float APART_COST = 0.72f;  // of a key in a family for few heads, where one in wgmma costs 1
 
 // Over a warp.
 template <int COUNT>

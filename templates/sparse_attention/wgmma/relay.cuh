@@ -6,6 +6,7 @@
 // sums.
 #pragma once
 #include "../merge.cuh"
+#include "common/flags.cuh"
 #include "ring.cuh"
 
 namespace wgmma {
@@ -34,7 +35,7 @@ KW_DEVICE void hand_on(const Shared<V>& shared, const Sums& sums, const Call<V>&
     store_global(first + 128 * i, normalised<V>(sums[i / 8] + i / 2 % 4 * 4, i % 2, i % 2 ? scales.y : scales.x));
   if (threadIdx.x % 4 == 0) to.summaries[threadIdx.x % 128 / 4] = shared.own_summaries[0][threadIdx.x % 128 / 4];
   __syncwarp();
-  if (lane_number() == 0) count_released(call.lists.handed + blockIdx.x);
+  if (lane_number() == 0) release_count(call.lists.handed + blockIdx.x);
 }
 
 // The producers start copying one side of the list's later piece number `piece`, from 1 on, to a free stage.
@@ -42,7 +43,7 @@ template <typename V>
 KW_DEVICE void fetch_handed(Shared<V>& shared, const Call<V>& call, int piece, int side, uint32_t stage) {
   const uint32_t block = blockIdx.x - piece * V::HEAD_GROUPS;
   const HandedSide& from = handed_side(call, block, side);
-  while (side == 0 && load_acquired(call.lists.handed + block) < ACCUMULATOR_WARPS) {
+  while (side == 0 && acquire_count(call.lists.handed + block) < ACCUMULATOR_WARPS) {
   }
 #pragma unroll 4
   for (int i = threadIdx.x; i < 128 * HandedSide::EACH; i += V::GATHER_THREADS)
