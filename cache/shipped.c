@@ -42,12 +42,22 @@ static bool is_whole(json_t *winner)
            json_is_object(variant);
 }
 
+/* Most lines are other kernels', and a miss should not pay for parsing them. One name may begin another. */
+static bool may_name(const char *line, size_t length, const char *kernel)
+{
+    size_t size = strlen(kernel);
+
+    for (const char *at = line; (at = memmem(at, length - (size_t)(at - line), kernel, size)); at += size)
+        if (at[size] == '"')
+            return true;
+    return false;
+}
+
 kw_status kw_shipped_read(const char *path, const char *text, const char *kernel, kw_entries *entries, kw_error *err)
 {
     for (int number = 1; *text; number++) {
         size_t length = strcspn(text, "\n");
-        /* Most lines are other kernels', and a miss should not pay for parsing them. */
-        if (memmem(text, length, kernel, strlen(kernel))) {
+        if (may_name(text, length, kernel)) {
             json_t *winner = json_loadb(text, length, 0, NULL);
             kw_status status = KW_OK;
             if (!winner || !is_whole(winner))

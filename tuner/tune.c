@@ -11,6 +11,8 @@
 
 enum {
     FINALISTS = 8,
+    FEWEST_FINALISTS = 3,
+    TRIALS_A_FINALIST = 8,
     FLOOR_SAMPLES = 5,
     DEFAULT_TRIALS = 400,
     TRIALS_A_SECOND = 25 /* what 16 cores can compile; it sizes a search that has only a budget */
@@ -79,8 +81,16 @@ static void report_failures(kw_runner *runner, const kw_trials *finals, kw_findi
     }
 }
 
+/* A finalist's checks cost as much as a dozen trials, so a budget that allowed few trials has few finalists. */
+static size_t count_finalists(const kw_effort *effort, const kw_findings *findings)
+{
+    if (!effort->saves_time || effort->may_settle)
+        return FINALISTS;
+    return (size_t)fmin(fmax(FEWEST_FINALISTS, (double)findings->tally.trials / TRIALS_A_FINALIST), FINALISTS);
+}
+
 /* Compares the fastest few. If the thorough checks fail them all, the next few get their turn. */
-static kw_status hold_finals(kw_runner *runner, kw_findings *findings, bool *decided, kw_error *err)
+static kw_status hold_finals(kw_runner *runner, kw_findings *findings, size_t count, bool *decided, kw_error *err)
 {
     json_t *incumbent = runner->incumbent;
     kw_status status;
@@ -91,7 +101,7 @@ static kw_status hold_finals(kw_runner *runner, kw_findings *findings, bool *dec
         kw_findings_sort(findings);
         if (incumbent)
             json_array_append(variants, incumbent);
-        for (size_t i = 0; i < FINALISTS && i < findings->passed_count; i++)
+        for (size_t i = 0; i < count && i < findings->passed_count; i++)
             add_once(variants, findings->passed[i].variant);
         if (findings->tally.trials == 0) { /* the budget ran out before the first trial */
             add_once(variants, findings->fallback);
@@ -131,9 +141,9 @@ static kw_status record_floors(kw_runner *runner, kw_error *err)
 
 static kw_effort fill_in(kw_effort effort)
 {
+    effort.saves_time = kw_strategy_learns(effort.strategy) && (effort.max_trials == 0 || effort.budget_seconds > 0);
     if (effort.max_trials > 0)
         return effort;
-    effort.saves_time = kw_strategy_learns(effort.strategy);
     effort.may_settle = effort.saves_time && effort.budget_seconds == 0;
     if (effort.strategy == KW_STRATEGY_EXHAUSTIVE) {
         effort.max_trials = KW_MAX_TRIALS;
@@ -194,7 +204,7 @@ static kw_status search(kw_session *session, const kw_job *job, kw_effort effort
         status = kw_first_round_run(&runner, &effort, deadline, &findings, err);
     if (status == KW_OK) {
         prepare_upcoming(session, &effort);
-        status = hold_finals(&runner, &findings, &decided, err);
+        status = hold_finals(&runner, &findings, count_finalists(&effort, &findings), &decided, err);
     }
     if (status == KW_OK && decided)
         status = record_floors(&runner, err);

@@ -64,17 +64,19 @@ def _last_shape(span: dict[str, str], key: str) -> str:
     return spell({name: values.get(text, text) for name, text in values.items()})
 
 
-def _expand(autotune: Path, source: str, shape: str, profile: str = "default") -> Iterator[Key]:
+def _expand(autotune: Path, source: str, shape: str, profile: str = "default") -> Iterator[list[Key]]:
     for span in _alternatives(shape):
         own = {name: text for name, text in span.items() if text not in span}
-        for row in show_untuned(autotune, source, spell(own)):
-            yield Key((row["kernel"], profile, row["key"]), source, row["revision"], _last_shape(span, row["key"]))
+        yield [
+            Key((row["kernel"], profile, row["key"]), source, row["revision"], _last_shape(span, row["key"]))
+            for row in show_untuned(autotune, source, spell(own))
+        ]
 
 
 @cache
 def read(autotune: Path, path: Path = LIST) -> list[list[Key]]:
-    """The keys of each line. A key that several lines name belongs to the first."""
-    lines = []
+    """The keys in groups, one for each alternative of each line. A key that several name belongs to the first."""
+    groups = []
     seen: set[Name] = set()
     for number, line in enumerate(path.read_text().splitlines(), 1):
         if not (words := line.partition("#")[0].split()):
@@ -83,9 +85,9 @@ def read(autotune: Path, path: Path = LIST) -> list[list[Key]]:
             raise CommandError(f"{path}:{number}: a line is KERNEL NAME=VALUE,... and perhaps a profile")
         source = str(path.parent / words[0]) if words[0].endswith(".lua") else words[0]
         try:
-            keys = {key.name: key for key in _expand(autotune, source, *words[1:]) if key.name not in seen}
+            for keys in _expand(autotune, source, *words[1:]):
+                groups.append([key for key in keys if key.name not in seen])
+                seen |= {key.name for key in keys}
         except CommandError as error:
             raise CommandError(f"{path}:{number}: {error}") from None
-        seen |= keys.keys()
-        lines.append(list(keys.values()))
-    return lines
+    return groups

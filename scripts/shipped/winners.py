@@ -10,15 +10,15 @@ Each exits with 1 while any key is left. Other options, such as --budget, go to 
 
 import argparse
 import json
+import math
 import os
 import re
 import sqlite3
 import subprocess
 import sys
-import tempfile
 import time
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
@@ -28,6 +28,13 @@ import keys
 from keys import ROOT, CommandError, Key, Name, ask
 
 Winner = dict[str, Any]  # a line of `autotune export`
+
+CORES = len(os.sched_getaffinity(0))
+FEWEST_KEYS = 16
+CODE_OF_BUILD = """
+    SELECT code_hash FROM build JOIN shape_key ON shape_key.id = key_id JOIN revision ON revision.id = revision_id
+    WHERE revision.hash = ? AND key = ? AND arch = ?
+"""
 
 
 def name_of(winner: Winner) -> Name:
@@ -41,9 +48,9 @@ def by_number(name: Name) -> list[int | str]:
 class Shipped:
     """One model of GPU's file, and the keys that it should have."""
 
-    def __init__(self, path: Path, lines: list[list[Key]]) -> None:
-        self.path, self.lines = path, lines
-        self.keys = {key.name: key for line in lines for key in line}
+    def __init__(self, path: Path, groups: list[list[Key]]) -> None:
+        self.path, self.groups = path, groups
+        self.keys = {key.name: key for group in groups for key in group}
         text = path.read_text() if path.exists() else ""
         self.winners: dict[Name, Winner] = {name_of(winner): winner for winner in map(json.loads, text.splitlines())}
 
@@ -74,58 +81,78 @@ class Shipped:
         scratch.replace(self.path)
 
 
-def carried(autotune: Path, key: Key, winner: Winner) -> Winner | None:
+def carried(autotune: Path, database: Path, key: Key, winner: Winner) -> Winner | None:
     """The winner under the key's revision, if its machine code and launches are the same there."""
     words = [f"--shape={key.shape}", f"--arch={winner['arch']}"]
     words += [f"--set={keys.spell(winner['variant'])}"] if winner["variant"] else []
-    with tempfile.TemporaryDirectory() as folder:
-        try:
-            (build,) = ask(autotune, "build", key.source, f"--db={folder}/build.db", *words)
-        except CommandError:  # the script no longer has this variant
-            return None
-        with closing(sqlite3.connect(f"{folder}/build.db")) as database:
-            (code_hash,) = database.execute("SELECT code_hash FROM build").fetchone()
+    try:
+        (build,) = ask(autotune, "build", key.source, f"--db={database}", *words)
+    except CommandError:  # the script no longer has this variant
+        return None
+    with closing(sqlite3.connect(database, timeout=60)) as connection:
+        (code_hash,) = connection.execute(CODE_OF_BUILD, (key.revision, key.name[2], winner["arch"])).fetchone()
     renewed = winner | {"revision": key.revision, "variant": dict(sorted(build["variant"].items()))}
     return renewed if code_hash == winner["code_hash"] else None
 
 
-def carry(shipped: Shipped, autotune: Path) -> None:
+def carry(shipped: Shipped, autotune: Path, database: Path) -> None:
+    """The database keeps what was compiled, so after the next edit only the code that it changes is compiled again."""
     stale = [key for key in shipped.keys.values() if shipped.state(key) == "stale"]
     stale = [key for key in stale if "code_hash" in shipped.winners[key.name]]
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        results = list(pool.map(partial(carried, autotune), stale, [shipped.winners[key.name] for key in stale]))
-    for winner in filter(None, results):
-        shipped.add(winner)
+    for profile in {key.name[1] for key in stale}:  # a key has room for one build
+        own = [key for key in stale if key.name[1] == profile]
+        with ThreadPoolExecutor(CORES) as pool:
+            results = pool.map(partial(carried, autotune, database), own, [shipped.winners[key.name] for key in own])
+        for winner in filter(None, results):
+            shipped.add(winner)
     shipped.save()
 
 
-def run_for(seconds: float | None, words: list[str]) -> None:
-    """Its failures are on standard error, and leave their keys for the final count."""
-    with subprocess.Popen(words, stdout=subprocess.DEVNULL) as tuner:
+def tune_group(autotune: Path, database: Path, deadline: float, options: list[str], group: list[Key]) -> list[Winner]:
+    """One command takes a group, so that its keys share compiles and each starts from its neighbours' trials.
+
+    Its failures are on standard error, and leave their keys for the final count.
+    """
+    if (seconds := deadline - time.monotonic()) <= 0:
+        return []
+    kernel, profile, _ = group[0].name
+    words = [str(autotune), group[0].source, f"--db={database}", "--require-gpu", f"--profile={profile}", *options]
+    words += [f"--shape={key.shape}" for key in group]
+    environment = os.environ | {"KERNWRIGHT_TURNS": f"{database}.turns"}
+    with subprocess.Popen(words, stdout=subprocess.DEVNULL, env=environment) as tuner:
         with suppress(subprocess.TimeoutExpired):
-            tuner.wait(seconds)
+            tuner.wait(None if math.isinf(seconds) else seconds)
         tuner.terminate()
+    try:
+        return ask(autotune, "export", kernel, f"--db={database}")
+    except CommandError:  # it has none yet
+        return []
 
 
-def tune(shipped: Shipped, autotune: Path, database: Path, minutes: float | None, options: list[str]) -> None:
-    """A line's keys go to one command, so that they share compiles and each starts from its neighbours' trials."""
-    started = time.monotonic()
-    for line in shipped.lines:
-        seconds = None if minutes is None else 60 * minutes - (time.monotonic() - started)
-        if seconds is not None and seconds <= 0:
-            return
-        if not (left := [key for key in line if shipped.state(key) != "current"]):
-            continue
-        source, (kernel, profile, _) = left[0].source, left[0].name
-        words = [str(autotune), source, f"--db={database}", "--require-gpu", f"--profile={profile}", *options]
-        run_for(seconds, words + [f"--shape={key.shape}" for key in left])
+def join_small(groups: list[list[Key]]) -> list[list[Key]]:
+    """A command takes about as long to start as two keys take to tune."""
+    joined: list[list[Key]] = []
+    for group in filter(None, groups):
+        if joined and len(joined[-1]) < FEWEST_KEYS and joined[-1][0].name[:2] == group[0].name[:2]:
+            joined[-1] += group
+        else:
+            joined.append(list(group))
+    return joined
+
+
+def tune(shipped: Shipped, autotune: Path, database: Path, minutes: float, tuners: int, options: list[str]) -> None:
+    """While one tuner waits for its compiles, another has the GPU."""
+    left = [[key for key in group if shipped.state(key) != "current"] for group in shipped.groups]
+    options = [f"--jobs={math.ceil(2 * CORES / tuners)}", "--timeout=2m", *options]  # a trial may wait for its turn
+    work = partial(tune_group, autotune, database, time.monotonic() + 60 * minutes, options)
+    with ThreadPoolExecutor(tuners) as pool:
         try:
-            winners = ask(autotune, "export", kernel, f"--db={database}")
-        except CommandError:  # it has none yet
-            continue
-        for winner in winners:
-            shipped.add(winner)
-        shipped.save()
+            for job in as_completed(pool.submit(work, group) for group in join_small(left)):
+                for winner in job.result():
+                    shipped.add(winner)
+                shipped.save()
+        finally:
+            pool.shutdown(cancel_futures=True)
 
 
 def report(shipped: Shipped, lists_keys: bool) -> bool:
@@ -145,17 +172,20 @@ def main() -> int:
     parser.add_argument("--file", type=Path, default=ROOT / "cache/shipped/h100.jsonl", help="default: %(default)s")
     parser.add_argument("--keys", type=Path, default=keys.LIST, help="default: %(default)s")
     parser.add_argument("--autotune", type=Path, default=ROOT / "autotune", help="default: %(default)s")
-    parser.add_argument("--db", type=Path, default=ROOT / "build/shipped.db", help="to tune into; default: %(default)s")
-    parser.add_argument("--minutes", type=float, help="stop tuning after so long")
+    parser.add_argument("--db", type=Path, default=ROOT / "build/shipped.db", help="to work in; default: %(default)s")
+    parser.add_argument("--minutes", type=float, default=math.inf, help="stop tuning after so long")
+    parser.add_argument("--tuners", type=int, default=math.ceil(CORES / 3), help="at once; default: %(default)s")
     options, tuning = parser.parse_known_args()
     if tuning and options.action != "tune":
         parser.error(f"{options.action} does not take {tuning[0]}")
+    if options.tuners < 1:
+        parser.error("--tuners must be at least 1")
     try:
         shipped = Shipped(options.file, keys.read(options.autotune, options.keys))
         if options.action == "carry":
-            carry(shipped, options.autotune)
+            carry(shipped, options.autotune, options.db)
         if options.action == "tune":
-            tune(shipped, options.autotune, options.db, options.minutes, tuning)
+            tune(shipped, options.autotune, options.db, options.minutes, options.tuners, tuning)
     except (CommandError, OSError) as error:
         print(f"{parser.prog}: {error}", file=sys.stderr)
         return 2

@@ -97,8 +97,17 @@ static __device__ bool kw_is_in_set(const void* got, const void* want, const kw_
   return found == needed;
 }
 
+static __device__ kw_bits kw_digest_set(const void* data, const kw_comparison& how, long long row) {
+  const long long first = kw_offset(how, row * how.row_length), step = how.strides[how.rank - 1];
+  kw_bits sum = 0;
+  for (long long i = 0; i < how.row_length; i++)
+    sum += kw_mix(kw_load(data, first + i * step, how.element.bytes) + 0x9e3779b97f4a7c15ull);
+  return sum;
+}
+
 static __device__ bool kw_row_passes(const void* got, const void* want, const kw_comparison& how, long long row,
                                      kw_verdict* detail) {
+  if (how.by_digest) return kw_digest_set(got, how, row) == kw_digest_set(want, how, row);
   if (how.as_set) return kw_is_in_set(got, want, how, row, detail);
   const long long first = kw_offset(how, row * how.row_length), step = how.rank ? how.strides[how.rank - 1] : 0;
   double error = 0, norm = 0, worst = -1;

@@ -19,8 +19,9 @@ typedef struct kw_comparison {
   kw_element element;
   int rank;
   int nan_matches_nan;
-  int exact;   // the bits must be equal, in rows of one
-  int as_set;  // with `exact`: each element is in both last-axis rows equally often
+  int exact;      // the bits must be equal, in rows of one
+  int as_set;     // with `exact`: each element is in both last-axis rows equally often
+  int by_digest;  // the same, far quicker, for whole rows; it cannot say which element is wrong
 } kw_comparison;
 
 typedef struct kw_verdict {

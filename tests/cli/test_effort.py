@@ -36,6 +36,13 @@ def test_a_budget_ends_a_search_that_has_trials_to_spare(stand_in, tmp_path):
     assert tune(stand_in, script, "--budget", "2s", "--trials", "1000", STAND_IN_SLEEP_US=2000)["trials"] < 1000
 
 
+def test_a_budget_with_few_trials_has_few_finalists(stand_in, tmp_path):
+    script = copy_pick(tmp_path, threads="64", more=add_idle_parameters(2, 10))
+    for words, count in (["--budget", "9m"], 3), ([], 8):
+        assert len(tune(stand_in, script, "--trials", "10", *words)["finalists"]) == count
+        stand_in.sql("DELETE FROM winner")
+
+
 def test_a_seed_repeats_in_a_space_of_a_billion(stand_in, tmp_path):
     script = copy_pick(tmp_path, more=add_idle_parameters(9, 10))
 

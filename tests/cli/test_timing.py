@@ -1,8 +1,17 @@
 """How variants are timed, as the stand-in driver sees it."""
 
+import fcntl
+import re
+from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby
+from pathlib import Path
 
 from picks import SHAPE, copy_pick, edit, numbers, tune
+from processes import wait_until
+
+
+def is_wanted_alone(path):
+    return re.search(rf"-> FLOCK .* WRITE .*:{path.stat().st_ino} ", Path("/proc/locks").read_text())
 
 
 def test_slow_variants_are_dropped_early_and_finalists_take_turns(stand_in, tmp_path):
@@ -52,3 +61,20 @@ def test_other_processes_on_the_gpu_get_one_warning(stand_in, tmp_path):
     words = (copy_pick(tmp_path, threads="64"), *SHAPE, "--force")
     assert "warning" not in stand_in.autotune(*words).stderr
     assert stand_in.autotune(*words, STAND_IN_USERS=2).stderr.count("2 other processes are using this GPU") == 1
+
+
+def test_a_tuner_that_takes_turns_checks_beside_another_but_times_alone(stand_in, tmp_path):
+    turns, replays = tmp_path / "turns", tmp_path / "replays"
+    env = {"KERNWRIGHT_TURNS": turns, "STAND_IN_REPLAYS": replays, "STAND_IN_USERS": 2}
+    with ThreadPoolExecutor() as pool, turns.open("w") as other:
+        fcntl.flock(other, fcntl.LOCK_SH)
+        tuner = pool.submit(stand_in.autotune, copy_pick(tmp_path, threads="64"), *SHAPE, "--timeout=5m", **env)
+        wait_until(lambda: tuner.done() or is_wanted_alone(turns))
+        assert not tuner.done() and not replays.exists()
+    assert "warning" not in tuner.result().stderr and replays.exists()
+
+
+def test_a_file_of_turns_that_cannot_be_made_is_named(stand_in, tmp_path):
+    turns = tmp_path / "absent/turns"
+    said = stand_in.autotune(copy_pick(tmp_path), *SHAPE, KERNWRIGHT_TURNS=turns, code=1).stderr
+    assert f"cannot lock {turns}" in said and stand_in.sql("SELECT count(*) FROM trial") == [(0,)]

@@ -5,9 +5,11 @@
 #include "runtime/driver.h"
 #include "runtime/jit/compile_cache.h"
 #include "tuner/trials/gpu_users.h"
+#include "tuner/worker/turns.h"
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum {
@@ -141,7 +143,7 @@ kw_status kw_session_need_worker(kw_session *session, kw_error *err)
         return KW_OK;
     if (!session->helpers.code.size) {
         int others = kw_gpu_count_users(session->options.ordinal) - session->options.is_guest;
-        if (others > 0)
+        if (others > 0 && !getenv(KW_TURNS_VARIABLE))
             kw_session_tell(session, KW_NEWS_WARNING,
                             "%d other process%s using this GPU, which can disturb the timings", others,
                             others == 1 ? " is" : "es are");

@@ -72,6 +72,22 @@ static kw_status run_own_check(const kw_workload *workload, const kw_tensor_data
     return KW_OK;
 }
 
+/* Looking each element up takes the square of a row's length, so that is kept for naming a fault. */
+static kw_status compare(const kw_gpu *gpu, const kw_tensor_data *tensor, kw_comparison how, kw_verdict *out,
+                         kw_error *err)
+{
+    if (how.as_set && how.rank > 0) {
+        kw_comparison quick = how;
+        quick.by_digest = true;
+        quick.row_length = how.extents[how.rank - 1];
+        quick.rows = tensor->elements / quick.row_length;
+        KW_TRY(kw_gpu_compare(gpu, tensor->first.data, tensor->expected.data, quick, out, err));
+        if (out->failed_rows == 0)
+            return KW_OK;
+    }
+    return kw_gpu_compare(gpu, tensor->first.data, tensor->expected.data, how, out, err);
+}
+
 kw_status kw_compare_result(const kw_workload *workload, const kw_tensor_data *tensor, kw_text *fault,
                             bool *is_hopeless, kw_error *err)
 {
@@ -99,7 +115,7 @@ kw_status kw_compare_result(const kw_workload *workload, const kw_tensor_data *t
         how.extents[axis] = tensor->extents[axis];
         how.strides[axis] = tensor->strides[axis];
     }
-    KW_TRY(kw_gpu_compare(workload->gpu, tensor->first.data, tensor->expected.data, how, &verdict, err));
+    KW_TRY(compare(workload->gpu, tensor, how, &verdict, err));
     if (verdict.failed_rows == 0)
         return KW_OK;
     describe_mismatch(tensor, &how, &verdict, fault);

@@ -3,6 +3,7 @@
 #include "core/clock.h"
 #include "tuner/worker/check.h"
 #include "tuner/worker/timing.h"
+#include "tuner/worker/turns.h"
 
 #include <math.h>
 #include <signal.h>
@@ -14,6 +15,7 @@
 typedef struct server {
     kw_gpu gpu;
     kw_pace pace;
+    kw_turns turns;
     kw_workload workload;
     kw_order order;
     kw_reply reply;
@@ -77,8 +79,10 @@ static int sets_wanted(const server *s)
 static kw_status time_calls(server *s, kw_status (*enqueue)(void *, int, kw_error *), int sets, kw_error *err)
 {
     const kw_timing timing = {&s->gpu, &s->pace, enqueue, s, sets, s->order.timing.samples, s->order.timing.cutoff_ns};
-    double started = kw_clock_seconds();
 
+    KW_TRY(kw_gpu_wait(&s->gpu, err)); /* or its inputs could still be in the making during another's turn */
+    KW_TRY(kw_turns_be_alone(&s->turns, err));
+    double started = kw_clock_seconds();
     kw_status status = kw_timing_run(&timing, &s->reply.samples, err);
     s->reply.timing_seconds += kw_clock_seconds() - started;
     return status;
@@ -194,6 +198,8 @@ static kw_status time_reading(server *s, kw_error *err)
 
 static kw_status obey(server *s, kw_error *err)
 {
+    if (s->order.kind != KW_ORDER_START) /* which is slow, and gives the GPU next to nothing to do */
+        KW_TRY(kw_turns_share(&s->turns, err));
     switch (s->order.kind) {
     case KW_ORDER_START:
         return start(s, err);
@@ -251,6 +257,7 @@ int kw_worker_serve(void)
         s.reply = (kw_reply){0};
         if (obey(&s, &error) != KW_OK)
             s.reply = (kw_reply){.error = error, .fatal = !s.gpu.scratch || kw_gpu_wait(&s.gpu, NULL) != KW_OK};
+        kw_turns_leave(&s.turns);
         s.reply.seconds = kw_clock_seconds() - started;
         kw_reply_send(&wire, &s.reply);
         free(s.reply.values.data);

@@ -81,8 +81,8 @@ function mma.prune(g, p, v, tokens)
     return "each group of 16 heads would gather the keys again"
   elseif (g.mask == "none" and v.mask ~= "skip") or (g.tiles == 1 and v.mask == "predicate") then
     return "it is the same code as another variant"
-  elseif g.is_planned and v.mask ~= "skip" then
-    return "it would work through the empty tiles after an item's end"
+  elseif (g.is_planned or g.tiles > 1) and v.mask ~= "skip" then
+    return "it would work through a short row's empty tiles, to gain about 1% on a full one"
   elseif g.is_planned and (v.tile < 32 or v.warps > 4 or v.queries ~= "first") then
     return "it suits short splits, and a run is long"
   elseif (v.blocks == 1) ~= is_one_wave(g.merge, v.splits, tokens * g.groups) then

@@ -181,6 +181,8 @@ function variants.prune(p, v, bucket)
     return "fewer splits would do the same work"
   elseif blocks < 0.4 * target.sm_count and v.splits < min(8, p.chunks) then
     return "a long row would leave most of the GPU idle"
+  elseif v.deal == "blocked" and g.needs_mask and g.tiles > 1 then
+    return "a short row's keys would all fall to its first splits"
   elseif
     (v.splits == 1 and v.merge ~= "kernel")
     or ((v.splits == 1 or g.split_keys == 16) and v.deal ~= "interleaved")
