@@ -21,6 +21,7 @@ enum {
 #define DEFAULT_BUDGET_SECONDS 50.0
 #define FINALS_SHARE 0.3 /* of a budget, up to FINALS_SECONDS */
 #define FINALS_SECONDS 5.0
+#define TIE_RATIO 1.01
 
 kw_status kw_duration_parse(const char *text, const char *what, double *seconds, kw_error *err)
 {
@@ -55,6 +56,24 @@ static const kw_trial *pick_winner(const kw_trials *finals, bool has_incumbent)
     if (best && incumbent && incumbent->median_ns - best->median_ns <= kw_trial_margin_ns(incumbent, best))
         return incumbent;
     return best;
+}
+
+/* A short search cannot tell a gain of 1% from luck, and other keys share the default's code, which spares compiles. */
+static const kw_trial *break_tie(const kw_runner *runner, const kw_trials *finals, const kw_trial *winner)
+{
+    for (const kw_trial *trial = finals->items; trial < finals->items + finals->count; trial++)
+        if (trial->outcome == KW_OUTCOME_OK && json_equal(trial->variant, runner->default_variant) &&
+            trial->median_ns <= TIE_RATIO * winner->median_ns)
+            return trial;
+    return winner;
+}
+
+static void add_default_if_tied(const kw_runner *runner, const kw_findings *findings, json_t *variants)
+{
+    for (const kw_passed *passed = findings->passed; passed < findings->passed + findings->passed_count; passed++)
+        if (json_equal(passed->variant, runner->default_variant) &&
+            passed->median_ns <= TIE_RATIO * TIE_RATIO * kw_findings_best_ns(findings))
+            add_once(variants, passed->variant);
 }
 
 static kw_status store_winner(kw_runner *runner, const kw_trial *winner, kw_error *err)
@@ -93,6 +112,7 @@ static size_t count_finalists(const kw_effort *effort, const kw_findings *findin
 static kw_status hold_finals(kw_runner *runner, kw_findings *findings, size_t count, bool *decided, kw_error *err)
 {
     json_t *incumbent = runner->incumbent;
+    bool favours_default = count == FEWEST_FINALISTS && !incumbent;
     kw_status status;
 
     do {
@@ -103,6 +123,8 @@ static kw_status hold_finals(kw_runner *runner, kw_findings *findings, size_t co
             json_array_append(variants, incumbent);
         for (size_t i = 0; i < count && i < findings->passed_count; i++)
             add_once(variants, findings->passed[i].variant);
+        if (favours_default)
+            add_default_if_tied(runner, findings, variants);
         if (findings->tally.trials == 0) { /* the budget ran out before the first trial */
             add_once(variants, findings->fallback);
             add_once(variants, runner->default_variant);
@@ -112,6 +134,8 @@ static kw_status hold_finals(kw_runner *runner, kw_findings *findings, size_t co
                         json_array_size(variants));
         if ((status = kw_finals_run(runner, variants, true, &finals, err)) == KW_OK) {
             const kw_trial *winner = pick_winner(&finals, incumbent != NULL);
+            if (winner && favours_default)
+                winner = break_tie(runner, &finals, winner);
             report_failures(runner, &finals, findings);
             *decided = winner != NULL;
             if (winner)

@@ -45,9 +45,10 @@ def spell(values):
     return ",".join(f"{name}={str(value).lower()}" for name, value in values.items())
 
 
-def time_in_turn(database, kernel, shape, base, other):
+def time_in_turn(database, kernel, shape, base, other, *options):
     """The microseconds of two variants."""
-    return autotune(database, "run", Path(__file__).with_suffix(".lua"), "--", kernel, shape, spell(base), spell(other))
+    script = Path(__file__).with_suffix(".lua")
+    return autotune(database, "run", script, *options, "--", kernel, shape, spell(base), spell(other))
 
 
 def choices(database, kernel, shapes):

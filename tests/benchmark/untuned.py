@@ -1,15 +1,18 @@
 """What a new user loses by not tuning: each seeded shape's variant with an empty database, timed beside its winner.
 
-Half of the shapes fall under keys that have shipped winners, and half do not. None has a size that a case of the
-scoreboard has.
+The first half of the shapes fall under keys that have shipped winners, and the rest do not. None has a size that a
+case of the scoreboard has.
 """
 
 import argparse
+import os
 import random
 import re
 import statistics
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -20,6 +23,7 @@ HERE = Path(__file__).resolve().parent
 sys.path.append(str(HERE.parents[1] / "scripts/shipped"))
 import keys  # noqa: E402
 
+PATIENCE = "--timeout=2m"  # a trial may wait for its turn
 BENCHMARKED = {number for path in HERE.glob("cases_*.py") for number in re.findall(r"\d+", path.read_text())}
 HEADS, TOPKS, WIDTHS = (4, 12, 16, 24, 32, 48, 64, 96, 128), (512, 1024, 2048, 4096), (1536, 2048, 4096, 8192, 11008)
 # Kernels, with the most of their first dimension, and values for some others.
@@ -63,15 +67,15 @@ def draw(candidates, wants_shipped):
             yield kernel, spell(values), row["variant"]
 
 
-def loss(folder, kernel, shape, untuned, tuning):
-    (tuned,) = autotune(folder / "tuned.db", kernel, f"--shape={shape}", "--require-gpu", *tuning)
+def loss(folder, tuning, kernel, shape, untuned):
+    """The untuned time over the tuned one, and a line that says so."""
+    (tuned,) = autotune(folder / "tuned.db", kernel, f"--shape={shape}", "--require-gpu", PATIENCE, *tuning)
+    name = f"{kernel} {shape}, {tuned['trials']} trials"
     if tuned["variant"] == untuned:
-        print(f"  {kernel} {shape}: {tuned['median_us']:.2f} us, and untuned it runs the same variant", flush=True)
-        return 1
-    tuned_us, us = time_in_turn(folder / "tuned.db", kernel, shape, tuned["variant"], untuned)
+        return 1, f"{name}: {tuned['median_us']:.2f} us, and untuned it runs the same variant"
+    tuned_us, us = time_in_turn(folder / "tuned.db", kernel, shape, tuned["variant"], untuned, PATIENCE)
     changes = spell({name: value for name, value in tuned["variant"].items() if untuned[name] != value})
-    print(f"  {kernel} {shape}: {us:.2f} us, and {tuned_us:.2f} with {changes} ({us / tuned_us:.3f})", flush=True)
-    return us / tuned_us
+    return us / tuned_us, f"{name}: {us:.2f} us, and {tuned_us:.2f} with {changes} ({us / tuned_us:.3f})"
 
 
 def main():
@@ -79,20 +83,25 @@ def main():
     parser.add_argument("--count", type=int, default=15, help="of shapes in each half")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--folder", type=Path, help="keeps the winners, so that a later run carries on")
+    parser.add_argument("--tuners", type=int, default=2, help="that take turns on the GPU; default: %(default)s")
     parser.add_argument("--list", action="store_true", help="only print the shapes; needs no GPU")
     options, tuning = parser.parse_known_args()
+    cases = [
+        case
+        for is_shipped, shapes in ((True, listed_shapes), (False, other_shapes))
+        for case in islice(draw(shapes(random.Random(options.seed)), is_shipped), options.count)
+    ]
+    if options.list:
+        print(*(f"{kernel} {shape}" for kernel, shape, _ in cases), sep="\n")
+        return
     ratios = []
-    with tempfile.TemporaryDirectory() as scratch:
-        for is_shipped, shapes in ((True, listed_shapes), (False, other_shapes)):
-            print("with a shipped winner" if is_shipped else "with none")
-            for kernel, shape, variant in islice(draw(shapes(random.Random(options.seed)), is_shipped), options.count):
-                if options.list:
-                    print(f"  {kernel} {shape}")
-                else:
-                    ratios.append(loss(options.folder or Path(scratch), kernel, shape, variant, tuning))
-    if ratios:
-        median, worst = statistics.median(ratios), max(ratios)
-        print(f"{len(ratios)} shapes, untuned over tuned: the median is {median:.3f}, and the worst {worst:.3f}")
+    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(options.tuners) as pool:
+        os.environ.setdefault("KERNWRIGHT_TURNS", f"{scratch}/turns")
+        for ratio, line in pool.map(partial(loss, options.folder or Path(scratch), tuning), *zip(*cases)):
+            print(line, flush=True)
+            ratios.append(ratio)
+    median, worst = statistics.median(ratios), max(ratios)
+    print(f"{len(ratios)} shapes, untuned over tuned: the median is {median:.3f}, and the worst {worst:.3f}")
 
 
 if __name__ == "__main__":

@@ -37,9 +37,16 @@ def test_a_budget_ends_a_search_that_has_trials_to_spare(stand_in, tmp_path):
 
 
 def test_a_budget_with_few_trials_has_few_finalists(stand_in, tmp_path):
-    script = copy_pick(tmp_path, threads="64", more=add_idle_parameters(2, 10))
+    script = copy_pick(tmp_path, threads="64", more=add_idle_parameters(2, 10))  # so the default is among the fastest
     for words, count in (["--budget", "9m"], 3), ([], 8):
         assert len(tune(stand_in, script, "--trials", "10", *words)["finalists"]) == count
+        stand_in.sql("DELETE FROM winner")
+
+
+def test_a_short_search_gives_a_tie_to_the_default(stand_in, tmp_path):
+    script = copy_pick(tmp_path, threads="64, 128")
+    for words, step_ns, winner in (["--budget", "9m"], 5, DEFAULT), (["--budget", "9m"], 50, FASTEST), ([], 5, FASTEST):
+        assert tune(stand_in, script, *words, STAND_IN_STEP_NS=step_ns)["variant"] == winner
         stand_in.sql("DELETE FROM winner")
 
 
