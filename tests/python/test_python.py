@@ -13,9 +13,9 @@ from harness import BUILD
 HERE = Path(__file__).parent
 
 
-def run_cases(machine, names, *paths):
+def run_cases(machine, names, *paths, only=""):
     done = replace(machine, build=BUILD).execute(
-        *(sys.executable, "-m", "pytest", "-q", "-rs", *(HERE / name for name in names.split())),
+        *(sys.executable, "-m", "pytest", "-q", "-rs", "-k", only, *(HERE / name for name in names.split())),
         PYTHONPATH=":".join(map(str, [BUILD / "python", *paths])),
         KERNWRIGHT_BUDGET="3s",
         TORCHINDUCTOR_COMPILE_THREADS=1,  # a worker that PyTorch 2.4 forks can deadlock
@@ -80,7 +80,17 @@ def test_the_fused_examples_script_is_short_and_builds(compiler):
     assert compiler.json("build", script, "--shape", "8x7168")[0]["launches"]
 
 
-@pytest.mark.parametrize("cases", ["indexer_serving_cases.py", "topk_indices_cases.py", "indexer_quantizer_cases.py"])
+# The indexer is slow to compile, so its cases go in parts that can run side by side.
+PARTS = ["decode", "compile", "requests or bounded or unpaged"]
+
+
+@pytest.mark.parametrize("only", [*PARTS, f"not ({' or '.join(PARTS)})"])
+def test_the_indexer_in_serving(gpu, only):
+    need("torch")
+    run_cases(gpu, "indexer_serving_cases.py", only=only)
+
+
+@pytest.mark.parametrize("cases", ["topk_indices_cases.py", "indexer_quantizer_cases.py"])
 def test_around_the_indexer(gpu, cases):
     need("torch")
     run_cases(gpu, cases)
