@@ -1,6 +1,7 @@
 """The vLLM plug-in. Most of these need the real vLLM, and each file of cases gets a process of its own."""
 
 import importlib.util
+import os
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -33,6 +34,7 @@ def installed(tmp_path):
 
 
 def run_cases(machine, name, path, **env):
+    path = ":".join(filter(None, [path, os.environ.get("PYTHONPATH")]))  # vLLM may be there
     env |= {"KERNWRIGHT_VLLM": 1, "VLLM_PLUGINS": None, "VLLM_CACHE_ROOT": machine.db.parent / "vllm", **PRIVATE}
     if machine.driver == "none":
         env["TRITON_INTERPRET"] = 1

@@ -2,6 +2,7 @@
 
 import torch
 import transformers
+from safetensors.torch import load_file, save_file
 
 TOPK, VOCABULARY = 128, 512
 SIZES = {
@@ -25,6 +26,21 @@ def save_checkpoint(folder, model_type):
     torch.manual_seed(0)
     config = transformers.AutoConfig.for_model(model_type, **SIZES, **MODELS[model_type])
     transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).save_pretrained(folder)
+    return str(folder)
+
+
+def add_draft_layer(checkpoint, folder):
+    """A copy with a layer that predicts a further token, which transformers lacks. It has the first one's weights."""
+    config, weights = transformers.AutoConfig.from_pretrained(checkpoint), load_file(f"{checkpoint}/model.safetensors")
+    config.update({"num_nextn_predict_layers": 1, "first_k_dense_replace": config.num_hidden_layers + 1})
+    config.save_pretrained(folder)
+    first, width = "model.layers.0.", config.hidden_size
+    draft = {name.removeprefix(first): value for name, value in weights.items() if name.startswith(first)}
+    draft |= {f"{name}.weight": weights["model.norm.weight"] for name in ("enorm", "hnorm", "shared_head.norm")}
+    draft["shared_head.head.weight"] = weights["lm_head.weight"]
+    draft["eh_proj.weight"] = torch.eye(width, 2 * width, dtype=torch.bfloat16)  # the token's embedding alone
+    weights |= {f"model.layers.{config.num_hidden_layers}.{name}": value.clone() for name, value in draft.items()}
+    save_file(weights, f"{folder}/model.safetensors")
     return str(folder)
 
 
