@@ -5,7 +5,7 @@ check  lists the keys whose winner is missing, or stale: from another revision. 
 carry  renews each stale winner whose variant still compiles to the same code. It needs no GPU.
 tune   tunes what is missing or stale, and saves as it goes, so the same command carries on.
 
-Each exits with 1 while any key is left. Other options, such as --budget, go to autotune when it tunes.
+Each exits with 1 while any key is left. Other options, such as --trials, go to autotune when it tunes.
 """
 
 import argparse
@@ -143,7 +143,6 @@ def join_small(groups: list[list[Key]]) -> list[list[Key]]:
 def tune(shipped: Shipped, autotune: Path, database: Path, minutes: float, tuners: int, options: list[str]) -> None:
     """While one tuner waits for its compiles, another has the GPU."""
     left = [[key for key in group if shipped.state(key) != "current"] for group in shipped.groups]
-    options = [f"--jobs={math.ceil(2 * CORES / tuners)}", "--timeout=2m", *options]  # a trial may wait for its turn
     work = partial(tune_group, autotune, database, time.monotonic() + 60 * minutes, options)
     with ThreadPoolExecutor(tuners) as pool:
         try:
@@ -175,6 +174,8 @@ def main() -> int:
     parser.add_argument("--db", type=Path, default=ROOT / "build/shipped.db", help="to work in; default: %(default)s")
     parser.add_argument("--minutes", type=float, default=math.inf, help="stop tuning after so long")
     parser.add_argument("--tuners", type=int, default=math.ceil(CORES / 3), help="at once; default: %(default)s")
+    parser.add_argument("--jobs", default=min(CORES, 6), help="threads for each to compile on; default: %(default)s")
+    parser.add_argument("--timeout", default="2m", help="of a trial and its wait for the GPU; default: %(default)s")
     options, tuning = parser.parse_known_args()
     if tuning and options.action != "tune":
         parser.error(f"{options.action} does not take {tuning[0]}")
@@ -185,6 +186,7 @@ def main() -> int:
         if options.action == "carry":
             carry(shipped, options.autotune, options.db)
         if options.action == "tune":
+            tuning += [f"--jobs={options.jobs}", f"--timeout={options.timeout}"]
             tune(shipped, options.autotune, options.db, options.minutes, options.tuners, tuning)
     except (CommandError, OSError) as error:
         print(f"{parser.prog}: {error}", file=sys.stderr)

@@ -60,6 +60,13 @@ def test_a_later_piece_needs_only_the_file(project):
     assert kept == before[1] and (added["key"], added["profile"]) == ("rows=33..64,cols=8", "first")
 
 
+def test_several_tuners_share_the_keys_and_the_gpu(project):
+    project.keys.write_text("pick.lua rows=1..64,cols=8|12|16|20\n")
+    done = project("tune", "--tuners=2", "--jobs=1", "--trials=2", "--budget=9m", STAND_IN_USERS=1)
+    assert "28 current, 0 stale, 0 missing" in done.stdout and "warning" not in done.stderr
+    assert set(project.file.read_text().splitlines()) == set(project.machine.autotune("export").stdout.splitlines())
+
+
 def test_an_edit_makes_winners_stale_and_the_same_code_carries_them(project):
     project("tune")
     before = project.lines()
