@@ -14,6 +14,7 @@ enum {
 /* Each returns 0 for success, and is NULL where the driver lacks it. The GIL guards all that is static here. */
 static struct {
     bool is_sought;
+    int (*current_context)(void **context);
     int (*context_id)(void *context, unsigned long long *id);
     int (*context_device)(int *device);
     int (*capture_info)(void *stream, int *status, uint64_t *id, void **graph, void **nodes, void **edges,
@@ -36,6 +37,7 @@ static void seek_driver(void)
     driver.is_sought = true;
     if (!library)
         return;
+    look_up(library, "cuCtxGetCurrent", (void *)&driver.current_context);
     look_up(library, "cuCtxGetId", (void *)&driver.context_id);
     look_up(library, "cuCtxGetDevice", (void *)&driver.context_device);
     look_up(library, "cuStreamGetCaptureInfo_v3", (void *)&driver.capture_info);
@@ -46,10 +48,14 @@ static void seek_driver(void)
 unsigned long long kw_py_context_id(void)
 {
     unsigned long long id;
+    void *context;
 
     if (!driver.is_sought)
         seek_driver();
-    return driver.context_id && driver.context_id(NULL, &id) == 0 ? id : 0;
+    /* Asking for the id where there is no context is an error, which compute-sanitizer would report to the user. */
+    if (!driver.context_id || driver.current_context(&context) != 0 || !context)
+        return 0;
+    return driver.context_id(context, &id) == 0 ? id : 0;
 }
 
 PyObject *kw_py_context_device(PyObject *module, PyObject *unused)

@@ -76,13 +76,12 @@ KW_DEVICE void find_cut_in_cluster(Team<S>& team, uint32_t round, const Running&
 template <typename S>
 KW_DEVICE Cut find_cut(Team<S>& team, int k) {
   const uint32_t round = team.rounds++;
-  if (threadIdx.x < S::GROUPS) {
-    const Running running = team.add_up_counts();
+  team.add_up_counts([&](const Running& running) {
     if (team.is_alone())
       find_cut_alone(team.shared, running, k);
     else
       find_cut_in_cluster(team, round, running, k);
-  }
+  });
   __syncthreads();
   Cut cut = team.shared.cut;
   if constexpr (S::CLUSTER == 1) cut = {cut.row, cut.bin, {}, cut.row};

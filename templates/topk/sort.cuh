@@ -95,7 +95,7 @@ KW_DEVICE void sort(Team<S>& team, int count, Output output) {
   if (crowded) {
     sort_by_network<S>(shared.chosen, count);
   } else {
-    if (threadIdx.x < S::GROUPS) groups[threadIdx.x] = team.add_up_counts().packed();
+    team.add_up_counts([&](const Running& running) { groups[threadIdx.x] = running.packed(); });
     __syncthreads();
     for_own_slots<S>(count, [&](int i, int) { shared.chosen[ends[bucket[i]] - 1 - arrival[i]] = own[i]; });
     __syncthreads();

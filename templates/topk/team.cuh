@@ -2,11 +2,8 @@
 #pragma once
 #include "common/copy.cuh"
 #include "common/launch.cuh"
-#include "common/named_barrier.cuh"
 #include "common/warp.cuh"
 #include "bins.cuh"
-
-constexpr int OWNERS_BARRIER = 1;  // among the threads that own groups of bins
 
 enum List { CANDIDATES, CHOSEN };  // of the leader's, which every block posts entries to
 
@@ -132,15 +129,23 @@ struct Team {
     }
   }
 
-  // For the owners of the groups, while the other threads wait at a barrier. Empties the histogram.
-  KW_DEVICE Running add_up_counts() {
-    const uint4 a = shared.counts[2 * threadIdx.x], b = shared.counts[2 * threadIdx.x + 1];
-    const uint32_t counts[8] = {a.x, a.y, a.z, a.w, b.x, b.y, b.z, b.w};
-    const int own = (a.x + a.y + a.z) + (a.w + b.x + b.y) + (b.z + b.w), in_warp = warp_running_total(own);
-    if (lane_number() == 31) shared.owners_sums[warp_number()] = in_warp;
-    named_barrier_wait(OWNERS_BARRIER, S::GROUPS);
+  // Empties the histogram, and calls `use(running)` in the owner of each group. The whole block takes the barrier,
+  // since racecheck reports false hazards after one that only the owners take.
+  template <typename Use>
+  KW_DEVICE void add_up_counts(Use use) {
+    const bool is_owner = threadIdx.x < S::GROUPS;
+    Running running = {};
+    if (is_owner) {
+      const uint4 a = shared.counts[2 * threadIdx.x], b = shared.counts[2 * threadIdx.x + 1];
+      const int own = (a.x + a.y + a.z) + (a.w + b.x + b.y) + (b.z + b.w), in_warp = warp_running_total(own);
+      if (lane_number() == 31) shared.owners_sums[warp_number()] = in_warp;
+      running.before = in_warp - own;
+    }
+    __syncthreads();
+    if (!is_owner) return;
 
-    Running running = {in_warp - own};
+    const uint4 a = shared.counts[2 * threadIdx.x], b = shared.counts[2 * threadIdx.x + 1];  // holding them spills
+    const uint32_t counts[8] = {a.x, a.y, a.z, a.w, b.x, b.y, b.z, b.w};
 #pragma unroll
     for (int warp = 0; warp < S::GROUPS / 32 - 1; warp++) {
       const int sum = shared.owners_sums[warp];
@@ -149,6 +154,6 @@ struct Team {
 #pragma unroll
     for (int i = 0; i < 8; i++) running.up_to[i] = (i == 0 ? running.before : running.up_to[i - 1]) + counts[i];
     shared.counts[2 * threadIdx.x] = shared.counts[2 * threadIdx.x + 1] = {};
-    return running;
+    use(running);
   }
 };
