@@ -33,12 +33,12 @@ def installed(tmp_path):
     return f"{BUILD / 'python'}:{folder.parent}"
 
 
-def run_cases(machine, name, path, **env):
+def run_cases(machine, name, path, only="", **env):
     path = ":".join(filter(None, [path, os.environ.get("PYTHONPATH")]))  # vLLM may be there
     env |= {"KERNWRIGHT_VLLM": 1, "VLLM_PLUGINS": None, "VLLM_CACHE_ROOT": machine.db.parent / "vllm", **PRIVATE}
     if machine.driver == "none":
         env["TRITON_INTERPRET"] = 1
-    words = sys.executable, "-m", "pytest", "-q", "-rsP", "--show-capture=stdout", HERE / name
+    words = sys.executable, "-m", "pytest", "-q", "-rsP", "--show-capture=stdout", "-k", only, HERE / name
     done = replace(machine, build=BUILD).execute(*words, timeout=1800, PYTHONPATH=path, **env)
     print(done.stdout)
     assert " passed" in done.stdout
@@ -69,8 +69,11 @@ def test_vllms_model_without_a_gpu(no_gpu, stand_in, installed, tmp_path):
 
 
 @needs_vllm
-@pytest.mark.parametrize("cases", ["vllm_model_cases.py", "vllm_engine_cases.py"])
-def test_on_a_gpu(gpu, installed, cases):
+@pytest.mark.parametrize(
+    ("cases", "only"),
+    [("vllm_model_cases.py", ""), *(("vllm_engine_cases.py", only) for only in ("auto", "glm", "not (auto or glm)"))],
+)
+def test_on_a_gpu(gpu, installed, cases, only):
     if gpu_capability() != 90:
         pytest.skip("needs a Hopper GPU")
-    run_cases(gpu, cases, installed, VLLM_WORKER_MULTIPROC_METHOD="spawn")
+    run_cases(gpu, cases, installed, only, VLLM_WORKER_MULTIPROC_METHOD="spawn")
