@@ -97,6 +97,11 @@ function mma.residents(p, items)
   return p.is_packed and items >= 16 and 2 or 1
 end
 
+-- Half of a second tile would cost as much as all of it.
+function mma.split_chunks(_, chunks)
+  return chunks == 3 and 4 or chunks
+end
+
 function mma.default(variant, p, split_chunks, is_prefill, rows, given)
   if is_one_wave(given.merge or variant.merge, given.splits or variant.splits, rows) then
     variant.blocks, variant.overlap = 1, "late"

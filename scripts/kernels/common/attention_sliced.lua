@@ -130,6 +130,10 @@ function sliced.residents()
   return 1
 end
 
+function sliced.split_chunks(_, chunks)
+  return chunks
+end
+
 local function settle(variant, p, splits)
   variant.tile, variant.stages, variant.splits = TILE, 2, splits
   variant.merge = splits == 2 and not p.max_logits and "cluster" or "kernel"

@@ -11,6 +11,7 @@
 --   decline(g, p, v)          why a variant cannot run, if so
 --   prune(g, p, v, tokens)    why a search need not try it, if so
 --   residents(p, items)       the blocks for each multiprocessor that the default aims at
+--   split_chunks(p, chunks)   the default's chunks in a split, given the fewest that fill the GPU once
 --   default(variant, p, ...)  fills in its part of the default variant
 --   invariant(variant, p)     the same for a batch-invariant shape, if `invariant` below can choose the family
 local families = {
@@ -198,8 +199,9 @@ end
 
 -- Enough splits to fill the multiprocessors once. Returns the chunks of a split.
 local function choose_splits(variant, p, items)
-  local room = families[variant.family].residents(p, items) * target.sm_count // items
-  local split_chunks = min(cdiv(p.chunks, max(1, min(min(64, p.chunks), room))), 128)
+  local family = families[variant.family]
+  local room = family.residents(p, items) * target.sm_count // items
+  local split_chunks = min(family.split_chunks(p, cdiv(p.chunks, max(1, min(64, room)))), min(p.chunks, 128))
   local can_cluster = target.sm >= 90 and room > 0 and not p.max_logits
   variant.splits = cdiv(p.chunks, split_chunks)
   variant.merge = variant.splits == 2 and can_cluster and "cluster" or "kernel"
@@ -230,7 +232,8 @@ function variants.default(p, bucket, given)
   if schedule ~= "fixed" then
     variant, split_chunks = planned.default(p, name, schedule, family.residents(p, items)), p.chunks
   end
-  variant.evict = (is_prefill or groups > 1) and "normal" or "first"
+  -- Groups of heads that all run at once find each other's keys in L2 at any priority.
+  variant.evict = (is_prefill or (groups > 1 and items > target.sm_count)) and "normal" or "first"
   family.default(variant, p, split_chunks, is_prefill, items, given)
   return variant
 end

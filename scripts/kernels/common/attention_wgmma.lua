@@ -75,6 +75,11 @@ function wgmma.residents()
   return 1
 end
 
+-- A split's partial result is as large as 64 keys, so shorter ones cost more to merge than they save.
+function wgmma.split_chunks(p, chunks)
+  return max(chunks, min(6, p.chunks // 8))
+end
+
 -- Bulk copies need a fence for each tile. They pay only on long rows, which a second group of heads finds in L2.
 function wgmma.invariant(variant, p)
   variant.stages = p.is_packed and 3 or 4
