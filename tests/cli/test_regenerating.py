@@ -1,6 +1,7 @@
 """scripts/shipped/winners.py, on a list and a file of the test's own; and the list under cache/."""
 
 import json
+import re
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -107,7 +108,8 @@ def test_a_mistake_in_the_list_is_placed(project, line, words):
     assert "keys.txt:2: " in message and words in message
 
 
-def test_the_shipped_file_against_the_list(compiler):
+def test_no_shipped_winner_is_stale(compiler):
+    """After an edit to a kernel, run `winners.py carry`, and then `winners.py tune` on an H100 for what is left."""
     done = winners_py(compiler, "check", code=None)
-    assert done.returncode in (0, 1), done.stderr  # 1 is for winners that wait for an H100
-    assert done.stdout.splitlines()[-1].startswith("h100.jsonl: ")
+    assert done.returncode in (0, 1), done.stderr  # 1 is also for keys that have no winner yet
+    assert re.fullmatch(r"h100.jsonl: [1-9]\d* current, 0 stale, \d+ missing", done.stdout.splitlines()[-1])
