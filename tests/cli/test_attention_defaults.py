@@ -49,3 +49,17 @@ def test_a_gpu_without_wgmma_balances_but_does_not_unite(compiler):
 @pytest.mark.parametrize("kernel", [PLAIN, FP8])
 def test_share_is_accepted_as_it_was_released(compiler, kernel):
     assert emit(compiler, kernel, "tokens=64,heads=128", "--set", "share=true,producers=2")["variant"]["share"]
+
+
+@pytest.mark.parametrize(
+    ("shape", "wanted"),
+    [
+        ("tokens=4,heads=48,topk=128", {"family": "mma", "merge": "cluster", "splits": 8}),
+        ("tokens=6,heads=24,topk=512", {"family": "mma", "merge": "kernel"}),
+        ("tokens=4,heads=48", {"family": "wgmma", "splits": 16, "overlap": "late"}),
+        ("tokens=200,heads=96", {"family": "wgmma", "schedule": "balanced"}),
+        ("tokens=400,heads=96", {"family": "wgmma", "evict": "normal"}),
+    ],
+)
+def test_defaults_where_no_winner_is_shipped(compiler, shape, wanted):
+    assert wanted.items() <= compiler.json("emit", PLAIN, "--shape", shape)["variant"].items()

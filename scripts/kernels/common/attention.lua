@@ -6,6 +6,8 @@ local tuning_inputs = require("common/attention_inputs")
 local variants = require("common/attention_variants")
 
 local LATENT, LOG_TOLERANCE = caches.LATENT, { abs = 1e-3, rel = 1e-5 }
+-- A sink some 87 nats above every key leaves a row at the edge of float32's range, which the kernels flush to zero.
+local OUT_TOLERANCE = { row = 6e-3, abs = 1e-33 }
 
 -- Buckets are narrow where the best split count changes quickly, and the GPU's blocks divide badly among tokens.
 -- Many of them end where a split count stops fitting on 132 multiprocessors.
@@ -149,7 +151,7 @@ function attention.kernel(spec)
       local grid, args = { passed.tokens, cdiv(s.heads, 8) }, join(passed.inputs, passed.outputs)
       return { launch("sparse_attention_reference", { grid = grid, block = 256, args = args }) }
     end,
-    tolerance = { out = { row = 6e-3 }, lse = LOG_TOLERANCE, max_logits = spec.has_max_logits and LOG_TOLERANCE },
+    tolerance = { out = OUT_TOLERANCE, lse = LOG_TOLERANCE, max_logits = spec.has_max_logits and LOG_TOLERANCE },
     repeatable = true,
     profiles = tuning_inputs.profiles(problem, spec.passed),
     hostile = tuning_inputs.hostile(spec.passed),

@@ -102,6 +102,13 @@ function mma.split_chunks(_, chunks)
   return chunks == 3 and 4 or chunks
 end
 
+-- A few very short rows fit in a cluster each, which spares the merge kernel. Gives nil for any others.
+function mma.in_clusters(p, rows)
+  if target.sm >= 90 and p.chunks > 1 and p.chunks <= 8 and rows <= 26 and not p.max_logits then
+    return { family = "mma", schedule = "fixed", splits = p.chunks, stages = 1, tile = 16, merge = "cluster" }
+  end
+end
+
 function mma.default(variant, p, split_chunks, is_prefill, rows, given)
   if is_one_wave(given.merge or variant.merge, given.splits or variant.splits, rows) then
     variant.blocks, variant.overlap = 1, "late"

@@ -25,6 +25,7 @@ local MOST_TILES, FIXED = 64, { "schedule", "fixed" }
 
 local WIDE_BUCKETS = 256 -- beyond so many tokens, no one count of splits suits a whole bucket
 local PREFILL_TOKENS = 512 -- more are taken for a prefill, whose rows share slots
+local FEW_CHUNKS = 600 -- mma is through so many before wgmma has filled its pipeline
 
 local variants = {}
 
@@ -157,9 +158,12 @@ end
 -- others make up for a few idle ones, so a bucket's smaller calls lose nothing.
 local function divides_badly(p, bucket, groups, splits)
   local is_memory_bound = not p.is_packed and groups == 1
-  local blocks = (is_memory_bound and bucket.max or (bucket.min + bucket.max) // 2) * groups * splits
-  local idle_keys = -blocks % target.sm_count / target.sm_count * p.width / splits
-  return bucket.max > WIDE_BUCKETS or idle_keys > planned.COST_KEYS
+  local function is_bad(tokens)
+    return -(tokens * groups * splits) % target.sm_count / target.sm_count * p.width / splits > planned.COST_KEYS
+  end
+  return bucket.max > WIDE_BUCKETS
+    or is_bad(bucket.max)
+    or (not is_memory_bound and is_bad((bucket.min + bucket.max) // 2))
 end
 
 -- Variants that are right, but that a search need not try.
@@ -214,9 +218,15 @@ function variants.default(p, bucket, given)
   if p.batch_invariant then
     return invariant(p)
   end
+  local mma_rows = tokens * cdiv(p.heads, families.mma.group_heads)
+  local is_steered = given.family or given.schedule or given.splits or given.merge or given.tile or given.warps
+  local clustered = not is_steered and families.mma.in_clusters(p, mma_rows)
+  if clustered then
+    return clustered
+  end
   local is_prefill, has_wgmma = tokens > PREFILL_TOKENS, target.arch == "sm_90a"
   local schedule = given.schedule or ((given.family or "wgmma") == "wgmma" and suits_uniting(p, tokens) and "united")
-  local has_many_heads = p.heads > 16 and tokens * p.heads > 128
+  local has_many_heads = p.heads > 16 and tokens * p.heads > 128 and mma_rows * p.chunks > FEW_CHUNKS
   -- wgmma's pipeline goes on from one row to the next, which counts once a balanced block has several.
   local has_long_runs = tokens > WIDE_BUCKETS and not is_prefill and not p.is_packed and planned.suits(p, tokens)
   local name = given.family

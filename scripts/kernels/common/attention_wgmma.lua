@@ -77,7 +77,7 @@ end
 
 -- A split's partial result is as large as 64 keys, so shorter ones cost more to merge than they save.
 function wgmma.split_chunks(p, chunks)
-  return max(chunks, min(6, p.chunks // 8))
+  return chunks < 6 and max(chunks, min(8, p.chunks // 8)) or chunks
 end
 
 -- Bulk copies need a fence for each tile. They pay only on long rows, which a second group of heads finds in L2.
@@ -91,12 +91,14 @@ end
 function wgmma.default(variant, p, _, is_prefill, items)
   wgmma.invariant(variant, p)
   if variant.schedule == "fixed" then
+    variant.overlap = variant.splits > 2 and 2 * items * variant.splits <= target.sm_count and "late" or "early"
     return
   end
   variant.fetch, variant.relay = "bulk", 2 * items >= (variant.unite or 1) * target.sm_count
   if not p.is_packed then
     variant.stages, variant.relay = 5, variant.relay and variant.schedule == "balanced"
-    variant.evict = is_prefill and "normal" or "first" -- a second group of heads still finds the keys in L2
+    -- A second group of heads still finds the keys in L2, until long runs let it drift from the first.
+    variant.evict = (is_prefill or (p.heads > 64 and items > 4 * target.sm_count)) and "normal" or "first"
   end
 end
 

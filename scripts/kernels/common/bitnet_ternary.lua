@@ -142,6 +142,9 @@ function ternary.default(s, bounds)
   while tile > 1 and tile * (s.inputs + 2400) > target.smem_bytes do
     tile = tile // 2
   end
+  while tile > 4 and 2 * cdiv(rows, 8) * cdiv(most, tile) <= target.sm_count do -- few outputs leave the GPU idle
+    tile = tile // 2
+  end
   local groups = 1
   while groups < 8 and cdiv(rows, 8 * groups) * cdiv(most, tile) > target.sm_count do
     groups = 2 * groups
