@@ -124,7 +124,7 @@ def tune_group(autotune: Path, database: Path, deadline: float, options: list[st
             tuner.wait(None if math.isinf(seconds) else seconds)
         tuner.terminate()
     try:
-        return ask(autotune, "export", kernel, f"--db={database}")
+        return list(ask(autotune, "export", kernel, f"--db={database}"))
     except CommandError:  # it has none yet
         return []
 
