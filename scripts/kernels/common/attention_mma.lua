@@ -94,18 +94,22 @@ end
 
 -- Blocks for each multiprocessor that the default aims at. Of two, one widens keys while the other multiplies.
 function mma.residents(p, items)
-  return p.is_packed and items >= 16 and 2 or 1
+  return p.is_packed and items >= 16 and p.chunks > 8 and 2 or 1
 end
 
--- Half of a second tile would cost as much as all of it.
-function mma.split_chunks(_, chunks)
-  return chunks == 3 and 4 or chunks
+-- Half of a tile costs as much as all of it, unless the GPU is nearly idle.
+function mma.split_chunks(p, chunks, items)
+  return (chunks == 3 or (chunks == 1 and items * p.chunks > 48)) and chunks + 1 or chunks
 end
 
 -- A few very short rows fit in a cluster each, which spares the merge kernel. Gives nil for any others.
 function mma.in_clusters(p, rows)
   if target.sm >= 90 and p.chunks > 1 and p.chunks <= 8 and rows <= 26 and not p.max_logits then
-    return { family = "mma", schedule = "fixed", splits = p.chunks, stages = 1, tile = 16, merge = "cluster" }
+    local variant = { family = "mma", schedule = "fixed", splits = p.chunks, stages = 1, tile = 16, merge = "cluster" }
+    if p.is_packed then
+      variant.copy, variant.queries = "bulk", "last"
+    end
+    return variant
   end
 end
 

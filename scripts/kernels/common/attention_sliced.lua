@@ -141,9 +141,10 @@ local function settle(variant, p, splits)
 end
 
 function sliced.default(variant, p, _, _, rows, given)
+  rows = rows_of_whole_rounds(rows, 2)
   settle(variant, p, given.splits or cheapest_splits(p, rows))
   variant.occupants = occupants_for(rows * variant.splits)
-  variant.overlap = variant.merge_blocks == 4 and variant.occupants == 1 and "late" or "early"
+  variant.overlap = "late"
 end
 
 -- A few splits suit small batches, and cost large ones little.

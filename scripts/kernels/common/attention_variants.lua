@@ -11,7 +11,7 @@
 --   decline(g, p, v)          why a variant cannot run, if so
 --   prune(g, p, v, tokens)    why a search need not try it, if so
 --   residents(p, items)       the blocks for each multiprocessor that the default aims at
---   split_chunks(p, chunks)   the default's chunks in a split, given the fewest that fill the GPU once
+--   split_chunks(p, n, items) the default's chunks in a split, given the fewest that fill the GPU once
 --   default(variant, p, ...)  fills in its part of the default variant
 --   invariant(variant, p)     the same for a batch-invariant shape, if `invariant` below can choose the family
 local families = {
@@ -205,12 +205,28 @@ end
 local function choose_splits(variant, p, items)
   local family = families[variant.family]
   local room = family.residents(p, items) * target.sm_count // items
-  local split_chunks = min(family.split_chunks(p, cdiv(p.chunks, max(1, min(64, room)))), min(p.chunks, 128))
   local can_cluster = target.sm >= 90 and room > 0 and not p.max_logits
+  if can_cluster and room == 3 and p.chunks <= 32 then -- a third split would save less than the merge kernel takes
+    room = 2
+  end
+  local split_chunks = min(family.split_chunks(p, cdiv(p.chunks, max(1, min(64, room))), items), min(p.chunks, 128))
   variant.splits = cdiv(p.chunks, split_chunks)
   variant.merge = variant.splits == 2 and can_cluster and "cluster" or "kernel"
   variant.merge_blocks = variant.splits > 1 and variant.merge == "kernel" and 4 or 16
   return split_chunks
+end
+
+local function gains_by_balancing(p, bucket, name, splits)
+  local groups = cdiv(p.heads, families[name].group_heads)
+  local items, is_uneven = bucket.max * groups, divides_badly(p, bucket, groups, splits)
+  if name == "sliced" then
+    return false
+  elseif not p.is_packed then
+    return planned.suits(p, items) and (p.lengths or is_uneven)
+  end
+  -- Widening sets the pace, so an idle multiprocessor is all loss. Short lists are mostly full, whatever their lengths.
+  local is_short_and_pays = items < 2 * target.sm_count and planned.most_united(p) > 0 and planned.pays(p, items)
+  return (planned.suits(p, items) or is_short_and_pays) and (is_uneven or (p.lengths and p.width > 2048))
 end
 
 function variants.default(p, bucket, given)
@@ -236,9 +252,8 @@ function variants.default(p, bucket, given)
   local groups = cdiv(p.heads, family.group_heads)
   local items, variant = tokens * groups, { family = name, schedule = "fixed" }
   local split_chunks = choose_splits(variant, p, items)
-  local is_uneven = name ~= "sliced" and (p.lengths or divides_badly(p, bucket, groups, variant.splits))
 
-  schedule = schedule or (is_uneven and planned.suits(p, items) and "balanced" or "fixed")
+  schedule = schedule or (gains_by_balancing(p, bucket, name, variant.splits) and "balanced" or "fixed")
   if schedule ~= "fixed" then
     variant, split_chunks = planned.default(p, name, schedule, family.residents(p, items)), p.chunks
   end

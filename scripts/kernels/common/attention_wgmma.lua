@@ -77,10 +77,9 @@ end
 
 -- A split's partial result is as large as 64 keys, so shorter ones cost more to merge than they save.
 function wgmma.split_chunks(p, chunks)
-  return chunks < 6 and max(chunks, min(8, p.chunks // 8)) or chunks
+  return chunks < 6 and max(chunks, min(8, p.chunks // 4)) or chunks
 end
 
--- Bulk copies need a fence for each tile. They pay only on long rows, which a second group of heads finds in L2.
 function wgmma.invariant(variant, p)
   variant.stages = p.is_packed and 3 or 4
   variant.fetch = p.is_packed and (p.heads <= 64 or p.width <= 1024) and "async" or "bulk"
@@ -90,7 +89,10 @@ end
 -- tokens have room for a fifth stage or for a relay, and gain more from the stage.
 function wgmma.default(variant, p, _, is_prefill, items)
   wgmma.invariant(variant, p)
+  variant.stages = p.has_apart_bytes and 2 or variant.stages
   if variant.schedule == "fixed" then
+    -- Bulk copies need a fence for each tile. They gain 2% on long splits, and lose 10% on some shorter ones.
+    variant.fetch = variant.splits > 1 and p.is_packed and "async" or variant.fetch
     variant.overlap = variant.splits > 2 and 2 * items * variant.splits <= target.sm_count and "late" or "early"
     return
   end

@@ -111,52 +111,77 @@ function ternary.prune(s, v, bounds)
   end
 end
 
--- The largest tiles that keep most of the GPU busy. With few tokens and few outputs there are none.
-local function default_tiled(rows, tokens)
-  for _, size in ipairs({ { 128, 8 }, { 128, 4 }, { 64, 4 }, { 32, 4 } }) do
-    local tile, groups = size[1], size[2]
-    local blocks = cdiv(rows, 8 * groups) * cdiv(tokens, tile)
-    if (tile <= tokens and blocks >= 0.6 * target.sm_count) or (tile == 32 and tokens > 64) then
-      return {
-        method = "tiled",
-        tile = tile,
-        groups = groups,
-        splits = 1,
-        slab = groups == 8 and 128 or 256, -- a lone warpgroup cannot hide the cost of a step
-        stages = tile < 128 and blocks <= target.sm_count and 6 or 3,
-        evict = "normal",
-      }
-    end
-  end
+-- The tiled forms that win somewhere. `start` is paid once, and `round` for each block of the busiest multiprocessor.
+-- Each is microseconds on an H100: a fixed part, and a part for every 1024 inputs.
+local TILED_FORMS = {
+  { tile = 32, groups = 4, slab = 256, stages = 6, start = { 1.9, 0 }, round = { 1.9, 1.95 } },
+  { tile = 64, groups = 4, slab = 256, stages = 6, start = { 1.9, 0 }, round = { 1.8, 1.9 } },
+  { tile = 64, groups = 8, slab = 256, stages = 6, start = { 1.8, 0 }, round = { 3.0, 2.5 } },
+  { tile = 128, groups = 8, slab = 128, stages = 3, start = { 2.0, 0 }, round = { 3.5, 4.65 } },
+  -- Several of these share a multiprocessor, and hide each other's waits.
+  { tile = 32, groups = 4, slab = 256, stages = 3, start = { 2.5, 1.3 }, round = { 0.6, 0.9 } },
+  { tile = 64, groups = 4, slab = 256, stages = 3, start = { 3.5, 1.35 }, round = { 1.2, 1.25 } },
+}
+
+local function rounds(s, tokens, tile, groups)
+  return cdiv(cdiv(s.outputs, 32 * groups) * cdiv(tokens, tile), target.sm_count)
 end
 
--- About one block for each multiprocessor.
-function ternary.default(s, bounds)
-  local rows, most = cdiv(s.outputs, 4), bounds.tokens.max
-  local tiled = most > 32 and can_tile(s) and default_tiled(rows, most)
-  if tiled then
-    return tiled
+local function default_tiled(s, tokens)
+  local function microseconds(form)
+    local n = rounds(s, tokens, form.tile, form.groups)
+    return form.start[1] + n * form.round[1] + s.inputs / 1024 * (form.start[2] + n * form.round[2])
   end
+  local best = TILED_FORMS[1]
+  for _, form in ipairs(TILED_FORMS) do
+    best = form.tile <= tokens and microseconds(form) < microseconds(best) and form or best
+  end
+  local variant = { method = "tiled", splits = 1, evict = "normal" }
+  variant.tile, variant.groups, variant.slab, variant.stages = best.tile, best.groups, best.slab, best.stages
+  return variant
+end
 
-  local tile = min(most, 64)
+-- The smallest blocks that all run at once, or failing that the largest.
+local function default_blocks(s, tokens)
+  local tile = min(tokens, 32)
   while tile > 1 and tile * (s.inputs + 2400) > target.smem_bytes do
     tile = tile // 2
   end
-  while tile > 4 and 2 * cdiv(rows, 8) * cdiv(most, tile) <= target.sm_count do -- few outputs leave the GPU idle
+  while tile > max(4, tokens // 4) and rounds(s, tokens, tile // 2, 1) == 1 do -- few outputs leave the GPU idle
     tile = tile // 2
   end
-  local groups = 1
-  while groups < 8 and cdiv(rows, 8 * groups) * cdiv(most, tile) > target.sm_count do
-    groups = 2 * groups
+  for _, groups in ipairs(tokens > 16 and { 1, 2, 4, 6 } or { 1, 2, 4 }) do
+    if rounds(s, tokens, tile, groups) == 1 then
+      return tile, groups
+    end
   end
-  local is_fused = most <= 16 and tile * s.inputs <= 48 << 10
+  return tile, 8
+end
+
+function ternary.default(s, bounds)
+  local most = bounds.tokens.max
+  local tile, groups = default_blocks(s, most)
+  local is_small = tile * groups <= (most > 32 and 96 or 128) and groups < 8 and most <= 256
+  if most >= 32 and can_tile(s) and not is_small then
+    return default_tiled(s, most)
+  end
+
+  local is_fused = most <= 16 and tile * s.inputs <= 48 << 10 and (tile < 16 or groups > 1)
+  local warps = 16
+  if groups == 6 and tile < 32 then
+    warps = 24
+  elseif groups == 1 and (tile == 32 or (tile == 16 and s.inputs > 8192) or (tile == 8 and is_fused)) then
+    warps = 8 -- there are fewer partial sums to add
+  elseif groups == 4 and tile == 16 and most > 16 then
+    warps = 8 -- each has registers for more weights
+  end
   return {
     method = is_fused and "fused" or "staged",
     tile = tile,
     groups = groups,
-    splits = (tile == 64 and 8 or 16) // groups,
+    splits = warps // groups,
     spread = groups > 1 and most <= tile,
-    overlap = groups > 1 and "late" or "early",
+    overlap = groups > (most <= 8 and 2 or 1) and "late" or "early",
     evict = most <= 64 and "first" or "normal",
   }
 end

@@ -148,6 +148,10 @@ local function default(layout, s, bounds)
   local form, _, length = layout.form(s), layout.lengths(s, bounds)
   local variant = selection.default(bounds.rows.max, length, true)
   variant.stages, variant.blocks, variant.evict = 2, 4, "first"
+  -- Letting the next kernel start early gains at most 2%, and on these it can cost a quarter.
+  if length <= 2048 or (length > 8192 and (s.heads < 64 or bounds.rows.max > 32)) then
+    variant.overlap = "late"
+  end
   if length <= 2048 or (length > 8192 and bounds.rows.max > 66) then
     variant.handover = "early"
   else
@@ -160,7 +164,7 @@ local function default(layout, s, bounds)
   if form.has_sources and bounds.rows.max > 16 then
     variant.tiles = most_tiles(form)
     variant.stages = 2 // variant.tiles
-    variant.evict = bounds.rows.max > 132 and "normal" or "first"
+    variant.evict = bounds.rows.max > (length > 65536 and 66 or 132) and "normal" or "first"
     if bounds.rows.max > 66 then
       variant.warpgroups, variant.blocks = 2, 2
     end

@@ -70,7 +70,7 @@ function selection.default(rows, length, is_ragged)
   local is_long = share > 32768 and not fills_gpu and not is_ragged
   return {
     cluster = cluster,
-    threads = is_long and 1024 or 512,
+    threads = not is_ragged and share > (fills_gpu and 65536 or 16384) and 1024 or 512,
     items = share <= 4096 and 8 or (share <= 8192 or is_long) and 16 or 32,
     overlap = (fills_gpu or is_long) and "late" or "early",
   }
