@@ -21,6 +21,14 @@ def dense(tensor: Tensor, align_bytes: int = 16) -> Tensor:
     return tensor.clone()
 
 
+def aligned_rows(tensor: Tensor) -> Tensor:
+    """The tensor itself if a kernel can read its rows where they lie, or else a copy."""
+    steps = (tensor.storage_offset(), *tensor.stride()[:-1])
+    if tensor.stride(-1) == 1 and all(step * tensor.itemsize % 16 == 0 for step in steps):
+        return tensor
+    return dense(tensor)
+
+
 def with_rank(tensor: Tensor, rank: int) -> Tensor:
     """A view without surplus axes of one entry, as in T x 1 x k or B x 1. The first axis goes last, if at all."""
     for axis in (*range(tensor.dim() - 2, 0, -1), -1, 0):

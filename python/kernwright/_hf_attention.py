@@ -71,17 +71,28 @@ class _Indexer(Module):  # type: ignore[misc]
         return rotated(x.unflatten(-1, (-1, KEY_WIDTH)), angles, self.is_interleaved)
 
     @torch.no_grad()  # type: ignore[untyped-decorator]
-    def forward(self, hidden_states: Tensor, q_resid: Tensor, angles: Angles, at: Placement, pages: Pages) -> Tensor:
+    def begin(
+        self, x: Tensor, angles: Angles, at: Placement, pages: Pages, branches: Branches
+    ) -> tuple[Tensor, Tensor]:
+        """Returns the cache of keys and the heads' weights, which need no query."""
+        with branches.fork():
+            keys = pages.store_keys(self._with_rope(self.k_norm(self.wk(x)), angles)[:, 0], at)
+        with branches.fork():
+            return keys, self.weights_proj(x.to(self.weights_proj.weight.dtype)).flatten(0, 1)
+
+    @torch.no_grad()  # type: ignore[untyped-decorator]
+    def forward(
+        self, q_resid: Tensor, keys: Tensor, weights: Tensor, angles: Angles, at: Placement, branches: Branches
+    ) -> Tensor:
         """Returns batch x tokens x index_topk cache slots, then -1. For one unpadded sequence, slots are positions."""
         q = self._with_rope(self.wq_b(q_resid), angles)
-        keys = pages.store_keys(self._with_rope(self.k_norm(self.wk(hidden_states)), angles)[:, 0], at)
-        weights = self.weights_proj(hidden_states.to(self.weights_proj.weight.dtype)).flatten(0, 1)
+        branches.join()  # for the keys and the weights
         q, weights = ops.quantize_indexer_queries(q, weights, self.softmax_scale * self.n_heads**-0.5)
         chosen = []
         for run in _runs(q.shape[0]) if at.requests is not None else [slice(None)]:
             requests = None if at.requests is None else at.requests[run]
             chosen.append(ops.indexer(q[run], keys, weights[run], at.lengths[run], at.table, self.index_topk, requests))
-        return (chosen[0] if len(chosen) == 1 else torch.cat(chosen)).unflatten(0, hidden_states.shape[:2])
+        return (chosen[0] if len(chosen) == 1 else torch.cat(chosen)).unflatten(0, q_resid.shape[:2])
 
 
 class _Attention(Module):  # type: ignore[misc]
@@ -128,9 +139,10 @@ class _Attention(Module):  # type: ignore[misc]
 
         with branches.fork():
             latents, ckv, kpe = self._store(x, angles, at, pages)
+        begun = () if self.indexer is None else self.indexer.begin(x, angles, at, pages, branches)
         q_resid = self.q_a_layernorm(self.q_a_proj(x))
         with branches.fork():
-            chosen = slots if self.indexer is None else self.indexer(x, q_resid, angles, at, pages)
+            chosen = slots if self.indexer is None else self.indexer(q_resid, *begun, angles, at, branches)
             assert chosen is not None
             flat = chosen.to(x.device).flatten(0, 1)
         q = self.q_b_proj(q_resid).unflatten(-1, (-1, self.qk_head_dim))

@@ -17,7 +17,8 @@ def _side_stream(device: torch.device, number: int) -> torch.cuda.Stream:
 class Branches:
     """Outside a capture, a branch simply runs in its turn.
 
-    The allocator knows only the stream that made a tensor. So whatever a branch reads must be kept until `join`.
+    The allocator knows only the stream that made a tensor. So what passes between streams must be kept until the last
+    `join`.
     """
 
     def __init__(self, like: Tensor) -> None:
@@ -32,8 +33,10 @@ class Branches:
         return self._on_side_stream() if self._is_captured else nullcontext()
 
     def join(self) -> None:
+        """The work after it follows that of all branches so far. A branch may call it too."""
         for side in self._sides:
-            torch.cuda.current_stream(self._device).wait_stream(side)
+            if (current := torch.cuda.current_stream(self._device)) != side:
+                current.wait_stream(side)
 
     @contextmanager
     def _on_side_stream(self) -> Iterator[None]:

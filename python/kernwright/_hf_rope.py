@@ -4,24 +4,16 @@ from typing import Any
 
 from torch import Tensor
 
-from ._arguments import dense
+from ._arguments import aligned_rows
 from ._hf_pages import ROPE
 from ._operator import Kernels, operator
 
 Angles = tuple[Tensor, Tensor]  # cosines and sines, each batch x tokens x 64, with its first half repeated
 
 
-def _aligned(tensor: Tensor) -> Tensor:
-    """The tensor itself if the kernel can read its rows where they lie, or else a copy."""
-    steps = (tensor.storage_offset(), *tensor.stride()[:-1])
-    if tensor.stride(-1) == 1 and all(step * tensor.itemsize % 16 == 0 for step in steps):
-        return tensor
-    return dense(tensor)
-
-
 @operator("(Tensor x, Tensor cos, Tensor sin, bool interleaved) -> Tensor")
 def _rope(kernels: Kernels, x: Tensor, cos: Tensor, sin: Tensor, interleaved: bool) -> Any:
-    return kernels("rope")(_aligned(x), _aligned(cos), _aligned(sin), interleaved=interleaved)
+    return kernels("rope")(aligned_rows(x), aligned_rows(cos), aligned_rows(sin), interleaved=interleaved)
 
 
 def rotated(x: Tensor, angles: Angles, is_interleaved: bool) -> Tensor:

@@ -3,7 +3,7 @@
 import torch
 from torch.nn import Module
 
-from . import _conversion, _hf_bitnet, _hf_norm
+from . import _conversion, _hf_bitnet, _hf_mlp, _hf_norm
 from ._bit_linear import is_sharded
 from ._hf_change import Change, not_covered, stock_name
 from .nn import BitLinear, TernaryLinear
@@ -43,7 +43,8 @@ def _plan(model: Module, cache: str) -> list[Change]:
 
     changes = [change for name in sparse for change in _plan_sparse(name, modules[name], cache)]
     changes += [_hf_bitnet.plan(name, modules[name]) for name in bitnet]
-    return changes + [change for name, module in modules.items() if (change := _hf_norm.plan(name, module))]
+    fusions = (plan(name, module) for name, module in modules.items() for plan in (_hf_norm.plan, _hf_mlp.plan))
+    return changes + list(filter(None, fusions))
 
 
 def patch(model: Module, *, cache: str = "bf16") -> dict[str, str]:

@@ -9,6 +9,8 @@ SHAPES = [
     ("store_fp8_cache", "tokens=8,slot_type=i64"),
     ("topk", "rows=1,cols=1048576,k=4096,dtype=f16,lengths=true"),
     ("rope", "width=128,interleaved=false,angle_type=f32"),
+    ("rms_norm", "dtype=f16"),
+    ("swiglu", "dtype=bf16"),
     ("indexer", "rows=8,width=512,heads=32,scores=true"),
 ]
 

@@ -108,8 +108,7 @@ def test_a_mistake_in_the_list_is_placed(project, line, words):
     assert "keys.txt:2: " in message and words in message
 
 
-def test_no_shipped_winner_is_stale(compiler):
+def test_every_listed_key_has_a_current_winner(compiler):
     """After an edit to a kernel, run `winners.py carry`, and then `winners.py tune` on an H100 for what is left."""
-    done = winners_py(compiler, "check", code=None)
-    assert done.returncode in (0, 1), done.stderr  # 1 is also for keys that have no winner yet
-    assert re.fullmatch(r"h100.jsonl: [1-9]\d* current, 0 stale, \d+ missing", done.stdout.splitlines()[-1])
+    done = winners_py(compiler, "check")
+    assert re.fullmatch(r"h100.jsonl: [1-9]\d* current, 0 stale, 0 missing", done.stdout.splitlines()[-1])

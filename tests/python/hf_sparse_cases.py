@@ -13,6 +13,7 @@ import torch
 import transformers
 from benchmark.hf_support import captured, distance, fp8_latents, recorded_slots, stock_logits
 from kernwright import hf, ops
+from kernwright._hf_norm import FusedRMSNorm
 from kernwright._hf_rope import rotated
 from plain_kernels import DEVICE, kernels, needs_gpu  # noqa: F401
 from transformers import AutoModelForCausalLM, DynamicCache, StaticCache
@@ -122,6 +123,40 @@ def test_rope_is_stocks_in_its_own_order(is_interleaved, dtype, angle_type, star
     turned = torch.cat((got[..., :64:2], got[..., 1:64:2]), -1) if is_interleaved else got[..., :64]
     torch.testing.assert_close(turned, want.to(dtype))
     assert torch.equal(got[..., 64:], x[..., 64:])
+
+
+@needs_gpu
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+@pytest.mark.parametrize(("start", "width"), [(0, 8), (8, 512), (3, 2056), (0, 8192), (0, 8200), (0, 12)])
+def test_a_norm_is_within_one_rounding_of_stocks_in_float32(dtype, start, width):
+    norm = deepseek.DeepseekV32RMSNorm(width).to(DEVICE)
+    norm.weight.data = torch.randn(width, device=DEVICE).to(dtype).float()
+    x = (300 * torch.randn(2, 5, start + width, device=DEVICE)).to(dtype)[..., start:]
+    x[0, 1], x[0, 2, 0] = 0, torch.nan
+    want = norm(x.float()).to(dtype)
+    norm.to(dtype).__class__ = FusedRMSNorm
+    with torch.no_grad():
+        torch.testing.assert_close(norm(x), want, equal_nan=True)
+        assert torch.equal(norm(x[1, 3]), norm(x)[1, 3]) and norm(x[:0]).shape == (0, 5, width)
+    assert norm(x).requires_grad
+
+
+@needs_gpu
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_swiglu_is_stocks_for_every_gate(dtype):
+    mlp = patched(dtype=dtype).model.layers[0].mlp
+    gate = torch.arange(-(2**15), 2**15, device=DEVICE).short().view(dtype).view(4, 32, 512)
+    up = torch.randn_like(gate)
+    torch.testing.assert_close(mlp._gated(gate, up), mlp.act_fn(gate) * up, equal_nan=True)
+    assert mlp._gated(gate, up.requires_grad_()).requires_grad
+
+
+def test_a_hook_on_an_activation_still_runs():
+    model, seen = patched(dtype=torch.bfloat16), []
+    model.model.layers[0].mlp.act_fn.register_forward_hook(lambda _, __, out: seen.append(out.shape))
+    with torch.no_grad():
+        model(batch()[0])
+    assert seen == [(2, COUNT, SIZES["intermediate_size"])]
 
 
 def test_the_sets_are_a_plain_indexers_on_the_same_fp8_inputs(monkeypatch):

@@ -219,14 +219,11 @@ end
 local function gains_by_balancing(p, bucket, name, splits)
   local groups = cdiv(p.heads, families[name].group_heads)
   local items, is_uneven = bucket.max * groups, divides_badly(p, bucket, groups, splits)
-  if name == "sliced" then
-    return false
-  elseif not p.is_packed then
-    return planned.suits(p, items) and (p.lengths or is_uneven)
-  end
-  -- Widening sets the pace, so an idle multiprocessor is all loss. Short lists are mostly full, whatever their lengths.
-  local is_short_and_pays = items < 2 * target.sm_count and planned.most_united(p) > 0 and planned.pays(p, items)
-  return (planned.suits(p, items) or is_short_and_pays) and (is_uneven or (p.lengths and p.width > 2048))
+  -- Short lists gain too, unless memory sets the pace and the busy multiprocessors make up for the idle ones.
+  local idling_costs = (p.is_packed or (name == "wgmma" and items > target.sm_count)) and items < 2 * target.sm_count
+  local pays = planned.suits(p, items) or (idling_costs and planned.most_united(p) > 0 and planned.pays(p, items))
+  local is_ragged = p.lengths and (not p.is_packed or p.width > 2048) -- a short packed list is mostly full
+  return name ~= "sliced" and pays and (is_uneven or is_ragged)
 end
 
 function variants.default(p, bucket, given)

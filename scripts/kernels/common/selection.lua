@@ -65,14 +65,20 @@ function selection.default(rows, length, is_ragged)
   while target.sm >= 90 and cluster < 8 and 2 * rows * cluster <= target.sm_count and length > SOLO_LENGTH * cluster do
     cluster = 2 * cluster
   end
+  -- Smaller slices of long rows even out over the multiprocessors, though they no longer all run at once.
+  local can_cut = target.sm >= 90 and not is_ragged
+  while can_cut and cluster < 8 and rows * cluster <= 2 * target.sm_count and length > 32768 * cluster do
+    cluster = 2 * cluster
+  end
   local share = cdiv(length, cluster)
   local fills_gpu = rows * cluster > target.sm_count
   local is_long = share > 32768 and not fills_gpu and not is_ragged
+  local is_alone = cluster == 1 and not is_ragged and share > (fills_gpu and 65536 or 16384)
   return {
     cluster = cluster,
-    threads = not is_ragged and share > (fills_gpu and 65536 or 16384) and 1024 or 512,
+    threads = (is_long or is_alone) and 1024 or 512,
     items = share <= 4096 and 8 or (share <= 8192 or is_long) and 16 or 32,
-    overlap = (fills_gpu or is_long) and "late" or "early",
+    overlap = ((fills_gpu and cluster == 1) or is_long) and "late" or "early",
   }
 end
 
