@@ -16,7 +16,7 @@ _SAME_FORMULA = ("DeepseekV32MLP", "GlmMoeDsaMLP")
 
 @operator("(Tensor gate, Tensor up) -> Tensor")
 def _swiglu(kernels: Kernels, gate: Tensor, up: Tensor) -> Any:
-    return kernels("swiglu")(dense(gate), dense(up))
+    return kernels("hf_swiglu")(dense(gate), dense(up))
 
 
 def _is_plain_silu(activation: Module) -> bool:

@@ -14,12 +14,12 @@ from ._hf_change import Change, can_fuse, stock_name
 from ._operator import Kernels, operator
 
 _SAME_FORMULA = ("BitNetRMSNorm", "DeepseekV32RMSNorm", "GlmMoeDsaRMSNorm", "LlamaRMSNorm")
-_MOST_WIDTH = 8192  # of scripts/kernels/rms_norm.lua
+_MOST_WIDTH = 8192  # of scripts/kernels/hf_rms_norm.lua
 
 
 @operator("(Tensor x, Tensor weight, float epsilon) -> Tensor")
 def _rms_norm(kernels: Kernels, x: Tensor, weight: Tensor, epsilon: float) -> Any:
-    return kernels("rms_norm")(aligned_rows(x), dense(weight), epsilon)
+    return kernels("hf_rms_norm")(aligned_rows(x), dense(weight), epsilon)
 
 
 class FusedRMSNorm(Module):  # type: ignore[misc]

@@ -13,7 +13,7 @@ Angles = tuple[Tensor, Tensor]  # cosines and sines, each batch x tokens x 64, w
 
 @operator("(Tensor x, Tensor cos, Tensor sin, bool interleaved) -> Tensor")
 def _rope(kernels: Kernels, x: Tensor, cos: Tensor, sin: Tensor, interleaved: bool) -> Any:
-    return kernels("rope")(aligned_rows(x), aligned_rows(cos), aligned_rows(sin), interleaved=interleaved)
+    return kernels("hf_rope")(aligned_rows(x), aligned_rows(cos), aligned_rows(sin), interleaved=interleaved)
 
 
 def rotated(x: Tensor, angles: Angles, is_interleaved: bool) -> Tensor:

@@ -8,9 +8,9 @@ SHAPES = [
     ("sparse_attention_fp8", "tokens=64,heads=128,lengths=true"),
     ("store_fp8_cache", "tokens=8,slot_type=i64"),
     ("topk", "rows=1,cols=1048576,k=4096,dtype=f16,lengths=true"),
-    ("rope", "width=128,interleaved=false,angle_type=f32"),
-    ("rms_norm", "dtype=f16"),
-    ("swiglu", "dtype=bf16"),
+    ("hf_rope", "width=128,interleaved=false,angle_type=f32"),
+    ("hf_rms_norm", "dtype=f16"),
+    ("hf_swiglu", "dtype=bf16"),
     ("indexer", "rows=8,width=512,heads=32,scores=true"),
 ]
 

@@ -50,7 +50,7 @@ def indexer(q, cache, weights, lengths, table, k, requests=None, page_size=64, p
     return chosen
 
 
-def rope(x, cos, sin, interleaved):
+def hf_rope(x, cos, sin, interleaved):
     out, cos, sin = x.to(torch.float64, copy=True), cos.double()[:, None], sin.double()[:, None]
     parts = (slice(0, 64, 2), slice(1, 64, 2)) if interleaved else (slice(0, 32), slice(32, 64))
     first, second = (out[..., part].clone() for part in parts)

@@ -10,9 +10,9 @@ local function arguments(s)
 end
 
 return kernel({
-  name = "swiglu",
-  template = "swiglu/swiglu.cu",
-  support = "swiglu/support.cu",
+  name = "hf_swiglu",
+  template = "hf/swiglu.cu",
+  support = "hf/swiglu_support.cu",
   shape = { tokens, width, dtype },
 
   args = {

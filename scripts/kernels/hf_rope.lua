@@ -14,9 +14,9 @@ local function arguments(s)
 end
 
 return kernel({
-  name = "rope",
-  template = "rope/rope.cu",
-  support = "rope/support.cu",
+  name = "hf_rope",
+  template = "hf/rope.cu",
+  support = "hf/rope_support.cu",
   shape = { tokens, heads, width, interleaved, dtype, angle_type },
 
   args = {

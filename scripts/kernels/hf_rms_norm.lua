@@ -10,9 +10,9 @@ local function arguments(s)
 end
 
 return kernel({
-  name = "rms_norm",
-  template = "rms_norm/rms_norm.cu",
-  support = "rms_norm/support.cu",
+  name = "hf_rms_norm",
+  template = "hf/rms_norm.cu",
+  support = "hf/rms_norm_support.cu",
   shape = { tokens, width, dtype },
 
   args = {
