@@ -67,13 +67,17 @@ def draw(candidates, wants_shipped):
             yield kernel, spell(values), row["variant"]
 
 
-def loss(folder, tuning, kernel, shape, untuned):
+def tune(database, tuning, case):
+    (tuned,) = autotune(database, case[0], f"--shape={case[1]}", "--require-gpu", PATIENCE, *tuning)
+    return tuned
+
+
+def loss(database, tuned, kernel, shape, untuned):
     """The untuned time over the tuned one, and a line that says so."""
-    (tuned,) = autotune(folder / "tuned.db", kernel, f"--shape={shape}", "--require-gpu", PATIENCE, *tuning)
     name = f"{kernel} {shape}, {tuned['trials']} trials"
     if tuned["variant"] == untuned:
         return 1, f"{name}: {tuned['median_us']:.2f} us, and untuned it runs the same variant"
-    tuned_us, us = time_in_turn(folder / "tuned.db", kernel, shape, tuned["variant"], untuned, PATIENCE)
+    tuned_us, us = time_in_turn(database, kernel, shape, tuned["variant"], untuned)
     changes = spell({name: value for name, value in tuned["variant"].items() if untuned[name] != value})
     return us / tuned_us, f"{name}: {us:.2f} us, and {tuned_us:.2f} with {changes} ({us / tuned_us:.3f})"
 
@@ -97,7 +101,10 @@ def main():
     ratios = []
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(options.tuners) as pool:
         os.environ.setdefault("KERNWRIGHT_TURNS", f"{scratch}/turns")
-        for ratio, line in pool.map(partial(loss, options.folder or Path(scratch), tuning), *zip(*cases)):
+        database = (options.folder or Path(scratch)) / "tuned.db"
+        winners = list(pool.map(partial(tune, database, tuning), cases))  # all first, since a tuner can disturb a timing
+        for tuned, case in zip(winners, cases):
+            ratio, line = loss(database, tuned, *case)
             print(line, flush=True)
             ratios.append(ratio)
     median, worst = statistics.median(ratios), max(ratios)

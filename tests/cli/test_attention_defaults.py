@@ -58,6 +58,12 @@ def test_share_is_accepted_as_it_was_released(compiler, kernel):
         ("tokens=6,heads=24,topk=512", {"family": "mma", "merge": "kernel"}),
         ("tokens=4,heads=48", {"family": "wgmma", "splits": 16, "overlap": "late"}),
         ("tokens=200,heads=96", {"family": "wgmma", "schedule": "balanced"}),
+        ("tokens=2,heads=24,topk=512", {"family": "mma", "splits": 16}),
+        ("tokens=40,heads=48,topk=512", {"family": "wgmma", "splits": 2, "merge": "cluster"}),
+        ("tokens=147,heads=48,topk=512", {"family": "wgmma", "schedule": "balanced"}),
+        ("tokens=30,heads=96,topk=4096", {"family": "wgmma", "splits": 2, "stages": 5}),
+        ("tokens=1500,heads=12,topk=512", {"schedule": "united", "relay": True, "stages": 4}),
+        ("tokens=8000,heads=12", {"schedule": "united", "relay": False, "stages": 5}),
         ("tokens=400,heads=96", {"family": "wgmma", "evict": "normal"}),
     ],
 )

@@ -30,6 +30,21 @@ def test_the_default_method_suits_the_tokens_and_the_target(compiler, tokens, ar
 
 
 @pytest.mark.parametrize(
+    ("shape", "wanted"),
+    [
+        ("11x2048x1536", ("fused", 4, 2)),
+        ("128x1536x2048", ("staged", 32, 2)),
+        ("64x11008x11008", ("tiled", 64, 4)),
+        ("512x11008x11008", ("tiled", 64, 8)),
+        ("4096x8192x4096", ("tiled", 128, 8)),
+    ],
+)
+def test_the_default_blocks_fill_the_gpu_evenly(compiler, shape, wanted):
+    variant = compiler.json("emit", "ternary_linear", "--shape", shape, "--arch", "sm_90a")["variant"]
+    assert (variant["method"], variant["tile"], variant["groups"]) == wanted
+
+
+@pytest.mark.parametrize(
     ("kernel", "shape", "words"),
     [
         ("ternary_linear", "1x64x65537", "inputs is from 1 to 65536"),

@@ -141,7 +141,7 @@ local function settle(variant, p, splits)
 end
 
 function sliced.default(variant, p, _, _, rows, given)
-  rows = rows_of_whole_rounds(rows, 2)
+  rows = p.heads <= 8 and rows_of_whole_rounds(rows, 2) or rows -- with more, three occupants lose what this gains
   settle(variant, p, given.splits or cheapest_splits(p, rows))
   variant.occupants = occupants_for(rows * variant.splits)
   variant.overlap = "late"

@@ -2,6 +2,7 @@
 local wgmma = { group_heads = 64 }
 
 local PANEL_BYTES = 64 * 128
+local SHORT_CALL_KEYS = 4 << 20
 
 wgmma.parameters = {
   { "producers", { 4, 2, 1 } }, -- warps that gather, and that widen packed tokens
@@ -86,11 +87,13 @@ function wgmma.invariant(variant, p)
 end
 
 -- A block takes a list's pieces in one after another, so a list in many is better left to the merge kernel. United
--- tokens have room for a fifth stage or for a relay, and gain more from the stage.
-function wgmma.default(variant, p, _, is_prefill, items)
+-- tokens with RoPE have room for a fifth stage or for a relay, and a long call gains more from the stage.
+function wgmma.default(variant, p, split_chunks, is_prefill, items)
   wgmma.invariant(variant, p)
-  variant.stages = p.has_apart_bytes and 2 or variant.stages
+  variant.stages = (p.has_apart_bytes or (p.is_packed and variant.splits > 1)) and 2 or variant.stages
+  variant.evict = p.is_packed and not is_prefill and "first" or variant.evict
   if variant.schedule == "fixed" then
+    variant.stages = not p.is_packed and not is_prefill and split_chunks >= 128 and 5 or variant.stages
     -- Bulk copies need a fence for each tile. They gain 2% on long splits, and lose 10% on some shorter ones.
     variant.fetch = variant.splits > 1 and p.is_packed and "async" or variant.fetch
     variant.overlap = variant.splits > 2 and 2 * items * variant.splits <= target.sm_count and "late" or "early"
@@ -98,7 +101,9 @@ function wgmma.default(variant, p, _, is_prefill, items)
   end
   variant.fetch, variant.relay = "bulk", 2 * items >= (variant.unite or 1) * target.sm_count
   if not p.is_packed then
-    variant.stages, variant.relay = 5, variant.relay and variant.schedule == "balanced"
+    local is_tight = variant.schedule == "united" and p.rope > 0
+    variant.relay = variant.relay and (not is_tight or items * p.width <= SHORT_CALL_KEYS)
+    variant.stages = is_tight and variant.relay and 4 or 5
     -- A second group of heads still finds the keys in L2, until long runs let it drift from the first.
     variant.evict = (is_prefill or (p.heads > 64 and items > 4 * target.sm_count)) and "normal" or "first"
   end

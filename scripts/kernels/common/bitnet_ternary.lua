@@ -141,6 +141,8 @@ local function default_tiled(s, tokens)
   return variant
 end
 
+local FUSED_VALUES = 48 << 10 -- the most that a block does better to quantize for itself
+
 -- The smallest blocks that all run at once, or failing that the largest.
 local function default_blocks(s, tokens)
   local tile = min(tokens, 32)
@@ -149,6 +151,10 @@ local function default_blocks(s, tokens)
   end
   while tile > max(4, tokens // 4) and rounds(s, tokens, tile // 2, 1) == 1 do -- few outputs leave the GPU idle
     tile = tile // 2
+  end
+  -- A fused block quantizes its own tokens, and half of them save more than a second group of weights costs.
+  if tokens <= 16 and tile >= 8 and tile * s.inputs <= FUSED_VALUES and rounds(s, tokens, tile // 2, 2) == 1 then
+    return tile // 2, 2
   end
   for _, groups in ipairs(tokens > 16 and { 1, 2, 4, 6 } or { 1, 2, 4 }) do
     if rounds(s, tokens, tile, groups) == 1 then
@@ -166,11 +172,11 @@ function ternary.default(s, bounds)
     return default_tiled(s, most)
   end
 
-  local is_fused = most <= 16 and tile * s.inputs <= 48 << 10 and (tile < 16 or groups > 1)
+  local is_fused = (most <= 16 or (most == 32 and tile <= 8)) and tile * s.inputs <= FUSED_VALUES
   local warps = 16
   if groups == 6 and tile < 32 then
     warps = 24
-  elseif groups == 1 and (tile == 32 or (tile == 16 and s.inputs > 8192) or (tile == 8 and is_fused)) then
+  elseif groups == 1 and (tile >= 16 or (tile == 8 and is_fused)) then
     warps = 8 -- there are fewer partial sums to add
   elseif groups == 4 and tile == 16 and most > 16 then
     warps = 8 -- each has registers for more weights
@@ -181,7 +187,7 @@ function ternary.default(s, bounds)
     groups = groups,
     splits = warps // groups,
     spread = groups > 1 and most <= tile,
-    overlap = groups > (most <= 8 and 2 or 1) and "late" or "early",
+    overlap = groups > (is_fused and tile <= 8 and 2 or 1) and "late" or "early",
     evict = most <= 64 and "first" or "normal",
   }
 end

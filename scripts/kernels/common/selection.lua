@@ -73,10 +73,10 @@ function selection.default(rows, length, is_ragged)
   local share = cdiv(length, cluster)
   local fills_gpu = rows * cluster > target.sm_count
   local is_long = share > 32768 and not fills_gpu and not is_ragged
-  local is_alone = cluster == 1 and not is_ragged and share > (fills_gpu and 65536 or 16384)
+  local is_large = not is_ragged and share > (cluster == 1 and not fills_gpu and 16384 or 32768)
   return {
     cluster = cluster,
-    threads = (is_long or is_alone) and 1024 or 512,
+    threads = is_large and 1024 or 512,
     items = share <= 4096 and 8 or (share <= 8192 or is_long) and 16 or 32,
     overlap = ((fills_gpu and cluster == 1) or is_long) and "late" or "early",
   }
