@@ -102,7 +102,7 @@ def main():
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(options.tuners) as pool:
         os.environ.setdefault("KERNWRIGHT_TURNS", f"{scratch}/turns")
         database = (options.folder or Path(scratch)) / "tuned.db"
-        winners = list(pool.map(partial(tune, database, tuning), cases))  # all first, since a tuner can disturb a timing
+        winners = list(pool.map(partial(tune, database, tuning), cases))  # all first, as tuners disturb timings
         for tuned, case in zip(winners, cases):
             ratio, line = loss(database, tuned, *case)
             print(line, flush=True)
