@@ -118,8 +118,8 @@ local TILED_FORMS = {
   { tile = 64, groups = 4, slab = 256, stages = 6, start = { 1.9, 0 }, round = { 1.8, 1.9 } },
   { tile = 64, groups = 8, slab = 256, stages = 6, start = { 1.8, 0 }, round = { 3.0, 2.5 } },
   { tile = 128, groups = 8, slab = 128, stages = 3, start = { 2.0, 0 }, round = { 3.5, 4.65 } },
-  -- Several of these share a multiprocessor, and hide each other's waits.
-  { tile = 32, groups = 4, slab = 256, stages = 3, start = { 2.5, 1.3 }, round = { 0.6, 0.9 } },
+  -- Several of these share a multiprocessor, and hide each other's waits. They pile up even if they are few.
+  { tile = 32, groups = 4, slab = 256, stages = 3, start = { 2.5, 1.3 }, round = { 0.6, 0.9 }, least_rounds = 2 },
   { tile = 64, groups = 4, slab = 256, stages = 3, start = { 3.5, 1.35 }, round = { 1.2, 1.25 } },
 }
 
@@ -129,7 +129,7 @@ end
 
 local function default_tiled(s, tokens)
   local function microseconds(form)
-    local n = rounds(s, tokens, form.tile, form.groups)
+    local n = max(form.least_rounds or 1, rounds(s, tokens, form.tile, form.groups))
     return form.start[1] + n * form.round[1] + s.inputs / 1024 * (form.start[2] + n * form.round[2])
   end
   local best = TILED_FORMS[1]
@@ -138,10 +138,25 @@ local function default_tiled(s, tokens)
   end
   local variant = { method = "tiled", splits = 1, evict = "normal" }
   variant.tile, variant.groups, variant.slab, variant.stages = best.tile, best.groups, best.slab, best.stages
+  variant.overlap = best.groups == 4 and rounds(s, tokens, best.tile, 4) == 1 and "eager" or "early"
   return variant
 end
 
 local FUSED_VALUES = 48 << 10 -- the most that a block does better to quantize for itself
+local SHORT_INPUTS = 2048 -- up to so many, starting a launch takes longer than its work
+
+-- For a few short rows, the groups in a fused block that leave half of the GPU for the next kernel to start on.
+local function sparing_groups(s, tokens)
+  if s.inputs > SHORT_INPUTS or tokens > 32 then
+    return nil
+  end
+  local tile, groups = min(tokens, 8), 1
+  while groups <= 8 and rounds(s, 2 * tokens, tile, groups) > 1 do
+    groups = 2 * groups
+  end
+  local has_few_outputs = tokens == 16 and groups <= 2 -- smaller tiles do better then
+  return groups <= max(2, tokens // 4) and not has_few_outputs and groups or nil
+end
 
 -- The smallest blocks that all run at once, or failing that the largest.
 local function default_blocks(s, tokens)
@@ -164,32 +179,42 @@ local function default_blocks(s, tokens)
   return tile, 8
 end
 
+local function default_warps(s, tokens, tile, groups, is_fused)
+  local crowded = ternary.geometry(s, { tile = tile, groups = groups, splits = 16 // groups })
+  local lacks_registers = crowded.depth < crowded.warp_steps and s.inputs <= 8192 -- longer rows fit in neither
+  if groups == 6 and tile < 32 then
+    return 24
+  elseif groups == 1 and (tile >= 16 or (tile == 8 and is_fused)) then
+    return 8 -- there are fewer partial sums to add
+  elseif (groups == 4 and tile == 16 and tokens > 16) or (groups == 2 and tile >= 16 and lacks_registers) then
+    return 8 -- each has registers for more weights
+  end
+  return 16
+end
+
 function ternary.default(s, bounds)
   local most = bounds.tokens.max
-  local tile, groups = default_blocks(s, most)
-  local is_small = tile * groups <= (most > 32 and 96 or 128) and groups < 8 and most <= 256
-  if most >= 32 and can_tile(s) and not is_small then
-    return default_tiled(s, most)
+  local sparing = sparing_groups(s, most)
+  local tile, groups, is_fused = min(most, 8), sparing, true
+  if not sparing then
+    tile, groups = default_blocks(s, most)
+    local is_small = tile * groups <= (most > 32 and 96 or 128) and groups < 8 and most <= 256
+    if most >= 32 and can_tile(s) and not is_small then
+      return default_tiled(s, most)
+    end
+    is_fused = (most <= 16 or (most == 32 and tile <= 8)) and tile * s.inputs <= FUSED_VALUES
   end
 
-  local is_fused = (most <= 16 or (most == 32 and tile <= 8)) and tile * s.inputs <= FUSED_VALUES
-  local warps = 16
-  if groups == 6 and tile < 32 then
-    warps = 24
-  elseif groups == 1 and (tile >= 16 or (tile == 8 and is_fused)) then
-    warps = 8 -- there are fewer partial sums to add
-  elseif groups == 4 and tile == 16 and most > 16 then
-    warps = 8 -- each has registers for more weights
+  local variant = { method = is_fused and "fused" or "staged", tile = tile, groups = groups }
+  variant.splits = default_warps(s, most, tile, groups, is_fused) // groups
+  variant.spread = groups > 1 and most <= tile and not sparing
+  variant.evict = most <= 64 and "first" or "normal"
+  if is_fused then
+    variant.overlap = groups > (tile <= 8 and 2 or 1) and "late" or "early"
+  else
+    variant.overlap = groups == 2 and "eager" or "late"
   end
-  return {
-    method = is_fused and "fused" or "staged",
-    tile = tile,
-    groups = groups,
-    splits = warps // groups,
-    spread = groups > 1 and most <= tile,
-    overlap = groups > (is_fused and tile <= 8 and 2 or 1) and "late" or "early",
-    evict = most <= 64 and "first" or "normal",
-  }
+  return variant
 end
 
 -- Adds the plain product to `launches`.

@@ -70,6 +70,9 @@ function selection.default(rows, length, is_ragged)
   while can_cut and cluster < 8 and rows * cluster <= 2 * target.sm_count and length > 32768 * cluster do
     cluster = 2 * cluster
   end
+  if can_cut and cluster > 1 and cluster < 8 and rows * cluster <= target.sm_count and length > 16384 * cluster then
+    cluster = 2 * cluster -- a block then holds its slice in one chunk
+  end
   local share = cdiv(length, cluster)
   local fills_gpu = rows * cluster > target.sm_count
   local is_long = share > 32768 and not fills_gpu and not is_ragged
