@@ -33,6 +33,9 @@ def test_the_default_method_suits_the_tokens_and_the_target(compiler, tokens, ar
     ("shape", "wanted"),
     [
         ("11x2048x1536", ("fused", 4, 2)),
+        ("4x4096x1536", ("fused", 4, 2)),
+        ("27x2048x1536", ("fused", 8, 4)),
+        ("100x4096x1536", ("tiled", 64, 4)),
         ("128x1536x2048", ("staged", 32, 2)),
         ("64x11008x11008", ("tiled", 64, 4)),
         ("512x11008x11008", ("tiled", 64, 8)),
